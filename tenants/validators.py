@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from cryptography import x509
 from django.core.exceptions import ValidationError
 from django.core.validators import RegexValidator
 
@@ -27,7 +28,18 @@ validate_rate = RegexValidator(
     r"\A[1-9][0-9]{0,8}/(second|minute|hour|day)\Z",
     "Write a rate such as 600/minute. The units are second, minute, hour and day.",
 )
+validate_resource = RegexValidator(
+    r"\A([A-Za-z][A-Za-z0-9+.-]*:[^\s#]+|[0-9A-Fa-f-]{36})\Z",
+    "Give an absolute URI with no fragment, such as api://my-app, or an Entra application ID.",
+)
 
+CLIENT_FEATURES = ("elicitation", "sampling", "roots")
+
+# The OAuth flow sets these, or they would replace what it sets.
+_RESERVED_AUTH_PARAMS = {
+    *("client_id", "client_secret", "redirect_uri", "response_type", "response_mode", "state", "scope", "resource"),
+    *("code_challenge", "code_challenge_method", "code_verifier", "grant_type", "code", "request", "request_uri"),
+}
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
@@ -50,6 +62,32 @@ def validate_patterns(value: Any) -> None:
             check_pattern(pattern)
         except PatternError as error:
             raise ValidationError(str(error)) from None
+
+
+def validate_client_features(value: Any) -> None:
+    validate_strings(value)
+    if unknown := [name for name in value if name not in CLIENT_FEATURES]:
+        raise ValidationError(f"{unknown[0]!r} is not one of {', '.join(CLIENT_FEATURES)}.")
+
+
+def validate_auth_params(value: object) -> None:
+    if not isinstance(value, dict) or not all(isinstance(text, str) for text in (*value, *value.values())):
+        raise ValidationError("Give an object that maps each parameter's name to a string.")
+    for name, text in value.items():
+        validate_text(text)
+        if not re.fullmatch(r"[A-Za-z0-9_.-]+", name):
+            raise ValidationError("A parameter's name has only letters, digits, '_', '.' and '-'.")
+        if name.lower() in _RESERVED_AUTH_PARAMS:
+            raise ValidationError(f"{name} cannot be an extra parameter, because signing in sets it.")
+
+
+def validate_certificates(value: str) -> None:
+    if "PRIVATE KEY-----" in value:
+        raise ValidationError("This holds a private key, and certificates are not stored as secrets. Take the key out.")
+    try:
+        x509.load_pem_x509_certificates(value.encode("ascii"))
+    except (ValueError, x509.InvalidVersion):
+        raise ValidationError("Give certificates as PEM, in ASCII: -----BEGIN CERTIFICATE----- and so on.") from None
 
 
 def validate_groups(value: object) -> None:

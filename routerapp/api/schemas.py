@@ -33,7 +33,7 @@ class Settings(BaseModel):
     def _tidy(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        fields = cls.model_fields
+        fields = {field.alias or name: field for name, field in cls.model_fields.items()}
         return {
             name: fields[name].default if value is None and name in fields and not fields[name].is_required() else value
             for name, value in given.items()
@@ -42,4 +42,4 @@ class Settings(BaseModel):
 
     @property
     def changes(self) -> Json:
-        return self.model_dump(exclude_unset=True)
+        return self.model_dump(exclude_unset=True, by_alias=True)

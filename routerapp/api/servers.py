@@ -15,8 +15,9 @@ from routerapp.control.representation import server_json, servers_of
 from routerapp.control.servers import remove_server, save_server
 from tenants.models import Server
 
-router = Router(tags=["servers"])
+router = Router(tags=["servers"], by_alias=True)
 
+_SECRET = f"Write-only: it reads as {MASK}, and sending that keeps it."
 _SECRETS = f"The whole mapping. Values are write-only: they read as {MASK}, and sending that keeps the stored one."
 
 
@@ -40,10 +41,18 @@ class ServerSettings(Settings):
     isolation: Literal["tenant", "key"] = "tenant"
     connect_timeout: float = Field(30, description="In seconds.")
     call_timeout: float = Field(300, description="In seconds.")
+    roots: list[str] = Field([], description="Absolute folders, for a server that asks. Needs host access.")
+    client_features: list[Literal["elicitation", "sampling", "roots"]] | None = Field(
+        None, description="What the server is told that its client supports. Null is the default, and [] is nothing."
+    )
+
+    ca_cert: str = Field("", description="PEM text.")
+    client_cert: str = Field("", description="PEM text.")
+    client_key: str = Field("", description=f"PEM text. {_SECRET}")
 
     oauth_grant: Literal["", "authorization_code", "client_credentials"] = ""
     client_id: str = ""
-    client_secret: str = Field("", description=f"Write-only: it reads as {MASK}, and sending that keeps it.")
+    client_secret: str = Field("", description=_SECRET)
     scope: str = ""
     token_url: str = ""
     issuer: str = ""
@@ -51,6 +60,9 @@ class ServerSettings(Settings):
     send_resource: bool = True
     redirect_uri: str = ""
     callback_port: int | None = None
+    auth_params: dict[str, str] = Field({}, description="Extra parameters for the provider's sign-in page.")
+    resource: str = Field("", description="What tokens are requested for, if it is not the server's URL.")
+    lenient_issuer: bool = False
 
     allowed_tools: list[str] | None = Field(None, description="Globs. Null exposes every tool, and [] exposes none.")
     disabled_tools: list[str] = []
@@ -58,6 +70,8 @@ class ServerSettings(Settings):
     approval_tools: list[str] = []
     read_only_tools: list[str] = []
     pin_tools: bool = False
+    # BaseModel has a method named `validate`.
+    validate_arguments: bool = Field(True, alias="validate", description="Check arguments before forwarding.")
     compression_level: Literal["", "max", "high", "medium", "low"] = ""
     prefix: str | None = Field(None, description="Null stands for the server's name.")
 

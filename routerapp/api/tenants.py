@@ -90,7 +90,7 @@ def delete_tenant(request: ApiRequest, slug: Slug) -> Status[None]:
     return Status(204, None)
 
 
-@router.get("/tenants/{slug}/config", response=Config)
+@router.get("/tenants/{slug}/config", response=Config, by_alias=True)
 def get_config(request: ApiRequest, slug: Slug) -> Json:
     """The tenant's settings and servers. Sending it back changes nothing."""
     return config_of(tenant_of(request, slug))

@@ -23,9 +23,9 @@ def _headers(_: click.Context, __: click.Parameter, lines: tuple[str, ...]) -> d
     return {name.strip(): value.strip() for name, value in (line.split(":", 1) for line in lines)} or None
 
 
-def _variables(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str] | None:
+def _pairs(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str] | None:
     if not all("=" in pair for pair in pairs):
-        raise click.BadParameter("Write a variable as NAME=value.")
+        raise click.BadParameter("Write it as NAME=value.")
     return dict(pair.split("=", 1) for pair in pairs) or None
 
 
@@ -33,10 +33,28 @@ def _folder(_: click.Context, __: click.Parameter, path: str | None) -> str | No
     return _absolute(path) if path and not path.startswith("${") else path
 
 
+def _folders(ctx: click.Context, param: click.Parameter, paths: tuple[str, ...]) -> list[str] | None:
+    return [folder for path in paths if (folder := _folder(ctx, param, path))] if paths else None
+
+
+def _words(_: click.Context, __: click.Parameter, text: str | None) -> list[str] | None:
+    return None if text is None else text.replace(",", " ").split()
+
+
+def _pem(_: click.Context, __: click.Parameter, path: str | None) -> str | None:
+    if not path or path.startswith("${"):
+        return path
+    try:
+        return Path(_absolute(path)).read_text(encoding="utf-8", errors="replace")
+    except OSError as error:
+        # The path is left out, in case it is the key itself.
+        raise click.BadParameter(f"Cannot read the file: {error.strerror}.") from None
+
+
 server_options = stacked(
     click.option("--description", help="Tells the model what the server is for."),
     click.option("--transport", type=click.Choice(["stdio", "http", "sse"]), help="Follows from the URL or command."),
-    click.option("-e", "--env", metavar="K=V", multiple=True, callback=_variables, help="A variable. Repeatable."),
+    click.option("-e", "--env", metavar="K=V", multiple=True, callback=_pairs, help="A variable. Repeatable."),
     click.option("--cwd", metavar="DIR", callback=_folder, help="The folder that the command runs in."),
     click.option(
         "-H", "--header", "headers", metavar="'Name: value'", multiple=True, callback=_headers, help="Repeatable."
@@ -53,6 +71,7 @@ server_options = stacked(
     globs_option("--approval-tools", "Hold calls to these until an admin approves."),
     globs_option("--read-only-tools", "Let read-only keys call these."),
     click.option("--pin-tools/--no-pin-tools", default=None, help="Withhold new and changed tools until accepted."),
+    click.option("--validate/--no-validate", default=None, help="Check arguments before forwarding.  [default: on]"),
     click.option("--compression-level", type=choice(Level), help="Without one, the catalog budget decides."),
     click.option("--prefix", help="For flat names, prompts and resources; '' for none.  [default: the name]"),
     click.option("--protocol", type=click.Choice(["auto", "handshake", "stateless"]), help="[default: auto]"),
@@ -61,6 +80,23 @@ server_options = stacked(
     ),
     click.option("--connect-timeout", type=float, metavar="SECONDS", help="[default: 30]"),
     click.option("--call-timeout", type=float, metavar="SECONDS", help="[default: 300]"),
+    click.option(
+        "--root",
+        "roots",
+        metavar="DIR",
+        multiple=True,
+        callback=_folders,
+        help="A folder that the server is given when it asks for roots. Repeatable.",
+    ),
+    click.option(
+        "--client-features",
+        metavar="LIST",
+        callback=_words,
+        help="Which of elicitation,sampling,roots the server is told of; '' for none.",
+    ),
+    click.option("--ca-cert", metavar="FILE", callback=_pem, help="The authority of the server's certificate, as PEM."),
+    click.option("--client-cert", metavar="FILE", callback=_pem, help="For mutual TLS, as PEM."),
+    click.option("--client-key", metavar="FILE", callback=_pem, help="Its private key, as PEM. Stored encrypted."),
     click.option(
         "--oauth-grant",
         type=click.Choice(["authorization_code", "client_credentials"]),
@@ -77,6 +113,20 @@ server_options = stacked(
         help="How the client secret is sent.",
     ),
     click.option("--send-resource/--no-send-resource", default=None, help="Entra refuses the resource parameter."),
+    click.option("--resource", metavar="URI", help="What tokens are requested for, if it is not the server's URL."),
+    click.option(
+        "--auth-param",
+        "auth_params",
+        metavar="K=V",
+        multiple=True,
+        callback=_pairs,
+        help="An extra parameter for the provider's sign-in page. Repeatable.",
+    ),
+    click.option(
+        "--lenient-issuer/--no-lenient-issuer",
+        default=None,
+        help="Accept a provider that does not name the expected issuer.",
+    ),
     click.option("--redirect-uri", metavar="URL", help="For `login`, if the client is registered with one."),
     click.option(
         "-p", "--port", "--callback-port", "callback_port", type=click.IntRange(1, 65_535), help="For `login`."

@@ -60,8 +60,8 @@ def add(name: str, target: tuple[str, ...], **options: Any) -> None:
 def set_server(server_name: str, target: Sequence[str], url: str | None, unset: Sequence[str], **options: Any) -> None:
     """Change a server.
 
-    Globs replace the stored list. Headers and variables join the stored ones. A new origin drops the stored secrets,
-    unless they are given again.
+    Globs, roots and auth parameters replace the stored ones. Headers and variables join the stored ones. A new origin
+    drops the stored secrets, unless they are given again.
     """
     server = find_server(server_name)
     one_value = [setting for setting in unset if setting.startswith(("env.", "header.", "headers."))]
@@ -136,7 +136,8 @@ def _save(server: "Server", changes: Json) -> None:
     from routerapp.control.servers import save_server
 
     warn(save_server(operator(), server, changes))
-    unused = ("headers", "client_id", "callback_port") if server.transport == "stdio" else ("env", "cwd")
+    for_urls = ("headers", "client_id", "callback_port", "ca_cert", "client_cert", "auth_params", "resource")
+    unused = for_urls if server.transport == "stdio" else ("env", "cwd")
     warn(f"A server on {server.transport} makes no use of {field}." for field in unused if changes.get(field))
 
 

@@ -48,7 +48,9 @@ def find_approval(tenant: Tenant, approval_id: str) -> Approval | None:
 
 def listed(approvals: QuerySet[Approval]) -> QuerySet[Approval]:
     """With what a list shows, and without the arguments, which can be a megabyte each."""
-    return approvals.select_related("tenant", "server").defer("arguments", "server__client_secret")
+    return approvals.select_related("tenant", "server").defer(
+        "arguments", "server__client_secret", "server__client_key"
+    )
 
 
 def with_status(approvals: QuerySet[Approval], status: str) -> QuerySet[Approval]:

@@ -37,7 +37,7 @@ def check_installation() -> list[Finding]:
 
 def check_tenants(actor: Actor, tenants: Sequence[Tenant]) -> Iterator[Finding]:
     readable = []
-    for server in Server.objects.filter(tenant__in=tenants).select_related("tenant").defer("client_secret"):
+    for server in Server.objects.filter(tenant__in=tenants).select_related("tenant").defer(*Server.SECRET_FIELDS):
         if not server.enabled:
             yield Finding(_subject(server), "skipped", "It is disabled.")
         elif problem := _unreadable(server):

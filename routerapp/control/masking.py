@@ -20,7 +20,7 @@ def masked(field: str, value: Any) -> Any:
     """A setting's value as it may be shown or recorded."""
     if field in ("headers", "env"):
         return dict.fromkeys(value, MASK)
-    if field == "client_secret":
+    if field in ("client_secret", "client_key"):
         return MASK if value else ""
     if field == "args":
         return mask_arguments(value)

@@ -63,8 +63,9 @@ def server_json(server: Server) -> Json:
 def revealed_json(server: Server) -> Json:
     """With its secrets, and its variables expanded. Only the CLI shows this. Raises `UpstreamError`."""
     spec = expand(replace(spec_of(server), oauth=oauth_of(server)), this_host())
-    revealed = vars(spec.oauth) | {name: getattr(spec, name) for name in ("command", "cwd", "url", "headers", "env")}
-    shown = server_json(server) | {"args": list(spec.args)}
+    expanded = ("command", "cwd", "url", "headers", "env", "client_key")
+    revealed = vars(spec.oauth) | {name: getattr(spec, name) for name in expanded}
+    shown = server_json(server) | {"args": list(spec.args), "roots": list(spec.roots)}
     return {name: revealed.get(name, value) for name, value in shown.items()}
 
 

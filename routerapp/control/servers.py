@@ -20,10 +20,10 @@ SERVER_FIELDS = (
     *("name", "description", "enabled"),
     *Server.CONNECTION_FIELDS,
     *Server.PATTERN_FIELDS,
-    *("pin_tools", "compression_level", "prefix"),
+    *("pin_tools", "validate", "compression_level", "prefix"),
 )
-# Tokens are issued by one provider, to one client, for one URL.
-_SIGN_IN_FIELDS = {"url", "oauth_grant", "client_id", "issuer", "token_url"}
+# Tokens are issued by one provider, to one client, for one resource.
+_SIGN_IN_FIELDS = {"url", "oauth_grant", "client_id", "issuer", "token_url", "resource"}
 
 
 @transaction.atomic
@@ -73,7 +73,7 @@ class ServerEdit:
         old, new = _origins(self._edit.before, headers.before), _origins(vars(self._draft), headers.after)
         self.origin_changed = not self._edit.is_new and old != new
         if self.origin_changed:
-            self._drop_secrets(keep_client_secret=changes.get("client_secret", MASK) != MASK)
+            self._drop_secrets(changes)
         self._edit.validate()
         self._warn_of_patterns()
 
@@ -103,13 +103,15 @@ class ServerEdit:
 
     def _restore_masked(self) -> None:
         draft, before = self._draft, self._edit.before
-        if draft.client_secret == MASK:
-            draft.client_secret = before["client_secret"] or MASK
+        for name in Server.SECRET_FIELDS:
+            if getattr(draft, name) == MASK:
+                setattr(draft, name, before[name] or MASK)
         for name in URL_FIELDS:
             if getattr(draft, name) == mask_url(before[name]):
                 setattr(draft, name, before[name])
         draft.args = restore_arguments(draft.args, before["args"])
-        if left := [name for name in ("client_secret", "args", *URL_FIELDS) if MASK in str(getattr(draft, name))]:
+        maskable = (*Server.SECRET_FIELDS, "args", *URL_FIELDS)
+        if left := [name for name in maskable if MASK in str(getattr(draft, name))]:
             raise ValidationError(dict.fromkeys(left, f"{MASK} stands for no stored secret here. Enter the secret."))
 
     def _check_rights(self) -> None:
@@ -120,11 +122,15 @@ class ServerEdit:
         if self._draft.host_access and reconnects:
             self._actor.require_operator("change how a server with host access connects")
 
-    def _drop_secrets(self, keep_client_secret: bool) -> None:
+    def _drop_secrets(self, changes: Changes) -> None:
         dropped = [f"{values.field}.{name}" for values in self._values for name in values.drop_kept()]
-        if self._draft.client_secret and not keep_client_secret:
-            self._draft.client_secret = ""
-            dropped.append("client_secret")
+        for name in Server.SECRET_FIELDS:
+            if getattr(self._draft, name) and changes.get(name, MASK) == MASK:
+                setattr(self._draft, name, "")
+                dropped.append(name)
+        if "client_key" in dropped:
+            self._draft.client_cert = ""
+            dropped.append("client_cert")
         if dropped:
             self.warnings.append(
                 f"The origin of {self._draft.name} changed, so these secrets were dropped: {', '.join(dropped)}. "

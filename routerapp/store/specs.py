@@ -29,7 +29,10 @@ def listing_of(server: Server) -> Listing:
 def spec_of(server: Server) -> ServerSpec:
     state = state_of(server)
     detected = state.listed_revision == server.revision
-    plain_settings = ("transport", "command", "cwd", "url", "protocol", "isolation", "connect_timeout", "call_timeout")
+    plain_settings = (
+        *("transport", "command", "cwd", "url", "protocol", "isolation", "connect_timeout", "call_timeout"),
+        *("ca_cert", "client_cert", "client_key"),
+    )
     return ServerSpec(
         id=server.pk,
         tenant=server.tenant.slug,
@@ -40,6 +43,8 @@ def spec_of(server: Server) -> ServerSpec:
         headers={header.name: header.value for header in server.headers.all()},
         oauth=oauth_of(server) if server.oauth_grant else None,
         host_access=server.host_access,
+        roots=tuple(server.roots),
+        client_features=None if server.client_features is None else tuple(server.client_features),
         detected_era=cast(Era, state.era) if detected else None,
         detected_transport=cast(Transport, state.transport) if detected else None,
         **{name: getattr(server, name) for name in plain_settings},

@@ -22,6 +22,9 @@ class OAuthSpec:
     send_resource: bool = True
     redirect_uri: str = ""
     callback_port: int | None = None
+    auth_params: Mapping[str, str] = field(default_factory=dict)
+    resource: str = ""
+    lenient_issuer: bool = False
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,11 @@ class ServerSpec:
     connect_timeout: float = 30
     call_timeout: float = 300
     host_access: bool = False
+    roots: tuple[str, ...] = ()
+    client_features: tuple[str, ...] | None = None
+    ca_cert: str = ""
+    client_cert: str = ""
+    client_key: str = field(default="", repr=False)
     detected_era: Era | None = None
     detected_transport: Transport | None = None
 

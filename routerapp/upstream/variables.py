@@ -43,7 +43,9 @@ class Expansion:
                 args=tuple(map(self._text, spec.args)),
                 env=self._mapping(spec.env),
                 cwd=self._text(spec.cwd),
+                roots=tuple(map(self._text, spec.roots)),
                 url=self._text(spec.url),
+                client_key=self._text(spec.client_key),
                 headers=self._mapping(spec.headers),
                 oauth=spec.oauth and self._oauth(spec.oauth),
             )

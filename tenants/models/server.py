@@ -2,16 +2,28 @@ from typing import Any
 from urllib.parse import urlsplit
 from uuid import uuid4
 
+from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 
 from routerapp.catalog.filters import ToolFilter
 from routerapp.catalog.options import Level
-from tenants.fields import EncryptedTextField
+from tenants.fields import EncryptedTextField, VerbatimJSONField
 from tenants.models.base import TenantQuerySet, choices
 from tenants.models.tenant import Tenant
-from tenants.validators import validate_name, validate_patterns, validate_strings, validate_text
+from tenants.validators import (
+    validate_auth_params,
+    validate_certificates,
+    validate_client_features,
+    validate_name,
+    validate_patterns,
+    validate_resource,
+    validate_strings,
+    validate_text,
+)
 
 _TIMEOUT_RANGE = [MinValueValidator(0.1), MaxValueValidator(86_400)]
 
@@ -44,7 +56,10 @@ class Server(models.Model):
         *("transport", "command", "args", "cwd", "url", "host_access", "protocol", "isolation"),
         *("connect_timeout", "call_timeout", "oauth_grant", "client_id", "client_secret", "scope", "token_url"),
         *("issuer", "client_auth", "send_resource", "redirect_uri", "callback_port"),
+        *("auth_params", "resource", "lenient_issuer", "roots", "client_features"),
+        *("ca_cert", "client_cert", "client_key"),
     )
+    SECRET_FIELDS = ("client_secret", "client_key")
     PATTERN_FIELDS = ("allowed_tools", "disabled_tools", "direct_tools", "approval_tools", "read_only_tools")
 
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="servers")
@@ -66,6 +81,36 @@ class Server(models.Model):
     isolation = models.CharField(max_length=16, choices=Isolation, default=Isolation.TENANT)
     connect_timeout = models.FloatField(default=30, validators=_TIMEOUT_RANGE, help_text="In seconds.")
     call_timeout = models.FloatField(default=300, validators=_TIMEOUT_RANGE, help_text="In seconds.")
+    roots = models.JSONField(
+        default=list,
+        blank=True,
+        validators=[validate_strings],
+        help_text="The absolute folders that the server is given when it asks for roots. Needs host access.",
+    )
+    client_features = models.JSONField(
+        null=True,
+        blank=True,
+        validators=[validate_client_features],
+        help_text="Which of elicitation, sampling and roots the server is told that its client supports.",
+    )
+
+    ca_cert = models.TextField(
+        "CA certificate",
+        blank=True,
+        validators=[validate_text, validate_certificates],
+        help_text="The authority that signed the server's certificate, as PEM.",
+    )
+    client_cert = models.TextField(
+        "client certificate",
+        blank=True,
+        validators=[validate_text, validate_certificates],
+        help_text="For mutual TLS, as PEM. Any intermediate certificates follow it.",
+    )
+    client_key = EncryptedTextField(
+        blank=True,
+        validators=[validate_text],
+        help_text="The client certificate's private key, as PEM with no passphrase. Stored encrypted.",
+    )
 
     oauth_grant = models.CharField("OAuth grant", max_length=32, choices=Grant, blank=True)
     client_id = models.TextField("client ID", blank=True, validators=[validate_text])
@@ -85,6 +130,21 @@ class Server(models.Model):
     callback_port = models.PositiveIntegerField(
         null=True, blank=True, validators=[MaxValueValidator(65_535)], help_text="For `toolcrib login`."
     )
+    auth_params = VerbatimJSONField(
+        "authorization parameters",
+        default=dict,
+        blank=True,
+        validators=[validate_auth_params],
+        help_text="Extra parameters for the provider's sign-in page, such as access_type=offline.",
+    )
+    resource = models.TextField(
+        blank=True,
+        validators=[validate_text, validate_resource],
+        help_text="What tokens are requested for, if it is not the server's URL, such as api://my-app.",
+    )
+    lenient_issuer = models.BooleanField(
+        default=False, help_text="Accept a provider whose metadata or redirect does not name the expected issuer."
+    )
 
     allowed_tools = models.JSONField(null=True, blank=True, validators=[validate_patterns])
     disabled_tools = models.JSONField(default=list, blank=True, validators=[validate_patterns])
@@ -93,6 +153,11 @@ class Server(models.Model):
     read_only_tools = models.JSONField(default=list, blank=True, validators=[validate_patterns])
     pin_tools = models.BooleanField(
         default=False, help_text="Withhold a new or changed tool until an admin accepts it."
+    )
+    validate = models.BooleanField(
+        "validate arguments",
+        default=True,
+        help_text="Check a call's arguments against the tool's schema before forwarding it.",
     )
     compression_level = models.CharField(max_length=8, choices=choices(Level), blank=True)
     # Null stands for the server's name, and an empty prefix leaves names as they are.
@@ -121,6 +186,7 @@ class Server(models.Model):
 
     def clean(self) -> None:
         problems = self._command_problems() if self.transport == self.Transport.STDIO else self._url_problems()
+        problems |= self._root_problems() | self._client_key_problems()
         if problems:
             raise ValidationError(problems)
 
@@ -142,6 +208,32 @@ class Server(models.Model):
         if self.oauth_grant == self.Grant.CLIENT_CREDENTIALS and not self.client_id:
             problems["client_id"] = "The client credentials grant needs a client ID."
         return problems
+
+    def _root_problems(self) -> dict[str, str]:
+        if self.roots and not self.host_access:
+            return {"roots": "Only a server with host access, which an operator grants, may be given roots."}
+        relative = [root for root in self.roots if not root.startswith(("/", "${"))]
+        return {"roots": f"{relative[0]!r} is not an absolute path."} if relative else {}
+
+    def _client_key_problems(self) -> dict[str, str]:
+        if self.client_key and not self.client_cert:
+            return {"client_cert": "A client key needs its certificate."}
+        if self.client_cert and not self.client_key:
+            return {"client_key": "A client certificate needs its private key."}
+        if not self.client_key or (self.host_access and self.client_key.startswith("${")):
+            return {}
+        try:
+            # Only the public half is used here, and checking a large RSA key's primes takes seconds.
+            key = load_pem_private_key(self.client_key.encode("ascii"), None, unsafe_skip_rsa_key_validation=True)
+        except TypeError:
+            return {"client_key": "The key has a passphrase. Remove it with `openssl pkey`."}
+        except (ValueError, UnsupportedAlgorithm):
+            return {"client_key": "Give a private key as PEM: -----BEGIN PRIVATE KEY----- and so on."}
+        try:
+            certified = x509.load_pem_x509_certificate(self.client_cert.encode()).public_key()
+        except (ValueError, UnsupportedAlgorithm, x509.InvalidVersion):
+            return {"client_cert": "Its public key cannot be read."}
+        return {} if key.public_key() == certified else {"client_key": "This is not the key of the client certificate."}
 
     def _is_url(self, text: str) -> bool:
         if self.host_access and "${" in text:
