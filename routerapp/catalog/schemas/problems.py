@@ -1,5 +1,6 @@
 """The validator's errors, read for what a caller should change. No argument's value is ever quoted."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 from jsonschema_rs import ValidationError, ValidationErrorKind
@@ -12,12 +13,24 @@ Path = tuple[str | int, ...]
 _MAX_LISTED = 20
 _MAX_PROBLEM_LENGTH = 300
 _Kind = ValidationErrorKind
+_CHARACTER_CLASS = re.compile(r"\\[wdsb]", re.IGNORECASE)
 
 
 def describe(errors: Iterable[ValidationError]) -> str:
     problems = _all_problems(errors)
     more = f"; and {len(problems) - _MAX_LISTED} more" if len(problems) > _MAX_LISTED else ""
     return "; ".join(clip(problem, _MAX_PROBLEM_LENGTH) for problem in problems[:_MAX_LISTED]) + more
+
+
+def is_undecided(error: ValidationError) -> bool:
+    """Whether the server's own regular expressions may well accept what ours did not."""
+    kind = error.kind
+    if isinstance(kind, _Kind.Pattern):
+        # In Python and Rust, unlike in JSON Schema, \w and its kin match beyond ASCII.
+        return not str(error.instance).isascii() and bool(_CHARACTER_CLASS.search(kind.pattern))
+    if isinstance(kind, _Kind.BacktrackLimitExceeded | _Kind.RegexEngineFailure):
+        return True
+    return any(all(map(is_undecided, branch)) for branch in _branches(error))
 
 
 def places_for_no_string(errors: Iterable[ValidationError]) -> set[Path]:

@@ -5,12 +5,13 @@ from contextlib import suppress
 from typing import Any
 
 import jsonschema_rs
-from jsonschema_rs import ValidationError, ValidationErrorKind
+from jsonschema_rs import ValidationError
 
 from routerapp.catalog.errors import ToolcribError
 from routerapp.catalog.schemas.effort import Effort
+from routerapp.catalog.schemas.leniency import relaxed, without_optional_nulls
 from routerapp.catalog.schemas.pattern_cost import BACKTRACK_LIMIT
-from routerapp.catalog.schemas.problems import Path, describe, places_for_no_string
+from routerapp.catalog.schemas.problems import Path, describe, is_undecided, places_for_no_string
 from routerapp.catalog.schemas.walk import as_list, as_object
 from routerapp.catalog.text import clip, well_formed_json
 from routerapp.catalog.wire import Json, TooDeepError, compact, decode
@@ -18,7 +19,6 @@ from routerapp.catalog.wire import Json, TooDeepError, compact, decode
 _PATTERNS = jsonschema_rs.FancyRegexOptions(backtrack_limit=BACKTRACK_LIMIT)
 _MAX_OUTLINED = 100
 _MAX_QUOTING_DEPTH = 4
-_UNDECIDED = (ValidationErrorKind.BacktrackLimitExceeded, ValidationErrorKind.RegexEngineFailure)
 
 
 class InvalidArgumentsError(ToolcribError):
@@ -57,7 +57,7 @@ class Checker:
     def __init__(self, schema: Json) -> None:
         self.problem: str | None = None
         self._validator: jsonschema_rs.Validator | None = None
-        self._schema = well_formed_json(schema)
+        self._schema = relaxed(well_formed_json(schema))
         self._effort = Effort(self._schema)
         if self._effort.too_complex:
             self.problem = "Its schema is too large or too tangled to check quickly."
@@ -85,9 +85,9 @@ class Checker:
         with suppress(ValueError):  # the validator cannot read a lone surrogate
             if is_quick and self._validator.is_valid(arguments):
                 return []
-        readable = well_formed_json(arguments) if is_quick else arguments
+        readable = without_optional_nulls(self._schema, well_formed_json(arguments)) if is_quick else arguments
         if is_quick and self._effort.is_modest(readable):
-            return [error for error in self._validator.iter_errors(readable) if not isinstance(error.kind, _UNDECIDED)]
+            return [error for error in self._validator.iter_errors(readable) if not is_undecided(error)]
         errors = self._outline_errors(arguments)
         if is_quick and not errors and not self._validator.is_valid(readable):
             raise InvalidArgumentsError("they do not fit the schema, and are too large to say where")
@@ -98,7 +98,9 @@ class Checker:
         properties = as_object(self._schema.get("properties"))
         if "$ref" in self._schema:  # old drafts ignore what stands beside a reference
             return []
-        given = {name: as_object(schema) for name, schema in properties.items() if name in arguments}
+        present = {name for name, value in arguments.items() if value is not None}
+        present |= arguments.keys() & map(str, as_list(self._schema.get("required")))
+        given = {name: as_object(schema) for name, schema in properties.items() if name in present}
         typed = {name: {"type": each["type"]} for name, each in given.items() if "type" in each and "$ref" not in each}
         required = as_list(self._schema.get("required"))[:_MAX_OUTLINED]
         outline = _compiled({"properties": typed, "required": required})

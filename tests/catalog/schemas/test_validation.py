@@ -237,3 +237,52 @@ def test_arguments_that_would_be_slow_to_check_are_checked_only_in_outline(schem
     assert tool.check({"a": large, "n": "1"}) == {"a": large, "n": 1}
     assert complaint(tool, {"a": large}) == "Invalid arguments: n is required."
     assert complaint(tool, {"a": large, "n": []}) == "Invalid arguments: n must be of type integer."
+
+
+def holding(required=(), **properties):
+    return {"type": "object", "properties": properties} | ({"required": list(required)} if required else {})
+
+
+LEVEL = {"type": "string", "enum": ["info", "error"], "default": "info"}
+ROW = holding(["id"], id=INTEGER, note=TEXT)
+
+
+@pytest.mark.parametrize("dialect", [{}, {"$schema": DRAFT_7}, {"$schema": DRAFT_4}], ids=["2020", "7", "4"])
+@pytest.mark.parametrize(
+    ("schema", "accepted", "wrong"),
+    [
+        (holding(["level"], level=LEVEL), {}, {"level": "loud"}),
+        (holding(["level", "id"], level={"$ref": "#/definitions/level"}, id=INTEGER), {"id": 1}, {}),
+        (holding(["id", "name"], id=INTEGER | {"readOnly": True}, name=TEXT), {"name": "x"}, {"id": 1}),
+        (ROW, {"id": 1, "note": None}, {"id": None}),
+        (holding(mode={"enum": ["x"]}), {"mode": None}, {"mode": "y"}),
+        (holding(row=ROW), {"row": None}, {"row": {"note": None}}),
+        ({"items": {"$ref": "#/definitions/row"}}, [{"id": 1, "note": None}], [{"id": 1, "note": 2}]),
+        ({"items": ROW}, [{"id": 1, "note": None}] * 10_000, [None]),
+        ({"anyOf": [ROW, NULL]}, {"id": 1, "note": None}, {"id": None}),
+        ({"additionalProperties": ROW}, {"x": {"id": 1, "note": None}}, {"x": None}),
+        (holding(["n"], n=INTEGER | {"nullable": True}), {"n": None}, {}),
+        ({"items": {"$ref": "#/definitions/row", "nullable": True}}, [None], [1]),
+        (TEXT | {"contentEncoding": "base64"}, "a-b_", 1),
+        (TEXT | {"contentMediaType": "application/json"}, "{loose: true}", 1),
+        (TEXT | {"format": "date-time"}, "tomorrow", 1),
+        (holding(contentEncoding=TEXT), {"contentEncoding": "gzip"}, {"contentEncoding": 1}),
+        ({"oneOf": [holding(page=TEXT), holding(database=TEXT)]}, {"page": "x"}, 1),
+        ({"oneOf": [{"required": ["x"]}, {"required": ["y"]}]}, {"x": 1}, {"x": 1, "y": 1}),
+        ({"anyOf": [TEXT | {"pattern": r"^\w+$"}, NULL]}, "été", "a b"),
+        ({"multipleOf": 0.01}, 19.99, 0.001),
+        ({"not": holding(["level"], level=LEVEL)}, {}, {"level": "info"}),
+    ],
+)
+def test_only_what_a_server_would_surely_refuse_is_refused(schema, accepted, wrong, dialect):
+    tool = taking(schema, definitions={"level": LEVEL, "row": ROW}, **dialect)
+    arguments = {"a": copy.deepcopy(accepted)}
+    assert tool.check(arguments) == {"a": accepted}
+    assert complaint(tool, {"a": wrong})
+
+
+def test_an_optional_null_is_forwarded_beside_a_converted_value_and_beside_one_too_slow_to_check():
+    tool = tool_with(holding(["n"], n=INTEGER, note=TEXT, text={"pattern": "(?=.*x)a"}))
+    assert tool.check({"n": "1", "note": None}) == {"n": 1, "note": None}
+    assert tool.check({"n": 1, "note": None, "text": "a" * 5000})["note"] is None
+    assert complaint(tool, {"n": None, "text": "a" * 5000}) == "Invalid arguments: n must be of type integer."
