@@ -68,6 +68,12 @@ def _files(model: str) -> tuple[Path, Path]:
     if folder.is_dir() or folder.is_absolute() or model.startswith("."):
         weights = folder / "model.onnx"
         return folder / "tokenizer.json", weights if weights.exists() else folder / "onnx" / "model.onnx"
-    from huggingface_hub import hf_hub_download
+    return _from_hub(model, "tokenizer.json"), _from_hub(model, "onnx/model.onnx")
 
-    return Path(hf_hub_download(model, "tokenizer.json")), Path(hf_hub_download(model, "onnx/model.onnx"))
+
+def _from_hub(model: str, name: str) -> Path:
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    # `hf_hub_download` asks the hub even about a file that it has, and a firewall may leave that unanswered.
+    cached = try_to_load_from_cache(model, name)
+    return Path(cached if isinstance(cached, str) else hf_hub_download(model, name))

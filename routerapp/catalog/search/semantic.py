@@ -16,7 +16,9 @@ logger = logging.getLogger(__name__)
 
 # Clients give up on a call after a minute, and thousands of new tools take longer than that to embed.
 _PATIENCE_SECONDS = 30
-_loading = threading.Lock()
+# Counted once for each model, so a download that stalls delays only the first searches.
+_LOAD_PATIENCE_SECONDS = 15
+_starting = threading.Lock()
 
 
 class Meanings:
@@ -27,10 +29,11 @@ class Meanings:
         self._lock = threading.Lock()
 
     def similarities(self, query: str) -> list[float]:
-        """A cosine for each text. Empty when the model cannot load, or has yet to read every text."""
+        """A cosine for each text. Empty when the model is not loaded, or has yet to read every text."""
         deadline = time.monotonic() + _PATIENCE_SECONDS
-        with _loading:
-            embedder = _load(self._model)
+        with _starting:
+            loader = _loader(self._model)
+        embedder = loader.wait()
         if embedder is None or not self._texts:
             return []
         with self._lock:
@@ -40,6 +43,26 @@ class Meanings:
             logger.info("This search was lexical: %d tools are still being embedded.", len(self._texts))
             return []
         return list((self._vectors @ embedder.embed(well_formed(query))).tolist())
+
+
+class _Loader:
+    """Downloads and loads a model in a daemon thread, which cannot keep a command from exiting."""
+
+    def __init__(self, model: str) -> None:
+        self._model = model
+        self._deadline = time.monotonic() + _LOAD_PATIENCE_SECONDS
+        self._thread = threading.Thread(target=_load, args=[model], name="embedding-model", daemon=True)
+        self._thread.start()
+
+    def wait(self) -> "Embedder | None":
+        self._thread.join(self._deadline - time.monotonic())
+        if self._thread.is_alive():
+            logger.warning("This search was lexical: the embedding model %s is still being fetched.", self._model)
+            return None
+        return _load(self._model)
+
+
+_loader = cache(_Loader)
 
 
 @cache

@@ -1,4 +1,8 @@
+import os
 import shutil
+import socket
+import subprocess
+import sys
 
 import pytest
 
@@ -66,3 +70,36 @@ def test_a_model_that_cannot_load_warns_once_and_search_stays_lexical(tmp_path, 
         semantic.logger.removeHandler(caplog.handler)
     [warning] = set(caplog.records)
     assert f"stays lexical, because the embedding model {tmp_path} cannot be loaded" in warning.getMessage()
+
+
+SEARCH_DURING_A_DOWNLOAD = """
+import sys
+from routerapp.catalog.search import semantic
+from tests.catalog.search.test_semantic import MODEL, found
+
+semantic._LOAD_PATIENCE_SECONDS = 0.1
+print(found("weather", MODEL), found("card", MODEL))
+sys.stdin.read()
+"""
+
+
+def test_a_stalled_download_holds_up_neither_a_search_nor_the_exit(tmp_path, pytestconfig):
+    pytest.importorskip("onnxruntime", reason="needs the semantic extra")
+    with socket.create_server(("127.0.0.1", 0)) as silent_hub:
+        silent_hub.settimeout(60)
+        hub = {"HF_ENDPOINT": f"http://127.0.0.1:{silent_hub.getsockname()[1]}", "HF_HUB_ETAG_TIMEOUT": "600"}
+        process = subprocess.Popen(
+            [sys.executable, "-c", SEARCH_DURING_A_DOWNLOAD],
+            env={"PATH": os.environ["PATH"], "HF_HOME": str(tmp_path), **hub},
+            cwd=pytestconfig.rootpath,
+            text=True,
+            **dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE),
+        )
+        try:
+            with silent_hub.accept()[0]:
+                printed, logged = process.communicate(timeout=60)
+        finally:
+            process.kill()
+
+    assert (process.returncode, printed) == (0, "['forecast'] ['bill']\n")
+    assert "is still being fetched" in logged
