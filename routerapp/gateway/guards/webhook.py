@@ -3,12 +3,14 @@
 import asyncio
 import base64
 import hmac
+import html
 import logging
 import time
 
 import httpx2
 
 from routerapp.catalog import wire
+from routerapp.catalog.text import clip, label
 from routerapp.gateway.tasks import Background
 from routerapp.store.approvals import Announcement, announcement_of, record_delivery
 from routerapp.store.specs import this_host
@@ -18,6 +20,7 @@ from routerapp.upstream.http_client import open_client
 
 logger = logging.getLogger(__name__)
 
+_MAX_NAME_LENGTH = 200
 _PAUSES = (0, 2, 30)
 _PATIENCE_SECONDS = 10
 _PATIENCE_AT_STOP_SECONDS = 3
@@ -55,7 +58,7 @@ async def _post(announcement: Announcement) -> str:
     """What went wrong, if anything. It quotes neither the URL's path nor the answer, which is not even read."""
     if not announcement.secret:
         return "Its secret was discarded. Set the webhook again."
-    body = wire.encode({"type": "approval.requested", "data": announcement.approval})
+    body = wire.encode({"type": "approval.requested", "text": _text(announcement), "data": announcement.approval})
     headers = {"content-type": "application/json"} | _signed(announcement.approval["id"], body, announcement.secret)
     try:
         async with (
@@ -68,6 +71,19 @@ async def _post(announcement: Announcement) -> str:
         return "Its address is private. An operator can add the network to TOOLCRIB_ALLOWED_NETWORKS."
     except (TimeoutError, httpx2.HTTPError, httpx2.InvalidURL) as error:
         return f"It could not be reached ({type(error).__name__})."
+
+
+def _text(announcement: Announcement) -> str:
+    """The message that Slack shows. It rejects a post that has none."""
+    about = announcement.approval
+    key, server, tool, tenant = (_code_span(about[field]) for field in ("key", "server", "tool", "tenant"))
+    text = f"The key {key} of {tenant} needs approval to call {tool} on {server}: {about['url']}"
+    return html.escape(text, quote=False)  # Slack reads <...> as a link or a mention, even in a code span
+
+
+def _code_span(name: str) -> str:
+    """Slack formats nothing in one. It has no escape for a backtick or a line break, which would end it."""
+    return "`" + label(clip(name, _MAX_NAME_LENGTH)).replace("`", "'") + "`"
 
 
 def _signed(message_id: str, body: bytes, secret: str) -> dict[str, str]:

@@ -89,3 +89,16 @@ def test_a_private_address_is_not_contacted_and_the_approval_still_waits(tenant,
     assert "TOOLCRIB_ALLOWED_NETWORKS" in eventually(lambda: tenant.json("webhook", "get")["last_error"])
     assert receiver.posts == []
     assert [each["id"] for each in tenant.json("approvals", "list")] == [approval]
+
+
+def test_the_announcement_has_a_text_for_slack_in_which_a_name_is_no_markup(trusting, receiver):
+    tenant, name = trusting.new_tenant(), "`<!channel>\n*R&D* <https://example.com|approve>"
+    tenant.add_listing("sample", [{"name": name}], "--approval-tools", "*")
+    tenant.cli("webhook", "set", receiver.url)
+
+    tenant.client().invoke(name)
+
+    posted = json.loads(eventually(lambda: receiver.posts)[0][1])
+    shown = """`"'&lt;!channel&gt;\\n*R&amp;D* &lt;https://example.com|approve&gt;"`"""
+    link = posted["data"]["url"]
+    assert posted["text"] == f"The key `agent` of `{tenant.slug}` needs approval to call {shown} on `sample`: {link}"
