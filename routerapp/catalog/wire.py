@@ -23,16 +23,30 @@ def _finite(text: str) -> float:
     return number
 
 
+def _finite_or_null(text: str) -> float | None:
+    number = float(text)
+    return number if math.isfinite(number) else None
+
+
 _decoder = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
+_lenient_decoder = json.JSONDecoder(parse_float=_finite_or_null, parse_constant=_finite_or_null)
 _ascii_encoder = json.JSONEncoder(separators=(",", ":"), check_circular=False)
 _text_encoder = json.JSONEncoder(separators=(",", ":"), check_circular=False, ensure_ascii=False)
 
 
 def decode(data: bytes | bytearray | str) -> Any:
     """Parse one JSON value, or raise ValueError."""
-    text = data if isinstance(data, str) else data.decode("utf-8-sig")
+    return _parse(_decoder, data if isinstance(data, str) else data.decode("utf-8-sig"))
+
+
+def decode_leniently(data: bytes | bytearray | str) -> Any:
+    """For a server's message, since its tool has run: bytes that are not UTF-8 become U+FFFD, and NaN becomes null."""
+    return _parse(_lenient_decoder, data if isinstance(data, str) else data.decode("utf-8-sig", "replace"))
+
+
+def _parse(decoder: json.JSONDecoder, text: str) -> Any:
     try:
-        value = _decoder.decode(text)
+        value = decoder.decode(text)
     except RecursionError:
         raise TooDeepError from None
     if text.count("[") + text.count("{") > MAX_NESTING:

@@ -4,10 +4,11 @@ import asyncio
 import logging
 
 from mcp_types import SERVER_INFO_META_KEY
-from mcp_types.jsonrpc import INTERNAL_ERROR, METHOD_NOT_FOUND
+from mcp_types.jsonrpc import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND
 from mcp_types.methods import CACHEABLE_METHODS, INPUT_REQUIRED_METHODS
 
 from routerapp.catalog.errors import RpcError, ToolcribError
+from routerapp.catalog.results import with_object_content
 from routerapp.catalog.schemas.walk import as_object
 from routerapp.catalog.wire import Json
 from routerapp.gateway import jsonrpc, methods
@@ -17,6 +18,9 @@ from routerapp.gateway.methods.lifecycle import SERVER_INFO
 from routerapp.gateway.runtime import Gateway
 
 logger = logging.getLogger(__name__)
+
+# The stateless era forbids these codes of the handshake era: resource not found, and URL elicitation required.
+_RETIRED_CODES = {-32002: INVALID_PARAMS, -32042: INTERNAL_ERROR}
 
 
 async def answer(exchange: Exchange) -> Json | None:
@@ -32,7 +36,8 @@ async def answer(exchange: Exchange) -> Json | None:
             return jsonrpc.error_response(exchange.id, RpcError(INTERNAL_ERROR, exchange.cancel_reason))
         return None
     except RpcError as error:
-        return jsonrpc.error_response(exchange.id, error)
+        code = _RETIRED_CODES.get(error.code, error.code) if exchange.client.stateless else error.code
+        return jsonrpc.error_response(exchange.id, RpcError(code, error.message, error.data))
     except ToolcribError as error:
         return jsonrpc.error_response(exchange.id, RpcError(INTERNAL_ERROR, str(error)))
     except Exception:  # the client is owed an answer, and the details are for the log alone
@@ -61,6 +66,8 @@ def _method(exchange: Exchange) -> methods.Method:
 
 def _for_era(exchange: Exchange, result: Json) -> Json:
     if not exchange.client.stateless:
+        if exchange.method == "tools/call" and not exchange.key.whole_results:
+            result = with_object_content(result)
         return {name: value for name, value in result.items() if name != "resultType"}
     result = {"resultType": "complete", **result}
     if exchange.method in CACHEABLE_METHODS and result["resultType"] == "complete":

@@ -14,6 +14,7 @@ from routerapp.catalog.views.health import sign_in_advice
 from routerapp.catalog.wire import Json
 from routerapp.gateway.call import Call, CallError
 from routerapp.gateway.exchange import Exchange
+from routerapp.gateway.links import ask_to_open, links_in, require_opened
 from routerapp.gateway.round_state import RoundState
 from routerapp.upstream.errors import (
     NeverRanError,
@@ -39,6 +40,9 @@ async def forward(call: Call, caller: Caller) -> Json:
         else:
             result = await _all_rounds(call, caller)
     except RpcError as error:
+        # A person at a terminal or an admin page would see only the error's message.
+        if (exchange.client.stateless or exchange.key.whole_results) and (links := links_in(error)):
+            return ask_to_open(call, links)
         raise CallError(CallStatus.FAILED, _describe(error, exchange), error) from None
     except UpstreamTimeoutError as error:
         raise CallError(CallStatus.TIMEOUT, f"Server {spec.name} timed out. {error}") from None
@@ -58,6 +62,9 @@ def passed_on(exchange: Exchange) -> Json:
 async def _one_round(call: Call, caller: Caller) -> Json:
     """A stateless client answers questions itself, by repeating its request."""
     answers = call.exchange.params.get("inputResponses")
+    if call.state and call.state.links:
+        require_opened(answers)
+        answers = None
     result = await _request(call, caller, _round_params(answers, call.state and call.state.upstream))
     if result.get("resultType") != "input_required":
         return result

@@ -27,6 +27,8 @@ class RoundState:
     # The approval on which the call runs, and how many of its rounds have.
     approval: str | None = None
     rounds: int = 0
+    # The round asked the person to open links for an upstream that had refused the call, and expects no answers.
+    links: bool = False
 
     def seal(self, exchange: Exchange) -> str:
         return _signer(exchange).sign_object(astuple(self))

@@ -48,7 +48,7 @@ class Inbox:
     def receive(self, data: bytes | bytearray | str, stream_of: Call | None = None, *, shared: bool = False) -> None:
         """`stream_of` is the call whose response carried the data. A `shared` channel carries every call's."""
         try:
-            decoded = wire.decode(data)
+            decoded = wire.decode_leniently(data)
         except ValueError as error:
             self._unreadable(data, error)
             return

@@ -4,7 +4,7 @@ from hypothesis import given
 from routerapp.catalog.errors import RpcError
 from routerapp.catalog.limits import MAX_NESTING
 from routerapp.catalog.tokens import count_tokens
-from routerapp.catalog.wire import TooDeepError, compact, decode, encode, storable
+from routerapp.catalog.wire import TooDeepError, compact, decode, decode_leniently, encode, storable
 from tests.catalog.builders import junk, seeded
 
 
@@ -19,6 +19,12 @@ def test_any_value_survives_the_wire_as_one_line(value):
 def test_what_is_not_finite_json_is_refused(text):
     with pytest.raises(ValueError):  # noqa: PT011
         decode(text)
+
+
+@seeded
+@given(junk("é", "NaN"))
+def test_lenient_decoding_changes_no_valid_json(value):
+    assert decode_leniently(encode(value)) == value
 
 
 def test_a_byte_order_mark_is_ignored():

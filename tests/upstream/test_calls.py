@@ -71,7 +71,7 @@ async def test_the_servers_own_errors_are_raised_whole_and_are_no_outage(rig, ki
 async def test_a_reply_that_cannot_be_read_fails_its_call_at_once(rig, kind):
     spec = rig.server(kind)
     replies = {
-        '{"jsonrpc":"2.0","id":$ID,"result":{"a":NaN}}': "not valid JSON",
+        '{"jsonrpc":"2.0","id":$ID,"result":{"a":nope}}': "not valid JSON",
         '{"result":{"a":' + "[" * 200 + "]" * 200 + '},"jsonrpc":"2.0","id":$ID}': "nested deeper",
         '{"jsonrpc":"2.0","id":$ID,"result":7}': "not an object",
     }

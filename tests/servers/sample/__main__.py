@@ -24,7 +24,7 @@ Tools (each returns one text block; structures are JSON text)
     fail(text)                      an isError result
     error(code, message)            a JSON-RPC error
     result(result)                  exactly this result
-    raw(text)                       this text as the whole reply, with $ID replaced by the request's id
+    raw(text)                       this text as the whole reply, with the request's id for $ID and that byte for $E9
     big(size)  crash(status=3, stderr)  stderr(text)  count()  pid()  env()  cwd()  argv()  headers()  meta()
     region(region)                  its argument is mirrored in Mcp-Param-Region; returns the headers
     link()                          a resource link to sample://greeting
@@ -94,7 +94,7 @@ def serve_stdio(server):
 
     def write(text):
         with lock:
-            sys.stdout.buffer.write(text.encode() + b"\n")
+            sys.stdout.buffer.write(text.encode(errors="surrogateescape") + b"\n")
             sys.stdout.buffer.flush()
 
     peer = Peer(write)

@@ -113,7 +113,7 @@ def result(call, result: dict):
 
 @tool("Send this text as the reply.")
 def raw(call, text: str):
-    call.write(text.replace("$ID", json.dumps(call.id)))
+    call.write(text.replace("$ID", json.dumps(call.id)).replace("$E9", "\udce9"))
     raise Unanswered
 
 

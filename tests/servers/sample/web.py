@@ -44,10 +44,11 @@ class Handler(BaseHTTPRequestHandler):
 
     def respond(self, status, body="", **headers):
         self.send_response(status)
-        for name, value in {**self.extra_headers, **headers, "content-length": len(body.encode())}.items():
+        data = body.encode(errors="surrogateescape")
+        for name, value in {**self.extra_headers, **headers, "content-length": len(data)}.items():
             self.send_header(name.replace("_", "-"), value)
         self.end_headers()
-        self.wfile.write(body.encode())
+        self.wfile.write(data)
         self.responded = True
 
     def refuse(self, status, code, message):
@@ -64,7 +65,7 @@ class Handler(BaseHTTPRequestHandler):
         self.streaming = self.responded = True
 
     def chunk(self, text):
-        data = text.encode()
+        data = text.encode(errors="surrogateescape")
         self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
 
     def event(self, text):
