@@ -7,6 +7,8 @@ services:
       TOOLCRIB_DATABASE_URL: postgres://toolcrib:${POSTGRES_PASSWORD:?put one in .env}@postgres/toolcrib
       TOOLCRIB_REDIS_URL: redis://redis:6379/0
       TOOLCRIB_PUBLIC_URL: ${TOOLCRIB_PUBLIC_URL:-http://localhost:8000}
+      # A proxy on the host arrives from this network's gateway. Untrusted, it would make all visitors one address.
+      TOOLCRIB_TRUSTED_PROXIES: ${TOOLCRIB_TRUSTED_PROXIES:-172.29.83.0/24}
       TOOLCRIB_LOG_FORMAT: json
     ports: ["127.0.0.1:8000:8000"]
     # It holds the generated keys, without which the stored secrets cannot be read.
@@ -38,6 +40,11 @@ services:
     # Nothing in it needs to outlast a restart.
     command: [redis-server, --save, ""]
     restart: unless-stopped
+
+networks:
+  default:
+    ipam:
+      config: [{subnet: 172.29.83.0/24}]
 
 volumes:
   home:

@@ -1,3 +1,4 @@
+import re
 from datetime import timedelta
 from ipaddress import ip_network
 
@@ -6,6 +7,7 @@ from axes.models import AccessAttempt
 from django.db.models import F
 
 from routerapp.admin.lockout import client_address
+from tests.harness.installation import ROOT
 
 
 @pytest.fixture(autouse=True)
@@ -35,6 +37,16 @@ def test_five_failures_lock_out_even_the_right_password_for_a_while(client):
 def test_a_lock_out_spares_other_addresses_and_other_users(client, name, address):
     lock_out(client)
     assert log_in(client, name, "right", address) == 302
+
+
+def test_behind_the_compose_files_network_visitors_keep_their_own_addresses(rf, settings):
+    compose = (ROOT / "compose.yaml").read_text()
+    settings.TOOLCRIB_TRUSTED_PROXIES = [ip_network(re.search(r"TOOLCRIB_TRUSTED_PROXIES:-(\S+)}", compose)[1])]
+    docker_gateway = ip_network(re.search(r"subnet: (\S+)}", compose)[1])[1]
+
+    request = rf.get("/", REMOTE_ADDR=str(docker_gateway), headers={"X-Forwarded-For": "203.0.113.1"})
+
+    assert client_address(request) == "203.0.113.1"
 
 
 def test_a_tried_password_is_not_stored(client):
