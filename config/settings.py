@@ -54,7 +54,8 @@ _database: dict[str, Any] = env.get(
     {"ENGINE": "django.db.backends.sqlite3", "NAME": str(TOOLCRIB_HOME / "toolcrib.sqlite3")},
 )
 _sqlite_options = {
-    "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
+    # On macOS a commit reaches the disk only with fullfsync. Other systems ignore it.
+    "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA fullfsync=ON",
     # A deferred transaction that later writes fails at once on a busy database; an immediate one waits its turn.
     "transaction_mode": "IMMEDIATE",
     "timeout": 10,
@@ -131,7 +132,7 @@ AUTH_PASSWORD_VALIDATORS = [
 ]
 
 _root = Path(__file__).resolve().parent.parent
-_wheel_templates = _root / "routerapp" / "templates"
+_wheel_templates = _root / "config" / "templates"
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",

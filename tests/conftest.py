@@ -3,11 +3,29 @@ import pytest
 from tests.harness.client import ERAS
 from tests.harness.installation import Installation
 
+_NO_DATABASE = ("tests/catalog/", "tests/upstream/")
+_OWN_DATABASE = {"new_cluster", "sqlite_home", "empty_sqlite_home"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks the tests that are worth running again on PostgreSQL."""
+    for item in items:
+        if not item.nodeid.startswith(_NO_DATABASE) and not _OWN_DATABASE & set(item.fixturenames):
+            item.add_marker("shared_database")
+
 
 @pytest.fixture
-def installation(tmp_path):
-    """An empty one, for a test that starts or stops gateways itself."""
-    with Installation(tmp_path) as fresh:
+def installation(request, tmp_path):
+    """A new one, for a test that starts or stops gateways itself. A browser gets the built package."""
+    with Installation(tmp_path, from_wheel="page" in request.fixturenames) as fresh:
+        yield fresh
+
+
+@pytest.fixture
+def never_run(tmp_path):
+    """An installation before its first command."""
+    with Installation(tmp_path, migrated=False) as fresh:
         yield fresh
 
 
@@ -15,6 +33,15 @@ def installation(tmp_path):
 def gateway(tmp_path_factory):
     """A real daphne that many tests share, each with tenants of its own."""
     with Installation(tmp_path_factory.mktemp("gateway")) as shared:
+        running = shared.serve()
+        yield running
+    assert "Traceback" not in running.log, running.log
+
+
+@pytest.fixture(scope="session")
+def site(tmp_path_factory):
+    """As `gateway`, from the built package, for browsers."""
+    with Installation(tmp_path_factory.mktemp("site"), from_wheel=True) as shared:
         running = shared.serve()
         yield running
     assert "Traceback" not in running.log, running.log

@@ -1,6 +1,7 @@
 """What holds for every page."""
 
 import re
+from collections import Counter
 
 import pytest
 from django.contrib.contenttypes.models import ContentType
@@ -39,6 +40,16 @@ def test_no_page_loads_anything_from_another_host(operator, ours):
     sources = re.findall(r'(?:src|<link[^>]* href)="([^"]*)"', "".join(pages(operator, ours).values()))
     assert sources
     assert all(source.startswith(("/static/", "/admin/")) for source in sources)
+
+
+def test_no_page_of_the_built_package_repeats_a_panel_or_an_id(served, operator, ours):
+    served.http.cookies.update({name: cookie.value for name, cookie in operator.cookies.items()})
+    shown = {url: served.http.get(url).text for url in urls_about(ours)}
+
+    assert "<h2" in shown[page_url(ours.tenant)]
+    for url, text in shown.items():
+        parts = Counter(re.findall(r'\sid="[^"]*"|<h2[^>]*>.*?</h2>', text, re.DOTALL))
+        assert [part for part, times in parts.items() if times > 1] == [], url
 
 
 @pytest.mark.parametrize("role", ["admin", "viewer"])

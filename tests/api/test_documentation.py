@@ -31,13 +31,11 @@ def test_the_example_is_in_the_docs_and_prints_what_they_show(gateway, token):
     assert f"```text\n{done.stdout}```" in API_PAGE.read_text()
 
 
-def test_the_interactive_docs_send_a_request_and_load_nothing_from_elsewhere(gateway, token, page):  # noqa: F811
-    elsewhere = []
-    page.route(
-        lambda url: not url.startswith(f"{gateway.url}/"), lambda route: (elsewhere.append(route), route.abort())
-    )
+def test_the_interactive_docs_send_a_request_and_load_nothing_from_elsewhere(site, page):  # noqa: F811
+    token, elsewhere = site.installation.cli("token", "add", "admin"), []
+    page.route(lambda url: not url.startswith(f"{site.url}/"), lambda route: (elsewhere.append(route), route.abort()))
 
-    page.goto(f"{gateway.url}/api/v1/docs")
+    page.goto(f"{site.url}/api/v1/docs")
     page.get_by_role("button", name="Authorize", exact=True).click()
     page.locator(".modal-ux input").fill(token)
     page.get_by_role("button", name="Apply credentials").click()

@@ -11,15 +11,15 @@ def test_the_reference_is_up_to_date():
 
 
 @pytest.mark.parametrize("arguments", ["--help", "--version", "add --help", "key add --help", "manage --help"])
-def test_help_imports_no_django_and_creates_no_home(installation, arguments):
-    done = installation.run(*arguments.split(), env=installation.env | {"PYTHONPROFILEIMPORTTIME": "1"})
+def test_help_imports_no_django_and_creates_no_home(never_run, arguments):
+    done = never_run.run(*arguments.split(), env=never_run.env | {"PYTHONPROFILEIMPORTTIME": "1"})
 
     imported = set(re.findall(r"\| +(\w+)\S*$", done.stderr, re.MULTILINE))
     assert done.returncode == 0
     assert done.stdout.startswith(("Usage: ", f"toolcrib {__version__}\n"))
     assert "click" in imported
     assert "django" not in imported
-    assert not installation.home.exists()
+    assert not never_run.home.exists()
 
 
 def test_every_command_that_lists_or_shows_takes_json():

@@ -9,12 +9,12 @@ def is_let_in(tenant, key):
     return tenant.gateway.http.post(tenant.url, json=ping, headers={"Authorization": f"Bearer {key}"}).is_success
 
 
-def test_the_first_command_creates_the_default_tenant(installation):
-    done = installation.run("list")
+def test_the_first_command_creates_the_default_tenant(never_run):
+    done = never_run.run("list")
 
     assert (done.returncode, done.stdout) == (0, "")
     assert "No servers yet" in done.stderr
-    assert [each["slug"] for each in installation.json("tenant", "list")] == ["default"]
+    assert [each["slug"] for each in never_run.json("tenant", "list")] == ["default"]
 
 
 def test_each_option_of_a_tenant_is_stored_and_can_be_unset(tenant):

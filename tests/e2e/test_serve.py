@@ -13,17 +13,17 @@ from tests.harness.waiting import eventually
 from tests.servers.launch import text_of
 
 
-def test_the_first_run_creates_an_admin_and_shows_its_password_once(installation):
-    first = installation.serve()
+def test_the_first_run_creates_an_admin_and_shows_its_password_once(never_run):
+    first = never_run.serve()
     csrf = first.http.get("/admin/login/").cookies["toolcrib_csrf"]
     form = {"username": "admin", "password": first.admin_password, "csrfmiddlewaretoken": csrf}
 
     assert first.http.post("/admin/login/", data=form).status_code == 302
     assert first.url.startswith("http://127.0.0.1:")
-    assert stat.S_IMODE(installation.home.stat().st_mode) == 0o700
+    assert stat.S_IMODE(never_run.home.stat().st_mode) == 0o700
     assert "DEBUG" not in first.http.get("/nothing").text
     assert first.stop() == 0
-    assert "Password" not in installation.serve().output
+    assert "Password" not in never_run.serve().output
 
 
 def test_the_demo_prints_a_call_that_works(installation):

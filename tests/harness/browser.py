@@ -18,8 +18,9 @@ def chromium():
 
 
 @pytest.fixture
-def page(monkeypatch):
+def page(request, monkeypatch):
     """Fails the test if a page logged an error. `page.errors` holds them, for a test that expects some to clear."""
+    assert "gateway" not in request.fixturenames, "A browser test runs the built package: use `site`."
     if not chromium():
         give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         give_up(f"A browser test needs one of these on PATH: {', '.join(_NAMES)}.")

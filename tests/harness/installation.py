@@ -3,19 +3,24 @@
 With TEST_POSTGRES_URL and TEST_REDIS_URL set, installations use those servers.
 """
 
+import atexit
 import json
 import os
 import re
 import secrets
+import shutil
 import subprocess
 import sys
+import tempfile
 import threading
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx
 
+from tests.harness.forking import Forked
 from tests.harness.tenant import Tenant
 from tests.harness.waiting import PATIENCE_SECONDS, eventually
 
@@ -26,9 +31,13 @@ _NOT_INHERITED = ("TOOLCRIB_", "PYTHONDONTWRITEBYTECODE")
 
 
 class Installation:
-    """Settings are given without their prefix. An empty one is unset: DATABASE_URL="" is always SQLite."""
+    """Settings are given without their prefix. An empty one is unset: DATABASE_URL="" is always SQLite.
 
-    def __init__(self, folder, **settings):
+    Its database is a copy of a migrated one. With `migrated=False` it is empty, and the home folder does not exist.
+    With `from_wheel=True` it runs the built package rather than the checkout.
+    """
+
+    def __init__(self, folder, migrated=True, from_wheel=False, **settings):
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.home = self.folder / "home"
@@ -36,10 +45,16 @@ class Installation:
         self._console = None
         self._turn = threading.Lock()
         if "DATABASE_URL" not in settings and (server := os.environ.get("TEST_POSTGRES_URL")):
-            settings["DATABASE_URL"] = self._cleanup.enter_context(_database_on(server))
+            template = _migrated_on(server) if migrated else "template1"
+            settings["DATABASE_URL"] = self._cleanup.enter_context(_database_on(server, template))
+        elif migrated and not settings.get("DATABASE_URL"):
+            self.home.mkdir(mode=0o700)
+            shutil.copy(_migrated_file(), self.home)
         defaults = {"REDIS_URL": os.environ.get("TEST_REDIS_URL", ""), "EMBEDDING_MODEL": "none", "PROBE_SECONDS": 0}
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
         self.env |= _variables({"HOME": self.home, **defaults, **settings}) | {"PYTHONPATH": str(ROOT)}
+        if from_wheel:
+            self.env["PYTHONPATH"] = os.pathsep.join([str(_unpacked_wheel()), str(ROOT)])
 
     def __enter__(self):
         return self
@@ -71,7 +86,9 @@ class Installation:
         """A process that ends with this installation."""
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         options = {"env": self.env, "cwd": self.folder, **pipes, **options}
-        process = self._cleanup.enter_context(subprocess.Popen([*map(str, command)], **options))
+        command = [*map(str, command)]
+        begin = Forked if command[:2] == [sys.executable, "-m"] else subprocess.Popen
+        process = self._cleanup.enter_context(begin(command, **options))
         self._cleanup.callback(_end, process)
         return process
 
@@ -140,13 +157,48 @@ def _end(process):
         process.kill()
 
 
+_until_exit = ExitStack()
+atexit.register(_until_exit.close)
+
+
+def _scratch_folder():
+    return Path(_until_exit.enter_context(tempfile.TemporaryDirectory(prefix="toolcrib-tests-")))
+
+
+@cache
+def _unpacked_wheel():
+    folder = _scratch_folder()
+    build = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", folder]
+    subprocess.run(build, cwd=ROOT, capture_output=True, check=True)
+    shutil.unpack_archive(next(folder.glob("*.whl")), folder, "zip")
+    return folder
+
+
+def _migrated(url):
+    with Installation(_scratch_folder(), migrated=False, DATABASE_URL=url) as installation:
+        installation.cli("list")
+    return installation.home
+
+
+@cache
+def _migrated_file():
+    return _migrated("") / "toolcrib.sqlite3"
+
+
+@cache
+def _migrated_on(server):
+    url = _until_exit.enter_context(_database_on(server, "template1"))
+    _migrated(url)
+    return url.rpartition("/")[2]
+
+
 @contextmanager
-def _database_on(server):
+def _database_on(server, template):
     import psycopg
 
     name = f"toolcrib_test_{secrets.token_hex(6)}"
     with psycopg.connect(server, autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name}")
+        connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         try:
             yield urlsplit(server)._replace(path=f"/{name}").geturl()
         finally:

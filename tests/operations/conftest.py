@@ -51,3 +51,9 @@ def team(workers):
 def sqlite_home(tmp_path):
     with Installation(tmp_path / "original", DATABASE_URL="", REDIS_URL="") as fresh:
         yield fresh
+
+
+@pytest.fixture
+def empty_sqlite_home(tmp_path):
+    with Installation(tmp_path / "original", migrated=False, DATABASE_URL="", REDIS_URL="") as fresh:
+        yield fresh

@@ -14,7 +14,7 @@ from tests.servers.launch import text_of
 @pytest.fixture
 def restore(tmp_path):
     """As docs/operations.md says to."""
-    with Installation(tmp_path / "restored", DATABASE_URL="", REDIS_URL="") as restored:
+    with Installation(tmp_path / "restored", migrated=False, DATABASE_URL="", REDIS_URL="") as restored:
 
         def unpack(archive):
             restored.home.mkdir(mode=0o700)

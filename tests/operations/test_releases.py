@@ -28,10 +28,10 @@ def unpack(release, installation, more_sql=""):
 
 
 @each_release
-def test_every_row_and_secret_reads_back_after_the_migrations(release, sqlite_home):
-    unpack(release, sqlite_home)
+def test_every_row_and_secret_reads_back_after_the_migrations(release, empty_sqlite_home):
+    unpack(release, empty_sqlite_home)
 
-    now = {(row["model"], row["pk"]): row["fields"] for row in rows_of(sqlite_home)}
+    now = {(row["model"], row["pk"]): row["fields"] for row in rows_of(empty_sqlite_home)}
 
     for row in json.loads((release / "rows.json").read_text()):
         fields = now[row["model"], row["pk"]]
@@ -39,26 +39,26 @@ def test_every_row_and_secret_reads_back_after_the_migrations(release, sqlite_ho
 
 
 @each_release
-def test_its_key_token_password_and_server_still_work(release, sqlite_home):
-    keys = unpack(release, sqlite_home)
-    sqlite_home.cli("tenant", "set", "acme", "--max-result-tokens", 100_000)
-    sqlite_home.cli("-t", "acme", "disable", "crm")  # its port has long been someone else's
+def test_its_key_token_password_and_server_still_work(release, empty_sqlite_home):
+    keys = unpack(release, empty_sqlite_home)
+    empty_sqlite_home.cli("tenant", "set", "acme", "--max-result-tokens", 100_000)
+    empty_sqlite_home.cli("-t", "acme", "disable", "crm")  # its port has long been someone else's
 
-    gateway = sqlite_home.serve()
+    gateway = empty_sqlite_home.serve()
 
     client = McpClient(gateway.http, f"{gateway.url}/t/acme/mcp", keys["key"])
     assert json.loads(text_of(client.invoke("env")))["API_KEY"] == ENV_SECRET
     assert gateway.http.get("/api/v1/tenants/acme", headers={"authorization": f"Bearer {keys['token']}"}).is_success
     assert admin_login(gateway.http, keys["password"]).is_redirect
-    [interrupted] = eventually(lambda: sqlite_home.json("-t", "acme", "audit", "--status", "unknown"))
+    [interrupted] = eventually(lambda: empty_sqlite_home.json("-t", "acme", "audit", "--status", "unknown"))
     assert interrupted["tool"] == "progress"
 
 
-def test_a_database_that_a_newer_version_has_migrated_is_refused(sqlite_home):
+def test_a_database_that_a_newer_version_has_migrated_is_refused(empty_sqlite_home):
     newer = "INSERT INTO django_migrations (app, name, applied) VALUES ('tenants', '9999_later', '2030-01-01');"
-    unpack(RELEASES / __version__, sqlite_home, newer)
+    unpack(RELEASES / __version__, empty_sqlite_home, newer)
 
-    done = sqlite_home.run("list")
+    done = empty_sqlite_home.run("list")
 
     assert done.returncode == 1
     assert "A newer toolcrib has migrated this database (to 9999_later)" in done.stderr

@@ -75,8 +75,16 @@ def test_workers_that_start_together_migrate_once(new_cluster, postgres):
         assert postgres.query("SELECT slug FROM tenants_tenant", url) == [("default",)]
 
 
-def test_commands_that_start_together_on_sqlite_migrate_once(sqlite_home):
-    starting = [sqlite_home.start([*TOOLCRIB, "tenant", "list", "--json"]) for _ in range(3)]
+def test_commands_that_start_together_on_sqlite_migrate_once(empty_sqlite_home):
+    starting = [empty_sqlite_home.start([*TOOLCRIB, "tenant", "list", "--json"]) for _ in range(3)]
 
     for process in starting:
         assert [tenant["slug"] for tenant in json.load(process.stdout)] == ["default"]
+
+
+def test_sqlite_flushes_each_commit_to_the_disk_on_macos_too(sqlite_home):
+    ask = "print([connection.cursor().execute(f'PRAGMA {name}').fetchone() for name in ('synchronous', 'fullfsync')])"
+
+    said = sqlite_home.run("manage", "shell", "--no-imports", "-c", f"from django.db import connection; {ask}")
+
+    assert said.stdout == "[(2,), (1,)]\n"
