@@ -5,10 +5,12 @@ from functools import lru_cache
 from uuid import UUID
 
 from routerapp.catalog.options import ViewName
+from routerapp.catalog.quirks import CURSOR_REMEDY, cursor_warning
 from routerapp.catalog.tokens import count_tokens
 from routerapp.catalog.tools import Catalog, Tool
 from routerapp.catalog.views import View, build_view
 from routerapp.catalog.wire import Json, compact, storable
+from routerapp.control.snippets import entry_name
 from routerapp.store.snapshots import load_tenant
 
 # Icons, annotations and output schemas stay with the client, so counting them would overstate the saving.
@@ -24,6 +26,7 @@ class Sent:
     tokens: int
     # The servers at each level.
     shortened: dict[str, list[str]]
+    warning: str
 
 
 @dataclass(frozen=True)
@@ -51,13 +54,14 @@ def agent_view(tenant_id: int, revision: UUID) -> AgentView:
     return AgentView(
         exposed,
         tokens_of(*(tool.definition for tool in exposed.values())),
-        {name: _sent(name, build_view(catalog, replace(tenant.options, view=name))) for name in ViewName},
+        {name: _sent(tenant.slug, name, build_view(catalog, replace(tenant.options, view=name))) for name in ViewName},
     )
 
 
-def _sent(name: ViewName, view: View) -> Sent:
+def _sent(slug: str, name: ViewName, view: View) -> Sent:
     shortened: dict[str, list[str]] = {}
     for server, level in view.shortened.items():
         shortened.setdefault(_SHORTENED_TO.get(level, level), []).append(server)
     tokens = tokens_of(*view.tools) + _count(storable(view.instructions))
-    return Sent(name, view.tools, view.instructions, tokens, shortened)
+    warning = cursor_warning(entry_name(slug), view.tools)
+    return Sent(name, view.tools, view.instructions, tokens, shortened, warning and f"{warning} {CURSOR_REMEDY}")

@@ -131,6 +131,10 @@ class Catalog:
             self._exposed[server] = {name: tool for name, tool in tools if not self._hiding_rule(entry, tool)}
         return self._exposed[server]
 
+    def servers_with_tools(self) -> list[ServerEntry]:
+        """Those with a tool that this key may see, and those whose tools are not known yet."""
+        return [server for server in self.servers if self.tools_of(server.name) or server.never_listed]
+
     def tools(self) -> Iterator[Tool]:
         for server in self.servers:
             yield from self.tools_of(server.name).values()

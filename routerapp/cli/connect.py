@@ -41,7 +41,10 @@ def connect(client: str, key: str | None, stdio: bool, as_json: bool) -> None:
     note(found.where)
     if not stdio and not key:
         note(f"Replace {KEY_PLACEHOLDER} with a key from {hint('key add NAME')}.")
-    return click.echo(found.text)
+    click.echo(found.text)
+    if found.note:
+        note(found.note)
+    return None
 
 
 def _program() -> str:

@@ -9,6 +9,12 @@ from routerapp.catalog.wire import Json
 
 KEY_PLACEHOLDER = "YOUR_KEY"
 
+_CODEX_NOTE = (
+    "`codex exec` cannot ask for approval, so it cancels invoke_tool and any other tool that is not read-only. "
+    'To let them run, add the line `default_tools_approval_mode = "approve"` to this entry. '
+    "Codex then runs every tool that this entry reaches without asking, including those that write or delete."
+)
+
 
 @dataclass(frozen=True)
 class Remote:
@@ -40,6 +46,7 @@ class Client:
     title: str
     where: str
     write: Callable[[str, Remote | Local], str]
+    note: str = ""
 
 
 @dataclass(frozen=True)
@@ -48,16 +55,21 @@ class Snippet:
     title: str
     where: str
     text: str
+    note: str
 
 
 def snippet(client: str, slug: str, target: Remote | Local) -> Snippet:
     known = CLIENTS[client]
-    name = "toolcrib" if slug == "default" else f"toolcrib-{slug}"
-    return Snippet(client, known.title, known.where, known.write(name, target))
+    return Snippet(client, known.title, known.where, known.write(entry_name(slug), target), known.note)
 
 
 def snippets(slug: str, url: str, key: str = KEY_PLACEHOLDER) -> list[Snippet]:
     return [snippet(client, slug, Remote(url, key)) for client in CLIENTS]
+
+
+def entry_name(slug: str) -> str:
+    """What a client's settings call the tenant."""
+    return "toolcrib" if slug == "default" else f"toolcrib-{slug}"
 
 
 def _claude_code(name: str, target: Remote | Local) -> str:
@@ -66,7 +78,7 @@ def _claude_code(name: str, target: Remote | Local) -> str:
         words = ["--transport", "http", name, target.url, "--header", f"Authorization: Bearer {target.key}"]
     else:
         words = [name, *(word for pair in target.env.items() for word in ("--env", "=".join(pair))), "--", *target.argv]
-    return shlex.join(["claude", "mcp", "add", *words])
+    return shlex.join(["claude", "mcp", "add", "--scope", "user", *words])
 
 
 def _claude_desktop(name: str, target: Remote | Local) -> str:
@@ -115,7 +127,7 @@ def _toml(value: object) -> str:
 CLIENTS = {
     "claude-code": Client("Claude Code", "Run this in a terminal.", _claude_code),
     "claude-desktop": Client("Claude Desktop", "Add this to claude_desktop_config.json.", _claude_desktop),
-    "codex": Client("Codex", "Add this to ~/.codex/config.toml.", _codex),
+    "codex": Client("Codex", "Add this to ~/.codex/config.toml.", _codex, _CODEX_NOTE),
     "cursor": Client("Cursor", "Add this to ~/.cursor/mcp.json.", _cursor),
     "vscode": Client("VS Code", "Add this to .vscode/mcp.json.", _vscode),
     "opencode": Client("opencode", "Add this to opencode.json.", _opencode),

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from routerapp.endpoint.admission import authenticate, check_host_and_origin
-from routerapp.endpoint.asgi import ClientGoneError, HttpError, Receive, Scope, Send, send_refusal
+from routerapp.endpoint.asgi import ClientGoneError, HttpError, Receive, Scope, Send, send_json, send_refusal
 from routerapp.endpoint.visit import Visit
 from routerapp.gateway.monitoring import report_refusal
 from routerapp.gateway.runtime import Gateway
@@ -21,6 +21,12 @@ async def mcp_endpoint(scope: Scope, receive: Receive, send: Send) -> None:
     except HttpError as error:
         report_refusal(error.status)
         await send_refusal(send, error)
+
+
+async def no_oauth(scope: Scope, receive: Receive, send: Send) -> None:
+    """A 404 in the shape of an OAuth error, whose description a client shows to its user."""
+    advice = "Use a toolcrib key, not OAuth: send it as Authorization: Bearer KEY. `toolcrib connect` shows how."
+    await send_json(send, 404, {"error": "invalid_request", "error_description": advice})
 
 
 def headers_of(scope: Scope) -> dict[str, str]:

@@ -116,3 +116,11 @@ def test_an_operator_cannot_take_away_their_own_rights(operator):
     submit(operator, root, is_superuser=None, is_active=None, email="root@example.com")
     assert (root.is_superuser, root.is_active, root.email) == (True, True, "root@example.com")
     assert operator.post(page_url(root, "delete"), {"post": "yes"}).status_code == 403
+
+
+def test_the_tenant_page_has_the_note_for_codex_and_the_names_that_cursor_drops(operator, ours):
+    assert "Cursor drops" not in operator.get(page_url(ours.tenant)).text
+    set_tools(ours.local, [tool("a" * 33), tool("b" * 34)])
+    page = operator.get(page_url(ours.tenant)).text
+    assert f"toolcrib-heron, has 60 characters or more: heron-local_{'b' * 34}. In Cursor" in page
+    assert "default_tools_approval_mode" in page

@@ -29,3 +29,17 @@ def test_without_a_key_it_says_how_to_get_one(tenant, attempt):
 
 def test_an_unknown_client_gets_the_list(refused):
     assert "claude-desktop" in refused(2, "connect", "notepad")
+
+
+@pytest.mark.parametrize("options", [(), ("--stdio",)])
+def test_claude_code_gets_the_gateway_in_every_folder(tenant, options):
+    assert tenant.cli("connect", "claude-code", *options).startswith("claude mcp add --scope user ")
+
+
+def test_codex_is_told_of_the_approval_setting_which_stays_off(tenant, attempt):
+    done = attempt("connect", "codex", "--key", tenant.key)
+
+    assert 'default_tools_approval_mode = "approve"' in done.stderr
+    assert "without asking" in done.stderr
+    assert "approv" not in done.stdout
+    assert tenant.json("connect", "codex")["note"] in done.stderr

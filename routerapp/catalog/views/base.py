@@ -3,11 +3,13 @@
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 
 from routerapp.catalog.definitions import listed_tool
 from routerapp.catalog.errors import RpcError
 from routerapp.catalog.names import did_you_mean, exposed_names, prefixed
 from routerapp.catalog.options import ViewOptions
+from routerapp.catalog.quirks import ALWAYS_LOAD, without_wait_for_previous
 from routerapp.catalog.results import error_result
 from routerapp.catalog.schemas.validation import unwrapped
 from routerapp.catalog.signatures import schema_text
@@ -21,6 +23,8 @@ from routerapp.catalog.wire import Json
 INVALID_PARAMS = -32602
 # Some model APIs take an object with no properties to be empty, unless it says otherwise.
 OPEN_OBJECT: Json = {"type": "object", "additionalProperties": True}
+# Instructions are paid for in every turn.
+_SERVER_NAMES_LENGTH = 300
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class View:
 
     @cached_property
     def tools(self) -> list[Json]:
-        own = [{"name": name, **built_in.define()} for name, built_in in self._built_ins.items()]
+        own = [{"name": name, **built_in.define(), "_meta": ALWAYS_LOAD} for name, built_in in self._built_ins.items()]
         listed = [listed_tool(tool, name) for name, tool in self._as_themselves.items()]
         if self.options.max_result_tokens is not None:
             # A result that was cut short has no structured content, and a client that knows the schema refuses it.
@@ -59,13 +63,21 @@ class View:
     def resolve(self, name: str, arguments: object) -> Outcome:
         arguments = unwrapped(arguments)
         if built_in := self._built_ins.get(name):
-            return built_in.resolve(arguments)
+            return built_in.resolve(without_wait_for_previous(arguments))
         if tool := self._as_themselves.get(name):
             return Invocation(tool, arguments)
         return self._resolve_unlisted(name, arguments)
 
     def explain_invalid(self, tool: Tool, error: InvalidArgumentsError) -> Json:
         return error_result(f"{error}\nCall again to fit this schema:\n{schema_text(tool, self.options.schema_style)}")
+
+    def _name_servers(self) -> str:
+        """A sentence for the instructions, which a client may show while it still defers the tools."""
+        names = [server.name for server in self.catalog.servers_with_tools()]
+        lengths = accumulate(len(name) + len(", ") for name in names)
+        shown = [name for name, length in zip(names, lengths, strict=True) if length <= _SERVER_NAMES_LENGTH]
+        more = f" and {len(names) - len(shown)} more" if shown != names else ""
+        return f"Servers: {', '.join(shown)}{more}." if names else ""
 
     def _own_tools(self) -> dict[str, BuiltIn]:
         return {}

@@ -57,7 +57,7 @@ class _Page:
 
     def __init__(self, catalog: Catalog, usage: str, budget: int) -> None:
         self._catalog, self._usage, self._budget = catalog, usage, budget
-        shown = [server for server in catalog.servers if catalog.tools_of(server.name) or server.never_listed]
+        shown = catalog.servers_with_tools()
         self._about_length: int | None = None
         self._flexible = [server for server in shown if not server.level]
         self._blocks = {server.name: self._block(server, server.level or Level.HIGH) for server in shown}

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 
 from routerapp.catalog.grouping import HELP, Group, group_tools
 from routerapp.catalog.names import did_you_mean, exposed_names
+from routerapp.catalog.quirks import without_wait_for_previous
 from routerapp.catalog.results import error_result, text_result
 from routerapp.catalog.schemas.validation import as_arguments, unwrapped
 from routerapp.catalog.statuses import CallStatus
@@ -37,7 +38,7 @@ class _Command:
 class GroupsView(View):
     @cached_property
     def instructions(self) -> str:
-        return f"{_INSTRUCTIONS} {health.notice(self.catalog.servers)}".strip()
+        return " ".join(filter(None, [_INSTRUCTIONS, self._name_servers(), health.notice(self.catalog.servers)]))
 
     def _own_tools(self) -> dict[str, BuiltIn]:
         return {
@@ -52,7 +53,7 @@ class GroupsView(View):
             return self._refuse_unreachable(server, "", arguments)
         if hidden_group := self._hidden_groups.get(name):
             try:
-                command = _parse(arguments, hidden_group)
+                command = _parse(without_wait_for_previous(arguments), hidden_group)
             except InvalidArgumentsError:
                 command = _Command("")
             if tool := hidden_group.find(command.subcommand):

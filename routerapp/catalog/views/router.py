@@ -35,9 +35,9 @@ _INVOKE_SCHEMA: Json = {
 
 
 class RouterView(View):
-    @property
+    @cached_property
     def instructions(self) -> str:
-        return "Find tools with get_tool_schema and run them with invoke_tool."
+        return f"Find tools with get_tool_schema and run them with invoke_tool. {self._name_servers()}".strip()
 
     @property
     def shortened(self) -> Mapping[str, str]:

@@ -4,6 +4,7 @@ import asyncio
 
 from mcp_types.jsonrpc import INVALID_PARAMS
 
+from routerapp.catalog import quirks
 from routerapp.catalog.errors import RpcError
 from routerapp.catalog.statuses import CallStatus
 from routerapp.catalog.views.outcomes import Invocation, Outcome, Refusal, Search
@@ -21,6 +22,14 @@ async def list_tools(exchange: Exchange) -> Json:
 
 async def call_tool(exchange: Exchange) -> Json:
     outcome = await _resolve(exchange)
+    if not quirks.is_gemini(exchange.client.name):
+        return await _carry_out(exchange, outcome)
+    if isinstance(outcome, Invocation):
+        quirks.drop_wait_for_previous(outcome.tool, outcome.arguments)
+    return quirks.result_for_gemini(await _carry_out(exchange, outcome))
+
+
+async def _carry_out(exchange: Exchange, outcome: Outcome) -> Json:
     if isinstance(outcome, Invocation):
         tool = outcome.tool
         return await invoke(Call(exchange, tool.server, tool.name, outcome.arguments, tool))
