@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+from routerapp.catalog import apps
 from routerapp.catalog.definitions import listed_prompt, listed_resource
 from routerapp.catalog.names import exposed_names, prefixed
 from routerapp.catalog.tools import ServerEntry
 from routerapp.catalog.wire import Json
 
 _SCHEME = "toolcrib://"
+# A host shows only `ui://` resources, so an app's page keeps that scheme.
+_PAGES = f"{apps.SCHEME}toolcrib/"
 _TEMPLATE_EXPRESSION = re.compile(r"\{[^{}]*\}")
 
 
@@ -19,6 +22,9 @@ class Namespace:
         self._servers = servers
         self._with_resources = {server.name: server for server in servers if _offers_resources(server)}
         self._prefixes = {server.name: server.prefix for server in servers}
+        unprefixed = [server.name for server in servers if not server.prefix]
+        # A page must come from its own tool's server, so servers that share a prefix, even none, are told apart.
+        self._keeps_pages = unprefixed[0] if len(unprefixed) == 1 else None
 
     @cached_property
     def prompts(self) -> list[Json]:
@@ -39,7 +45,7 @@ class Namespace:
 
     def resource(self, exposed: str) -> tuple[str, str] | None:
         """The server, and its own form of a URI or a template. The URI need not have been listed."""
-        if route := self._resource_routes.get(exposed):
+        if route := self._page(exposed) or self._resource_routes.get(exposed) or self._page_by_own_uri(exposed):
             return route
         candidates = self._claimants(exposed)
         if len(candidates) > 1:
@@ -47,12 +53,14 @@ class Namespace:
         return next(((server.name, uri) for server, uri in candidates), None)
 
     def expose_uri(self, server: str, uri: str) -> str:
+        if uri.startswith(apps.SCHEME) and server != self._keeps_pages:
+            return f"{_PAGES}{server}/{uri.removeprefix(apps.SCHEME)}"
         prefix = self._prefixes.get(server, server)
         return f"{_SCHEME}{prefix}/{uri}" if prefix else uri
 
     def expose_links(self, server: str, result: Json) -> Json:
         """A tool, prompt or read result whose resource URIs can be read back through the gateway."""
-        if server not in self._with_resources or not self._prefixes[server]:
+        if server not in self._with_resources or server == self._keeps_pages:
             return result
         rewrites = {"content": self._block, "messages": self._message, "contents": self._with_uri}
         changed = {
@@ -61,6 +69,21 @@ class Namespace:
             if isinstance(result.get(field), list)
         }
         return result | changed
+
+    def _page(self, exposed: str) -> tuple[str, str] | None:
+        server, _, rest = exposed.removeprefix(_PAGES).partition("/")
+        return (server, apps.SCHEME + rest) if exposed.startswith(_PAGES) and server in self._with_resources else None
+
+    def _page_by_own_uri(self, uri: str) -> tuple[str, str] | None:
+        """An app's code knows only its server's own URIs. One works if a single server names it."""
+        owners = [name for name, pages in self._pages.items() if uri in pages]
+        if self._keeps_pages in owners:
+            owners = [self._keeps_pages]
+        return (owners[0], uri) if len(owners) == 1 else None
+
+    @cached_property
+    def _pages(self) -> dict[str, set[str]]:
+        return {name: _pages_of(server) for name, server in self._with_resources.items()}
 
     def _claimants(self, exposed: str) -> list[tuple[ServerEntry, str]]:
         """The servers with the longest prefix that fits, each with its own form of the URI."""
@@ -124,7 +147,15 @@ class Namespace:
 
 def _offers_resources(server: ServerEntry) -> bool:
     listing = server.listing
-    return "resources" in listing.capabilities or bool(listing.resources or listing.resource_templates)
+    return "resources" in listing.capabilities or bool(
+        listing.resources or listing.resource_templates or _pages_of(server)
+    )
+
+
+def _pages_of(server: ServerEntry) -> set[str]:
+    """A server need not list a page that one of its tools names."""
+    listed = {resource["uri"] for resource in server.listing.resources if resource["uri"].startswith(apps.SCHEME)}
+    return listed.union(*map(apps.pages_of, server.listing.tools))
 
 
 def _has_template_for(server: ServerEntry, uri: str) -> bool:

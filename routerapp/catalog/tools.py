@@ -4,10 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from routerapp.catalog import apps
 from routerapp.catalog.filters import ToolFilter, matching_pattern
 from routerapp.catalog.listing import Listing, ServerStatus
 from routerapp.catalog.options import Level
-from routerapp.catalog.schemas.validation import Checker, InvalidArgumentsError
+from routerapp.catalog.schemas.validation import Checker, InvalidArgumentsError, as_arguments
 from routerapp.catalog.schemas.walk import as_object, as_text
 from routerapp.catalog.wire import Json
 
@@ -22,6 +23,7 @@ class Tool:
     read_only: bool = False
     direct: bool = False
     needs_approval: bool = False
+    validate: bool = True
 
     @property
     def qualified_name(self) -> str:
@@ -41,15 +43,25 @@ class Tool:
         return as_object(self.input_schema.get("properties"))
 
     @property
+    def for_model(self) -> bool:
+        return apps.is_visible_to("model", self.definition)
+
+    @property
+    def for_app(self) -> bool:
+        return apps.is_visible_to("app", self.definition)
+
+    @property
     def problem(self) -> str | None:
-        """Why calls to this tool are forwarded unvalidated."""
+        """Why calls to this tool are forwarded unvalidated, though its server is set to validate."""
+        if not self.validate:
+            return None
         if not isinstance(self.definition.get("inputSchema", {}), dict):
             return "Its schema is not an object."
         return self._checker.problem
 
     def check(self, arguments: object) -> Json:
         """The arguments to forward, or InvalidArgumentsError."""
-        return self._checker.check(arguments)
+        return self._checker.check(arguments) if self.validate else as_arguments(arguments)
 
     @cached_property
     def _checker(self) -> Checker:
@@ -68,6 +80,7 @@ class ServerEntry:
     approval_tools: tuple[str, ...] = ()
     read_only_tools: tuple[str, ...] = ()
     withheld: frozenset[str] = frozenset()
+    validate: bool = True
     status: ServerStatus = ServerStatus.OK
     reason: str = ""
 
@@ -79,6 +92,10 @@ class ServerEntry:
     @property
     def never_listed(self) -> bool:
         return self.status != ServerStatus.OK and not self.listing.tools
+
+    @cached_property
+    def has_app(self) -> bool:
+        return any(apps.pages_of(tool.definition) or not tool.for_model for tool in self.all_tools.values())
 
     def exposes(self, name: str) -> bool:
         """To a key that takes nothing away."""
@@ -98,6 +115,7 @@ class ServerEntry:
             read_only=annotated or bool(matching_pattern(self.read_only_tools, name)),
             direct=bool(matching_pattern(self.direct_tools, name)),
             needs_approval=bool(matching_pattern(self.approval_tools, name)),
+            validate=self.validate,
         )
 
 
@@ -107,6 +125,8 @@ class KeyScope:
 
     read_only: bool = False
     filter: ToolFilter = field(default_factory=ToolFilter)
+    # For a person at a terminal or an admin page, who may also call the tools that are kept from a model.
+    app_tools: bool = False
 
 
 _WHOLE_TENANT = KeyScope()
@@ -152,7 +172,15 @@ class Catalog:
         entry = self.server(server)
         return self._hiding_rule(entry, entry.all_tools[tool]) if entry and tool in entry.all_tools else None
 
+    def allows(self, tool: Tool) -> bool:
+        """Whether the filters let this key call it, be it for the model or for an app."""
+        return not self._filtering_rule(self._by_name[tool.server], tool)
+
     def _hiding_rule(self, server: ServerEntry, tool: Tool) -> str | None:
+        is_shown = tool.for_model or self.scope.app_tools
+        return self._filtering_rule(server, tool) or (None if is_shown else "Its server keeps it from the model.")
+
+    def _filtering_rule(self, server: ServerEntry, tool: Tool) -> str | None:
         if not server.filter.exposes(tool.name):
             return f"Hidden by the server's filter: {server.filter.rule(tool.name)}."
         if tool.name in server.withheld:

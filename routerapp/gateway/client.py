@@ -9,6 +9,7 @@ from mcp_types import CLIENT_CAPABILITIES_META_KEY, PROTOCOL_VERSION_META_KEY
 from mcp_types.jsonrpc import INVALID_PARAMS
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, LATEST_HANDSHAKE_VERSION, MODERN_PROTOCOL_VERSIONS
 
+from routerapp.catalog import apps
 from routerapp.catalog.errors import RpcError
 from routerapp.catalog.schemas.walk import as_object, as_text
 from routerapp.catalog.wire import Json, storable
@@ -61,8 +62,9 @@ def _name(info: object) -> str:
 
 
 def _relayed(declared: object) -> Json:
-    return {
+    questions: Json = {
         name: {feature: {} for feature in _RELAYED[name] if feature in features}
         for name, features in as_object(declared).items()
         if name in _RELAYED and isinstance(features, dict)
     }
+    return questions | (apps.CAPABILITY if apps.is_host(as_object(declared)) else {})

@@ -139,6 +139,8 @@ async def _shorten(call: Call, result: Json, size: int) -> Json:
     # A token is a byte at least, so most results need no counting.
     if limit is None or size <= limit or call.tool is None or call.tool is READ_RESULT:
         return result
+    if not call.tool.for_model:  # an app cannot page
+        return result
     if result.get("isError") is True or result.get("resultType") == "input_required" or call.exchange.key.whole_results:
         return result
     return await call.exchange.gateway.guards.large_results.shorten(call, result, limit)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from routerapp.catalog.errors import ToolcribError
 from routerapp.catalog.options import ViewName
 from routerapp.catalog.results import error_result
+from routerapp.catalog.tools import KeyScope
 from routerapp.catalog.wire import Json
 from routerapp.gateway.client import Client
 from routerapp.gateway.dispatch import answer
@@ -22,7 +23,9 @@ def call_tool(tenant_id: int, caller_name: str, client: str, server: str, tool: 
     async def call(gateway: Gateway) -> Json:
         if (tenant := await gateway.directory.reload(slug)) is None:
             raise ToolcribError(f"There is no tenant {slug}.")
-        key = replace(tenant.local_key(caller_name, ViewName.ROUTER), whole_results=True)
+        key = replace(
+            tenant.local_key(caller_name, ViewName.ROUTER), whole_results=True, scope=KeyScope(app_tools=True)
+        )
         response = await answer(Exchange(gateway, tenant, key, Client(name=client), 1, "tools/call", params))
         if response is None:
             return error_result("The call was cancelled.")

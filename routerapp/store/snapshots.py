@@ -134,6 +134,7 @@ def entry_of(server: Server) -> ServerEntry:
         direct_tools=tuple(server.direct_tools),
         approval_tools=tuple(server.approval_tools),
         read_only_tools=tuple(server.read_only_tools),
+        validate=server.validate,
         status=ServerStatus(state.status),
         reason=state.reason,
     )

@@ -166,3 +166,16 @@ def test_our_own_tools_have_flat_schemas_and_promise_no_output(tenant, view):
 
     assert {tool["inputSchema"]["type"] for tool in tools} == {"object"}
     assert not re.search("oneOf|anyOf|allOf|outputSchema", json.dumps(tools))
+
+
+def test_no_validate_forwards_any_object_as_it_is(tenant):
+    schema = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n", "m"]}
+    tenant.add_listing("sample", [{"name": "strict", "inputSchema": schema}], "--no-validate")
+    client = tenant.client()
+
+    assert "isError" not in client.invoke("strict", {"n": "1"})
+    assert client.invoke("strict", [1])["isError"]
+    tenant.change("set", "sample", "--validate")
+    assert client.invoke("strict", {"n": "1"})["isError"]
+
+    assert [call["params"]["arguments"] for call in tenant.received()] == [{"n": "1"}]

@@ -63,7 +63,7 @@ def without_optional_nulls(root: Json, arguments: Json) -> Json:
 
 
 def _is_union_of_types(branches: object) -> bool:
-    """A server takes the first type that fits. Bare constraints, such as two `required` lists, do exclude each other."""
+    """A server takes the first type that fits. Bare constraints, such as `required` lists, do exclude each other."""
     return bool(as_list(branches)) and all(
         as_object(branch).keys() & {"type", "properties", "$ref"} for branch in as_list(branches)
     )

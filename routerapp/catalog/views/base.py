@@ -1,13 +1,16 @@
 """What all views share: built-in tools, tools exposed as themselves, and refusals that reveal nothing."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate
 
+from routerapp.catalog import apps
 from routerapp.catalog.definitions import listed_tool
 from routerapp.catalog.errors import RpcError
 from routerapp.catalog.names import did_you_mean, exposed_names, prefixed
+from routerapp.catalog.namespace import Namespace
 from routerapp.catalog.options import ViewOptions
 from routerapp.catalog.quirks import ALWAYS_LOAD, without_wait_for_previous
 from routerapp.catalog.results import error_result
@@ -45,11 +48,17 @@ class View:
     @cached_property
     def tools(self) -> list[Json]:
         own = [{"name": name, **built_in.define(), "_meta": ALWAYS_LOAD} for name, built_in in self._built_ins.items()]
-        listed = [listed_tool(tool, name) for name, tool in self._as_themselves.items()]
+        listed = [self._listed(tool, name) for name, tool in self._as_themselves.items()]
         if self.options.max_result_tokens is not None:
             # A result that was cut short has no structured content, and a client that knows the schema refuses it.
             listed = [{field: value for field, value in tool.items() if field != "outputSchema"} for tool in listed]
         return own + listed
+
+    @cached_property
+    def app_tools(self) -> list[Json]:
+        """Listed only to a host of MCP Apps, which keeps them from its model."""
+        names = {tool.qualified_name: (name, tool) for name, tool in self._app_routes.items() if not tool.for_model}
+        return [self._listed(tool, name) for name, tool in names.values() if self.catalog.allows(tool)]
 
     @property
     def instructions(self) -> str:
@@ -66,6 +75,10 @@ class View:
             return built_in.resolve(without_wait_for_previous(arguments))
         if tool := self._as_themselves.get(name):
             return Invocation(tool, arguments)
+        if tool := self._app_routes.get(name):
+            if self.catalog.allows(tool):
+                return Invocation(tool, arguments)
+            return self._refuse_missing(tool.server, tool.name, arguments, self._unknown_name(name))
         return self._resolve_unlisted(name, arguments)
 
     def explain_invalid(self, tool: Tool, error: InvalidArgumentsError) -> Json:
@@ -98,6 +111,33 @@ class View:
     @cached_property
     def _as_themselves(self) -> dict[str, Tool]:
         return self._named(self.catalog.tools(), reserved=self._built_ins)
+
+    @cached_property
+    def _app_routes(self) -> dict[str, Tool]:
+        """An app calls its server's tools by their own names. Those that are for it alone also have flat names.
+
+        A filtered tool keeps its name here, or else its app's call would go to another server's tool of that name.
+        """
+        allows = self.catalog.allows
+        servers = [each for each in self.catalog.servers if each.has_app and any(map(allows, each.all_tools.values()))]
+        prefixes = {server.name: server.prefix for server in servers}
+        tools = {(server.name, name): tool for server in servers for name, tool in server.all_tools.items()}
+        taken = [*self._built_ins, *self._as_themselves]
+        for_app = {key: tool for key, tool in tools.items() if tool.for_app}
+        wanted = {
+            key: prefixed(prefixes[tool.server], tool.name) for key, tool in for_app.items() if not tool.for_model
+        }
+        flat = {name: tools[key] for name, key in exposed_names(wanted, taken).items()}
+        claims = Counter([*taken, *flat, *(name for _, name in tools)])
+        # Own names come last, so that `app_tools` lists a tool under that one if it can.
+        return flat | {tool.name: tool for tool in for_app.values() if claims[tool.name] == 1}
+
+    @cached_property
+    def _namespace(self) -> Namespace:
+        return Namespace(self.catalog.servers)
+
+    def _listed(self, tool: Tool, name: str) -> Json:
+        return apps.with_pages_renamed(listed_tool(tool, name), partial(self._namespace.expose_uri, tool.server))
 
     @cached_property
     def _hidden(self) -> dict[str, Tool]:

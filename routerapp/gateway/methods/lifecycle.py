@@ -4,6 +4,7 @@ from mcp_types.jsonrpc import INVALID_PARAMS
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from routerapp import __version__
+from routerapp.catalog import apps
 from routerapp.catalog.errors import RpcError
 from routerapp.catalog.wire import Json
 from routerapp.gateway.exchange import LOG_LEVELS, Exchange
@@ -43,6 +44,8 @@ def _introduction(exchange: Exchange) -> Json:
     offered = {name for entry in tenant.offer.entries for name in entry.listing.capabilities}
     relayed = {name: features for name, features in _RELAYED.items() if unsure or name in offered}
     introduction: Json = {"capabilities": {"tools": {"listChanged": True}, "logging": {}, **relayed}}
+    if apps.is_host(exchange.client.capabilities):
+        introduction["capabilities"] |= apps.CAPABILITY
     if instructions := exchange.view.instructions:
         introduction["instructions"] = instructions
     return introduction

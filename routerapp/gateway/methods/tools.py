@@ -4,7 +4,7 @@ import asyncio
 
 from mcp_types.jsonrpc import INVALID_PARAMS
 
-from routerapp.catalog import quirks
+from routerapp.catalog import apps, quirks
 from routerapp.catalog.errors import RpcError
 from routerapp.catalog.statuses import CallStatus
 from routerapp.catalog.views.outcomes import Invocation, Outcome, Refusal, Search
@@ -17,7 +17,8 @@ from routerapp.gateway.invoke import invoke, recording_cancellation, refuse
 async def list_tools(exchange: Exchange) -> Json:
     await exchange.gateway.listings.await_new(exchange.tenant)
     exchange.gateway.usage.count_listing(exchange.tenant.snapshot.id)
-    return {"tools": exchange.view.tools}
+    view = exchange.view
+    return {"tools": view.tools + view.app_tools if apps.is_host(exchange.client.capabilities) else view.tools}
 
 
 async def call_tool(exchange: Exchange) -> Json:

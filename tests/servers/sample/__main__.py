@@ -11,6 +11,7 @@ Options
     --tools FILE                    list these definitions instead (a JSON array, or {"tools": [...]}). Calling one
                                     returns {"tool": name, "arguments": ...} as JSON text, unless it is built in.
     --conformance                   offer what the official conformance suite calls for, and nothing else
+    --apps                          be an MCP App; see apps.py
     --page-size N                   split lists into pages
     --token TEXT                    answer 401 unless the request has this bearer token
     --record FILE                   append each message received, as a JSON line. Over HTTP it has "headers" and the
@@ -67,6 +68,7 @@ def parse_options():
     parser.add_argument("--instructions", default="A sample server for tests.")
     parser.add_argument("--tools")
     parser.add_argument("--conformance", action="store_true")
+    parser.add_argument("--apps", action="store_true")
     parser.add_argument("--page-size", type=int)
     parser.add_argument("--token")
     parser.add_argument("--record")
@@ -112,6 +114,10 @@ def main():
         from conformance import ConformanceServer
 
         server = ConformanceServer(options)
+    elif options.apps:
+        from apps import AppServer
+
+        server = AppServer(options)
     else:
         server = Server(options)
     misbehave_at_start(server.faults)
