@@ -3,7 +3,7 @@
 import shlex
 import stat
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from typing import Literal
 from urllib.parse import urlsplit
@@ -12,10 +12,14 @@ from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import connection
 
+from routerapp.catalog.quirks import CURSOR_REMEDY, cursor_warning
 from routerapp.catalog.text import counted
-from routerapp.catalog.tools import Tool
+from routerapp.catalog.tools import Catalog, Tool
+from routerapp.catalog.views import build_view
 from routerapp.control.actor import Actor
 from routerapp.control.inspection import Inspection, inspect_servers
+from routerapp.control.snippets import entry_name
+from routerapp.store.snapshots import load_tenant
 from routerapp.store.specs import spec_of
 from routerapp.upstream.errors import SignInNeededError, UpstreamError
 from tenants.encryption import check_keys
@@ -46,6 +50,8 @@ def check_tenants(actor: Actor, tenants: Sequence[Tenant]) -> Iterator[Finding]:
             readable.append(server)
     for inspection in inspect_servers(actor, readable):
         yield from _server_findings(inspection)
+    for tenant in tenants:
+        yield from _long_names(tenant)
 
 
 def _home() -> Finding:
@@ -131,6 +137,18 @@ def _server_findings(inspection: Inspection) -> Iterator[Finding]:
     for tool in (tool for tool in exposed if tool.problem):
         detail = f"Calls to {tool.name} are forwarded unvalidated. {tool.problem}"
         yield Finding(subject, "warning", detail, "Tell the server's authors, or hide it with --disabled-tools.")
+
+
+def _long_names(tenant: Tenant) -> Iterator[Finding]:
+    """In each view that the tenant or one of its keys uses."""
+    try:
+        snapshot = load_tenant(tenant.pk)
+    except EncryptionKeyError:
+        return  # reported for its server
+    catalog, options = Catalog(snapshot.entries), snapshot.options
+    for view in sorted({options.view, *(key.view for key in snapshot.keys.values() if key.view)}):
+        if warning := cursor_warning(entry_name(tenant.slug), build_view(catalog, replace(options, view=view)).tools):
+            yield Finding(f"{tenant.slug}, {view} view", "warning", warning, CURSOR_REMEDY)
 
 
 def _remedy(server: Server, error: UpstreamError) -> str:

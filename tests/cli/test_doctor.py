@@ -27,3 +27,17 @@ def test_each_server_is_checked_and_each_fault_has_a_remedy(tenant, attempt):
         (f"{tenant.slug}/off", "skipped", False),
     ]
     assert tenant.received("off", "started") == []
+
+
+def test_it_names_the_tools_that_cursor_drops_once_a_key_lists_them(tenant):
+    room = 60 - len(f"toolcrib-{tenant.slug}") - len("disk_")
+    fits, too_long = "a" * (room - 1), "b" * room
+    tenant.add_listing("disk", [{"name": name, "inputSchema": {"type": "object"}} for name in (fits, too_long)])
+    assert "Cursor" not in tenant.cli("doctor")
+
+    tenant.add_key("editor", "--view", "flat")
+
+    [finding] = [finding for finding in tenant.json("doctor") if "Cursor" in finding["detail"]]
+    assert (finding["subject"], finding["status"]) == (f"{tenant.slug}, flat view", "warning")
+    assert finding["detail"].endswith(f": disk_{too_long}.")
+    assert "at most 11 characters" in finding["remedy"]

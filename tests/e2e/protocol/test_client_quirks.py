@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 
 import pytest
 
@@ -18,19 +19,9 @@ def call_as_gemini(client, name, arguments):
     if "structuredContent" in result:
         assert isinstance(result["structuredContent"], dict)
     else:
-        assert isinstance(json_or_text(result["content"][0]["text"]), dict | Text)
+        with suppress(json.JSONDecodeError):
+            assert isinstance(json.loads(result["content"][0]["text"]), dict)
     return result
-
-
-class Text(str):
-    """What is not JSON."""
-
-
-def json_or_text(text):
-    try:
-        return json.loads(text)
-    except ValueError:
-        return Text(text)
 
 
 def test_gemini_can_read_schemas_pages_and_a_servers_arrays_and_others_get_them_as_before(tenant):
