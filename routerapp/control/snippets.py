@@ -12,7 +12,9 @@ KEY_PLACEHOLDER = "YOUR_KEY"
 _CODEX_NOTE = (
     "`codex exec` cannot ask for approval, so it cancels invoke_tool and any other tool that is not read-only. "
     'To let them run, add the line `default_tools_approval_mode = "approve"` to this entry. '
-    "Codex then runs every tool that this entry reaches without asking, including those that write or delete."
+    "Codex then runs every tool that this entry reaches without asking, including those that write or delete. "
+    "It also starts without a gateway that is slow to list its tools. To make it wait, and fail if the gateway is "
+    "down, add the line `required = true`."
 )
 
 

@@ -36,10 +36,11 @@ def test_claude_code_gets_the_gateway_in_every_folder(tenant, options):
     assert tenant.cli("connect", "claude-code", *options).startswith("claude mcp add --scope user ")
 
 
-def test_codex_is_told_of_the_approval_setting_which_stays_off(tenant, attempt):
+def test_codex_is_told_of_the_settings_that_exec_needs_which_stay_off(tenant, attempt):
     done = attempt("connect", "codex", "--key", tenant.key)
 
     assert 'default_tools_approval_mode = "approve"' in done.stderr
     assert "without asking" in done.stderr
-    assert "approv" not in done.stdout
+    assert "`required = true`" in done.stderr
+    assert tomllib.loads(done.stdout)["mcp_servers"][f"toolcrib-{tenant.slug}"].keys() == {"url", "http_headers"}
     assert tenant.json("connect", "codex")["note"] in done.stderr
