@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 
-from mcp.shared.inbound import validate_mcp_param_headers
+from mcp.shared.inbound import mcp_param_headers, validate_mcp_param_headers, x_mcp_header_map
 
 from routerapp.catalog import wire
 from routerapp.catalog.errors import RpcError
@@ -88,7 +88,11 @@ async def _match_headers(call: Call) -> None:
     exchange = call.exchange
     if call.tool and exchange.headers and call.arguments is exchange.params.get("arguments"):
         arguments = call.arguments if isinstance(call.arguments, dict) else {}
-        if mismatch := validate_mcp_param_headers(call.tool.input_schema, arguments, exchange.headers):
+        schema = call.tool.input_schema
+        due = mcp_param_headers(x_mcp_header_map(schema), arguments)
+        # Proxies drop a header with `_` in its name, so its absence is not the client's fault.
+        droppable = {name.lower(): value for name, value in due.items() if "_" in name}
+        if mismatch := validate_mcp_param_headers(schema, arguments, {**droppable, **exchange.headers}):
             raise CallError(CallStatus.INVALID, mismatch.message, RpcError(mismatch.code, mismatch.message))
 
 

@@ -158,3 +158,18 @@ def test_none_of_a_clients_headers_reach_an_upstream(tenant, era):
     assert "content-length" in json.loads(text_of(response.json()["result"]))
     heard = tenant.record_of().read_text()
     assert not [secret for secret in ("private", tenant.key, client.session or tenant.key) if secret in heard]
+
+
+@pytest.mark.parametrize(
+    ("name", "sent", "status"),
+    [("Team_Id", "blue", 200), ("Team_Id", None, 200), ("Team_Id", "red", 400), ("Team-Id", None, 400)],
+)
+def test_a_param_header_with_an_underscore_is_checked_and_may_be_lost_on_the_way(tenant, name, sent, status):
+    schema = {"type": "object", "properties": {"text": {"type": "string", "x-mcp-header": name}}}
+    tenant.add_listing("sample", [{"name": "echo", "inputSchema": schema}], "--prefix", "")
+    tenant.set("--view", "flat")
+    client = tenant.client()
+    call = client.message("tools/call", {"name": "echo", "arguments": {"text": "blue"}})
+
+    assert client.post(call, {f"Mcp-Param-{name}": sent}).status_code == status
+    assert len(tenant.received()) == (status == 200)

@@ -44,6 +44,12 @@ class BoundedRequest(WebRequest):  # type: ignore[misc]
             self.requestHeaders.removeHeader(b"upgrade")
             super().process()
 
+    def dropped_param_headers(self) -> list[tuple[bytes, bytes]]:
+        """daphne drops every header with `_` in its name, which a tool may choose for an Mcp-Param-* one."""
+        lines = self.requestHeaders.getAllRawHeaders()
+        dropped = ((name.lower(), values) for name, values in lines if b"_" in name)
+        return [(name, value) for name, values in dropped if name.startswith(b"mcp-param-") for value in values]
+
     def _refuse(self) -> None:
         self._refused = True
         self.channel.dataReceived = lambda data: None

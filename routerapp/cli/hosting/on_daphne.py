@@ -62,6 +62,7 @@ class _GracefulServer(Server):  # type: ignore[misc]
             self._ready()
 
     def create_application(self, protocol: Any, scope: Any) -> Any:
+        scope["headers"] += protocol.dropped_param_headers()
         queue = super().create_application(protocol, scope)
         self.connections[protocol]["application_instance"].add_done_callback(partial(self._forget, protocol))
         return queue
