@@ -25,6 +25,9 @@ TOOLCRIB_ALLOWED_NETWORKS = env.get("TOOLCRIB_ALLOWED_NETWORKS", parse.networks,
 # A public URL suggests a reverse proxy, most often on this host.
 _local_proxy = "127.0.0.1 ::1" if env.get("TOOLCRIB_PUBLIC_URL", str, "") else ""
 TOOLCRIB_TRUSTED_PROXIES = env.get("TOOLCRIB_TRUSTED_PROXIES", parse.networks, parse.networks(_local_proxy))
+TOOLCRIB_ALLOWED_ORIGINS: list[str] = env.get(
+    "TOOLCRIB_ALLOWED_ORIGINS", lambda text: [*map(parse.origin, parse.words(text))], []
+)
 TOOLCRIB_MAX_CHILDREN = env.get("TOOLCRIB_MAX_CHILDREN", parse.positive_integer, 100)
 TOOLCRIB_IDLE_SECONDS = env.get("TOOLCRIB_IDLE_SECONDS", parse.positive_integer, 600)
 _model = env.get("TOOLCRIB_EMBEDDING_MODEL", str, "Xenova/all-MiniLM-L6-v2" if find_spec("onnxruntime") else "none")

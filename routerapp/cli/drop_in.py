@@ -53,10 +53,11 @@ def _serve_http(file: Path, slug: str, block: "Listen") -> None:
     greeting = f"Serving {file}, listening on {url_of(listener)}"
 
     from routerapp.cli.hosting.on_daphne import run_daphne
+    from routerapp.endpoint.cors import allowing_origins
     from routerapp.endpoint.one_tenant import OneTenant
 
     _resume_collecting()
-    run_daphne(OneTenant(slug, token, is_local), listener, ready=lambda: note(greeting))
+    run_daphne(allowing_origins(OneTenant(slug, token, is_local)), listener, ready=lambda: note(greeting))
 
 
 def _expanded(token: str) -> str:

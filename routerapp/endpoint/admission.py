@@ -23,8 +23,8 @@ def check_host_and_origin(headers: Mapping[str, str]) -> None:
     host, origin = headers.get("host", ""), headers.get("origin")
     if not _is_our_host(host):
         raise HttpError(403, "This Host is not allowed. TOOLCRIB_PUBLIC_URL sets the address that clients use.")
-    if origin is not None and not _is_our_origin(origin.lower(), host):
-        raise HttpError(403, "This Origin is not allowed. TOOLCRIB_PUBLIC_URL sets the address that clients use.")
+    if origin is not None and not _is_allowed_origin(origin.lower(), host):
+        raise HttpError(403, "This Origin is not allowed. TOOLCRIB_ALLOWED_ORIGINS lists the pages that may call.")
 
 
 async def authenticate(gateway: Gateway, slug: str, headers: Mapping[str, str]) -> tuple[LiveTenant, KeySnapshot]:
@@ -44,6 +44,10 @@ async def authenticate(gateway: Gateway, slug: str, headers: Mapping[str, str]) 
 @lru_cache(maxsize=64)
 def _is_our_host(host: str) -> bool:
     return validate_host(split_domain_port(host)[0], settings.ALLOWED_HOSTS)
+
+
+def _is_allowed_origin(origin: str, host: str) -> bool:
+    return origin in settings.TOOLCRIB_ALLOWED_ORIGINS or _is_our_origin(origin, host)
 
 
 def _is_our_origin(origin: str, host: str) -> bool:
