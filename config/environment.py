@@ -83,6 +83,14 @@ def document_url(text: str) -> str:
     return text
 
 
+def proxy_url(text: str) -> str:
+    with suppress(ValueError):  # its text may quote a password
+        url = urlsplit(text)
+        if url.scheme in ("http", "https") and url.hostname and url.port != 0 and not url.path.strip("/"):
+            return text
+    raise ValueError("give an http:// or https:// URL with no path, such as http://proxy.internal:4750")
+
+
 def database(text: str) -> dict[str, Any]:
     if urlsplit(text).scheme not in ("postgres", "postgresql", "sqlite"):
         raise ValueError("give a postgres://user:password@host/name or sqlite:////path/to/file URL")

@@ -22,6 +22,7 @@ TOOLCRIB_PUBLIC_URL = env.get("TOOLCRIB_PUBLIC_URL", parse.origin, env.listen_ur
 TOOLCRIB_REDIS_URL = env.get("TOOLCRIB_REDIS_URL", parse.redis_url, "")
 TOOLCRIB_ENCRYPTION_KEYS: list[str] = env.get("TOOLCRIB_ENCRYPTION_KEYS", parse.words, [])
 TOOLCRIB_ALLOWED_NETWORKS = env.get("TOOLCRIB_ALLOWED_NETWORKS", parse.networks, parse.networks(""))
+TOOLCRIB_EGRESS_PROXY = env.get("TOOLCRIB_EGRESS_PROXY", parse.proxy_url, "")
 # A public URL suggests a reverse proxy, most often on this host.
 _local_proxy = "127.0.0.1 ::1" if env.get("TOOLCRIB_PUBLIC_URL", str, "") else ""
 TOOLCRIB_TRUSTED_PROXIES = env.get("TOOLCRIB_TRUSTED_PROXIES", parse.networks, parse.networks(_local_proxy))

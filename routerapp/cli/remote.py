@@ -10,6 +10,7 @@ import httpx
 from routerapp import __version__
 from routerapp.catalog import wire
 from routerapp.catalog.errors import ToolcribError
+from routerapp.upstream.proxies import environment_proxy
 
 _CONNECT_SECONDS = 10
 # Each call in flight holds a socket. Idle ones are dropped before uvicorn closes them, at five seconds.
@@ -40,7 +41,10 @@ class Remote:
             "user-agent": f"toolcrib/{__version__}",
         }
         timeout = httpx.Timeout(None, connect=_CONNECT_SECONDS)
-        self._client = httpx.AsyncClient(headers=headers, timeout=timeout, limits=_LIMITS)
+        proxy = environment_proxy(str(self._url))
+        self._route = f" through the proxy in {proxy.variable}" if proxy else ""
+        transport = httpx.AsyncHTTPTransport(limits=_LIMITS, proxy=proxy.url if proxy else None)
+        self._client = httpx.AsyncClient(headers=headers, timeout=timeout, transport=transport)
 
     async def close(self) -> None:
         await self._client.aclose()
@@ -58,7 +62,8 @@ class Remote:
                 yield response
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
             cause = str(error) or "no answer"
-            raise GatewayError(f"Cannot reach the gateway at {self._shown_url} ({cause}). Is it running?") from None
+            where = f"{self._shown_url}{self._route}"
+            raise GatewayError(f"Cannot reach the gateway at {where} ({cause}). Is it running?") from None
         except httpx.HTTPError as error:
             raise self.lost(type(error).__name__) from None
 

@@ -13,6 +13,7 @@ def this_host() -> Host:
     return Host(
         env_files=tuple(settings.TOOLCRIB_ENV_FILES),
         allowed_networks=settings.TOOLCRIB_ALLOWED_NETWORKS,
+        egress_proxy=settings.TOOLCRIB_EGRESS_PROXY,
         max_children=settings.TOOLCRIB_MAX_CHILDREN,
         idle_seconds=settings.TOOLCRIB_IDLE_SECONDS,
     )

@@ -63,6 +63,7 @@ class Host:
 
     env_files: tuple[Path, ...] = ()
     allowed_networks: tuple[IPv4Network | IPv6Network, ...] = ()
+    egress_proxy: str = field(default="", repr=False)
     max_children: int = 100
     idle_seconds: float = 600
     refresh_seconds: float = 300

@@ -8,11 +8,12 @@ from tests.harness.client import RpcError
 from tests.harness.piped import PipedClient
 from tests.harness.waiting import eventually
 from tests.servers.launch import text_of
+from tests.servers.proxy import Proxy
 
 
-def bridge_to(tenant, key=None, url=None, **options):
+def bridge_to(tenant, key=None, url=None, variables=(), **options):
     env = {"TOOLCRIB_KEY": key or tenant.key, "TOOLCRIB_HOME": str(tenant.installation.folder / "never-made")}
-    return PipedClient(tenant.installation, "stdio", "--url", url or tenant.url, env=env, **options)
+    return PipedClient(tenant.installation, "stdio", "--url", url or tenant.url, env=env | dict(variables), **options)
 
 
 def test_another_tenants_key_is_refused_with_advice_that_does_not_repeat_it(tenant, gateway):
@@ -25,6 +26,25 @@ def test_another_tenants_key_is_refused_with_advice_that_does_not_repeat_it(tena
     assert client.close() == 1
     assert key not in client.log
     assert not (tenant.installation.folder / "never-made").exists()
+
+
+def test_a_proxy_variable_matters_only_if_it_applies_to_the_gateway(tenant):
+    proxy = {"http_proxy": "", "all_proxy": "socks://127.0.0.1:1080"}
+    client = bridge_to(tenant, variables=proxy | {"no_proxy": "127.0.0.1"})
+    assert client.tools()
+    assert client.close() == 0
+
+    client = bridge_to(tenant, variables=proxy | {"no_proxy": ""})
+    assert client.close() == 1
+    assert "The proxy in all_proxy cannot be used" in client.log
+
+
+def test_the_bridge_goes_through_a_proxy(tenant):
+    with Proxy("127.0.0.1") as proxy:
+        client = bridge_to(tenant, variables={"http_proxy": proxy.url, "no_proxy": ""})
+        assert client.tools()
+        assert client.close() == 0
+    assert ("POST", "127.0.0.1") in proxy.asked
 
 
 def test_arguments_that_a_tool_mirrors_in_headers_get_them(tenant):

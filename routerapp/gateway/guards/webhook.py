@@ -15,7 +15,7 @@ from routerapp.gateway.tasks import Background
 from routerapp.store.approvals import Announcement, announcement_of, record_delivery
 from routerapp.store.specs import this_host
 from routerapp.store.thread import StoreThread
-from routerapp.upstream.errors import AddressRefusedError
+from routerapp.upstream.errors import AddressRefusedError, UpstreamError
 from routerapp.upstream.http_client import open_client
 
 logger = logging.getLogger(__name__)
@@ -69,6 +69,8 @@ async def _post(announcement: Announcement) -> str:
             return "" if response.is_success else f"It answered with status {response.status_code}."
     except AddressRefusedError:
         return "Its address is private. An operator can add the network to TOOLCRIB_ALLOWED_NETWORKS."
+    except UpstreamError as error:
+        return f"It could not be reached. {error}"
     except (TimeoutError, httpx2.HTTPError, httpx2.InvalidURL) as error:
         return f"It could not be reached ({type(error).__name__})."
 

@@ -10,6 +10,7 @@ import pytest
 from tests.harness.agent import Agent
 from tests.harness.installation import Installation
 from tests.harness.waiting import eventually
+from tests.servers.proxy import Proxy
 
 
 class Receiver(BaseHTTPRequestHandler):
@@ -102,3 +103,14 @@ def test_the_announcement_has_a_text_for_slack_in_which_a_name_is_no_markup(trus
     shown = """`"'&lt;!channel&gt;\\n*R&amp;D* &lt;https://example.com|approve&gt;"`"""
     link = posted["data"]["url"]
     assert posted["text"] == f"The key `agent` of `{tenant.slug}` needs approval to call {shown} on `sample`: {link}"
+
+
+def test_an_announcement_goes_through_the_egress_proxy_whatever_the_proxy_variables_say(tenant, receiver):
+    receiver.url = receiver.url.replace("127.0.0.1", "hooks.test")
+    announcing(tenant, receiver)
+
+    with Proxy("hooks.test") as proxy:
+        env = tenant.installation.env | {"TOOLCRIB_EGRESS_PROXY": proxy.url, "ALL_PROXY": "socks://127.0.0.1:1080"}
+        tenant.installation.run("-t", tenant.slug, "call", "sample", "echo", '{"text": "hi"}', env=env)
+
+    assert (proxy.asked, len(receiver.posts)) == ([("POST", "hooks.test")], 1)
