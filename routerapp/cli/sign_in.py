@@ -74,9 +74,12 @@ def offer_sign_in(server: "Server") -> None:
     """For a server that has just been added."""
     from routerapp.control.sign_in import offers_sign_in
 
-    if not offers_sign_in(server):
+    if not (need := offers_sign_in(server)):
         return
     again = hint(f"login {server.name}")
+    if need == "optional":
+        note(f"{server.name} uses OAuth, but lists its tools without it. If its calls need a sign-in, use {again}.")
+        return
     if not (sys.stdin.isatty() and sys.stderr.isatty()):
         note(f"{server.name} uses OAuth. Sign in with {again}.")
         return

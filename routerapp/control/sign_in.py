@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 from django.conf import settings
 from django.db import transaction
@@ -51,21 +51,26 @@ def client_document() -> Json | None:
     )
 
 
-def offers_sign_in(server: Server) -> bool:
-    """Whether a server refuses us as it is set up, and would take a person's sign-in. It waits only briefly."""
+def offers_sign_in(server: Server) -> Literal["required", "optional"] | None:
+    """Whether a server, as it is set up, would take a person's sign-in. It waits only briefly.
+
+    "optional" means that it lists its tools without one. Some, such as Google's, still refuse every call.
+    """
     has_its_way_in = server.oauth_grant == Server.Grant.CLIENT_CREDENTIALS or has_authorization_header(server)
     seconds = settings.TOOLCRIB_PROBE_SECONDS
     if has_its_way_in or server.transport == Server.Transport.STDIO or not server.enabled or not seconds:
-        return False
-    spec = spec_of(server)
+        return None
+    spec, is_refused = spec_of(server), False
     with suppress(UpstreamError, TimeoutError):
         try:
             found = asyncio.run(asyncio.wait_for(probe(spec, this_host(), auth_for), seconds))
             record_listing(spec, found.listing, found.era, found.transport)
         except SignInNeededError as error:
             record_failure(spec, error)
-            return _run(server, lambda account: asyncio.wait_for(account.provider(""), seconds)).is_advertised
-    return False
+            is_refused = True
+        if _run(server, lambda account: asyncio.wait_for(account.provider(""), seconds)).is_advertised:
+            return "required" if is_refused else "optional"
+    return None
 
 
 def stored_redirect_uri(server: Server) -> str:

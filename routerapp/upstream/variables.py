@@ -65,6 +65,8 @@ class Expansion:
             token_url=self._text(oauth.token_url),
             issuer=self._text(oauth.issuer),
             redirect_uri=self._text(oauth.redirect_uri),
+            auth_params=self._mapping(oauth.auth_params),
+            resource=self._text(oauth.resource),
         )
 
     def _mapping(self, values: Mapping[str, str]) -> dict[str, str]:

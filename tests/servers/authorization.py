@@ -32,8 +32,8 @@ class RefusedError(Exception):
 class AuthorizationServer(Site):
     """The attributes set first are its quirks."""
 
-    def __init__(self, address="127.0.0.1"):
-        super().__init__(address)
+    def __init__(self, address="127.0.0.1", tls=None):
+        super().__init__(address, tls)
         self.path = ""
         self.publishes_metadata = self.registers_clients = self.rotates_refresh_tokens = True
         self.takes_documents = self.form_encoded = self.refuses_resource = self.asks_consent = self.denies = False
@@ -42,6 +42,8 @@ class AuthorizationServer(Site):
         self.leeway = 0
         self.auth_methods = ["client_secret_basic", "client_secret_post", "none"]
         self.metadata = {}
+        self.iss = lambda: self.issuer
+        self.gives_refresh_token = lambda authorization_query: True
         self.before_token = lambda form: None
 
         self.clients, self.access_tokens, self.refresh_tokens, self._codes = {}, {}, {}, {}
@@ -118,7 +120,7 @@ class AuthorizationServer(Site):
         else:
             answer = {"code": self._secret("code")}
             self._codes[answer["code"]] = query
-        answer |= {"state": query["state"], "iss": self.issuer}
+        answer |= {"state": query["state"]} | ({"iss": self.iss()} if self.iss() else {})
         return Reply(303, headers={"Location": f"{query['redirect_uri']}?{urlencode(answer)}"})
 
     def _token(self, request):
@@ -147,11 +149,12 @@ class AuthorizationServer(Site):
     def _issue(self, client_id, form):
         kind = form["grant_type"]
         redeem = {"authorization_code": self._redeem_code, "refresh_token": self._redeem_refresh_token}.get(kind)
+        is_offline = kind == "authorization_code" and self.gives_refresh_token(self._codes.get(form["code"], {}))
         scope = redeem(client_id, form) if redeem else form.get("scope", "")
         tokens = {"access_token": self._secret("at"), "token_type": "bearer", "scope": scope}
         tokens |= {"expires_in": self.expires_in} if self.expires_in else {}
         self.access_tokens[tokens["access_token"]] = Grant(client_id, scope, time.time() + (self.expires_in or 1e9))
-        if kind == "authorization_code" or (kind == "refresh_token" and self.rotates_refresh_tokens):
+        if is_offline or (kind == "refresh_token" and self.rotates_refresh_tokens):
             tokens["refresh_token"] = self._secret("rt")
             self.refresh_tokens[tokens["refresh_token"]] = Grant(client_id, scope)
         return tokens

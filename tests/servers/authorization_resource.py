@@ -13,12 +13,13 @@ _METADATA_PATH = "/.well-known/oauth-protected-resource/mcp"
 
 
 class ProtectedServer(Site):
-    def __init__(self, provider):
-        super().__init__()
+    def __init__(self, provider, tls=None):
+        super().__init__(tls=tls)
         self.provider = provider
         self.url = self.resource = f"{self.origin}/mcp"
         self.scopes = ["read"]
         self.publishes_metadata, self.rejects_every_token = True, False
+        self.guards_only_calls = False
         self.calls = []
 
     def answer(self, request):
@@ -30,7 +31,8 @@ class ProtectedServer(Site):
             return Reply(404)
         token = request.headers.get("Authorization", "").removeprefix("Bearer ")
         grant = self.provider.grant_of(token)
-        if not grant or self.rejects_every_token:
+        is_open = self.guards_only_calls and b'"tools/call"' not in request.body
+        if not is_open and (not grant or self.rejects_every_token):
             return self._challenge(401, 'error="invalid_token"')
         return self._serve(json.loads(request.body), grant, token) if request.method == "POST" else Reply(405)
 

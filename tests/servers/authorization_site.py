@@ -29,12 +29,14 @@ class Reply:
 
 
 class Site:
-    def __init__(self, address="127.0.0.1"):
+    def __init__(self, address="127.0.0.1", tls=None):
         self.requests = []
         self.redirects = {}
         self._server = ThreadingHTTPServer((address, 0), _Handler)
         self._server.site = self
-        self.origin = f"http://{address}:{self._server.server_port}"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.origin = f"{'https' if tls else 'http'}://{address}:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
 
     def __enter__(self):

@@ -64,7 +64,7 @@ class Account:
         self._user = str(spec.id)
         self._store = store
         self._document = document
-        self._transport = OAuthTransport(host, spec.host_access)
+        self._transport = OAuthTransport(spec, host)
 
     @property
     def is_machine(self) -> bool:
@@ -131,7 +131,7 @@ class Account:
             store=self._store,
             client_metadata_url=self._document.url or None,
             server_settings={self.url: settings},
-            steps=Steps(self._transport, self._document.preferred),
+            steps=Steps(self._transport, self._oauth, self._document.preferred),
             http_client_factory=self._transport.client,
         )
         # A new secret starts afresh, without the old one's token or the wait after its failures.

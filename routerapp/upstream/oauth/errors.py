@@ -10,15 +10,21 @@ from routerapp.upstream.errors import NeverRanError, SignInNeededError, Upstream
 
 _OWN_WORDS = {
     "no_tokens": "The server requires a sign-in.",
-    "no_refresh_token": "The sign-in has expired.",
+    "no_refresh_token": (
+        "The sign-in has expired, and the provider gave no refresh token. "
+        "If it gives one on request, set the --auth-param or --scope that it asks for."
+    ),
     "insufficient_scope": "The server requires more scopes. Sign in again to grant them.",
-    "resource_mismatch": "The server's OAuth metadata describes a different resource. Check the server's URL.",
     "issuer_not_listed": (
         "The server no longer names the authorization server that its client was first used with. "
         "If it has moved, reset the client or set the issuer."
     ),
     "pkce_not_advertised": (
-        "The authorization server does not advertise PKCE with S256. If it supports that, set the server's issuer."
+        "The authorization server does not advertise PKCE with S256. If it supports that, set --issuer."
+    ),
+    "iss_missing": (
+        "The provider says that it names itself in its answer (the iss parameter), but did not. "
+        "If you trust it, set --lenient-issuer."
     ),
     "wrong_session": "This sign-in was started in a different browser.",
     "access_denied": "Access was denied at the authorization server.",
@@ -26,8 +32,8 @@ _OWN_WORDS = {
 _HINTS = {
     "invalid_client": "Check the client ID, the client secret and the client authentication setting.",
     "unauthorized_client": "Check that the client may use this grant.",
-    "invalid_target": "If the provider refuses the resource parameter, turn off send_resource.",
-    "invalid_scope": "Check the server's scope setting.",
+    "invalid_target": "Set the --resource that the provider expects. If it refuses any, turn off send_resource.",
+    "invalid_scope": "Check the server's scope setting. To leave offline_access out, set --auth-param access_type=.",
 }
 
 

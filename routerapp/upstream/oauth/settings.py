@@ -15,8 +15,7 @@ from routerapp.upstream.spec import OAuthSpec
 
 
 def discovery_settings(oauth: OAuthSpec) -> ServerSettings:
-    # Plain HTTP is allowed for the URLs that a person typed. The SDK still refuses it in one that it discovers.
-    return ServerSettings(issuer=oauth.issuer or None, allow_insecure_http=True)
+    return _settings(oauth, issuer=oauth.issuer or None)
 
 
 def server_settings(oauth: OAuthSpec, issuer: str, redirect_uri: str = "") -> ServerSettings:
@@ -32,14 +31,20 @@ def server_settings(oauth: OAuthSpec, issuer: str, redirect_uri: str = "") -> Se
         "authorization_params": without_resource,
         "token_params": without_resource,
         "assume_pkce_support": bool(oauth.issuer),  # Entra supports it without saying so
-        "allow_insecure_http": True,
     }
     if oauth.grant == "client_credentials":
-        options |= {"grant": client_credentials, "scopes": oauth.scope.split()}
+        # This grant has no authorization request, so the extra parameters go with its token request.
+        token_params = {name: value or None for name, value in oauth.auth_params.items()} | without_resource
+        options |= {"grant": client_credentials, "scopes": oauth.scope.split(), "token_params": token_params}
     if _has_token_url(oauth):
         options["issuer"] = None
+    return _settings(oauth, **options)
+
+
+def _settings(oauth: OAuthSpec, **options: Any) -> ServerSettings:
     try:
-        return ServerSettings(**options)
+        # Plain HTTP is allowed for the URLs that a person typed. The SDK still refuses it in one that it discovers.
+        return ServerSettings(resource=oauth.resource or None, allow_insecure_http=True, **options)
     except ValueError as error:
         raise OAuthError(f"The server's OAuth settings cannot be used: {error}", reason="invalid_settings") from None
 

@@ -1,47 +1,111 @@
 """Where our choices differ from the SDK's defaults."""
 
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import httpx2
 from mcp.client.oauth import (
     Discovery,
     OAuthError,
     OAuthSteps,
+    PendingAuthorization,
     PreRegistrationRequiredError,
     RegisteredClient,
     StepContext,
     Tokens,
 )
 
+from routerapp.catalog import wire
 from routerapp.upstream.oauth.transport import OAuthTransport
+from routerapp.upstream.spec import OAuthSpec
+
+_ENTRA = "login.microsoftonline.com"
+_ANY_TENANT = "{tenantid}"
+# Google gives a refresh token only when it asks for consent. Entra does not need to ask, and asking stops those
+# whose organization consents for them.
+_PROMPTS = {"accounts.google.com": "consent", _ENTRA: ""}
 
 
 class Steps(OAuthSteps):
-    def __init__(self, transport: OAuthTransport, prefer_document: bool) -> None:
+    def __init__(self, transport: OAuthTransport, oauth: OAuthSpec, prefer_document: bool) -> None:
         self._transport = transport
+        self._oauth = oauth
         self._prefer_document = prefer_document
+        # Google and Zoho need this for a refresh token. Others must ignore it (RFC 6749, 3.1).
+        self._auth_params = {"access_type": "offline", **oauth.auth_params}
 
     async def discover(self, ctx: StepContext, /) -> Discovery:
-        tried: list[str] = []
-
-        async def note(response: httpx2.Response) -> None:
-            if response.request.method == "GET":
-                tried.append(f"{response.url.copy_with(query=None)} ({response.status_code})")
-
-        def client() -> httpx2.AsyncClient:
-            noting = self._transport.client()
-            noting.event_hooks["response"].append(note)
-            return noting
-
+        fetched = _Fetched(self._transport)
         # With a grant the SDK refuses metadata that names the server's origin as the resource, as many servers do.
         settings = replace(ctx.settings, grant=None)
+        ctx = replace(ctx, settings=settings, http_client_factory=fetched.client)
         try:
-            return await super().discover(replace(ctx, settings=settings, http_client_factory=client))
+            return await super().discover(ctx)
         except OAuthError as error:
-            if error.reason != "metadata_not_found":
+            if error.reason == "metadata_not_found":
+                raise OAuthError(f"{error}. Tried {fetched}", reason=error.reason) from None
+            if error.reason == "resource_mismatch":
+                raise OAuthError(
+                    f"The server's OAuth metadata describes a different resource, {fetched.resource!a:.200}. "
+                    "Check the server's URL. If that resource is this server, set it as --resource",
+                    reason=error.reason,
+                ) from None
+            if error.reason != "issuer_mismatch":
                 raise
-            raise OAuthError(f"{error}. Tried {', '.join(dict.fromkeys(tried))}", reason=error.reason) from None
+            refusal = OAuthError(f"{error}. If you trust the provider, set --lenient-issuer", reason=error.reason)
+        if not self._oauth.lenient_issuer and _ANY_TENANT not in fetched.issuer:
+            raise refusal
+        lenient = replace(settings, skip_issuer_metadata_validation=True)
+        discovery = await super().discover(replace(ctx, settings=lenient))
+        # The issuer stays the one that was looked up, since clients and tokens are kept under it.
+        server = discovery.authorization_server.model_copy(update={"published_issuer": fetched.issuer})
+        discovery = discovery.model_copy(update={"authorization_server": server})
+        if not self._other_issuer(discovery):
+            raise refusal
+        return discovery
+
+    async def select_scopes(self, ctx: StepContext, discovery: Discovery, /) -> list[str]:
+        """The SDK asks for `offline_access` only beside the scopes that the server suggests, not beside given ones."""
+        scopes = await super().select_scopes(ctx, discovery)
+        if ctx.settings.grant:
+            return scopes
+        given = self._oauth.scope.split()
+        if self._auth_params["access_type"] != "offline":
+            return [scope for scope in scopes if scope != "offline_access" or scope in given]
+        if given and "offline_access" in discovery.authorization_server.scopes_supported:
+            return list(dict.fromkeys([*scopes, "offline_access"]))
+        return scopes
+
+    async def start_authorization(
+        self,
+        ctx: StepContext,
+        discovery: Discovery,
+        client: RegisteredClient,
+        scopes: Sequence[str],
+        /,
+        **params: str | None,
+    ) -> PendingAuthorization:
+        host = urlsplit(discovery.authorization_server.authorization_endpoint or "").hostname
+        if host == _ENTRA or _ANY_TENANT in self._other_issuer(discovery):  # it supports PKCE without saying so
+            ctx = replace(ctx, settings=replace(ctx.settings, assume_pkce_support=True))
+        wanted = ({"prompt": _PROMPTS[host]} if host in _PROMPTS else {}) | self._auth_params
+        params = {name: value or None for name, value in wanted.items()} | params
+        return await super().start_authorization(ctx, discovery, client, scopes, **params)
+
+    async def finish_authorization(
+        self, ctx: StepContext, pending: PendingAuthorization, callback_url: str, /, **params: str | None
+    ) -> Tokens:
+        """The SDK takes only the issuer that was looked up as `iss`, so it is given that for any other we accept."""
+        url = urlsplit(callback_url)
+        answer = dict(parse_qsl(url.query, keep_blank_values=True))
+        other = self._other_issuer(pending.discovery)
+        if _is_issuer(answer["iss"], other) if "iss" in answer else self._oauth.lenient_issuer:
+            answer["iss"] = pending.discovery.authorization_server.issuer
+            callback_url = url._replace(query=urlencode(answer)).geturl()
+        return await super().finish_authorization(ctx, pending, callback_url, **params)
 
     async def get_client(self, ctx: StepContext, discovery: Discovery, scopes: Sequence[str], /) -> RegisteredClient:
         if discovery.authorization_server.registration_endpoint and not self._prefer_document:
@@ -64,6 +128,47 @@ class Steps(OAuthSteps):
     ) -> Tokens:
         client = _with_one_method(client, discovery) if client else None
         return await super().request_tokens(ctx, discovery, client, scopes, **params)
+
+    def _other_issuer(self, discovery: Discovery) -> str:
+        """What the provider calls itself, if that is not where it was found and we accept it all the same."""
+        server = discovery.authorization_server
+        published = str(getattr(server, "published_issuer", ""))
+        return published if self._oauth.lenient_issuer or _is_issuer(server.issuer, published) else ""
+
+
+class _Fetched:
+    """What discovery fetched. The SDK's errors say neither where it looked nor all that it found."""
+
+    def __init__(self, transport: OAuthTransport) -> None:
+        self._transport = transport
+        self._tried: dict[str, None] = {}
+        self.issuer = self.resource = ""
+
+    def __str__(self) -> str:
+        return ", ".join(self._tried)
+
+    def client(self) -> httpx2.AsyncClient:
+        client = self._transport.client()
+        client.event_hooks["response"].append(self._note)
+        return client
+
+    async def _note(self, response: httpx2.Response) -> None:
+        if response.request.method != "GET":
+            return
+        self._tried[f"{response.url.copy_with(query=None)} ({response.status_code})"] = None
+        response.headers.pop("Content-Encoding", None)  # a small body could expand to gigabytes
+        with suppress(ValueError):
+            if isinstance(document := wire.decode(await response.aread()), dict):
+                self.issuer = str(document.get("issuer", self.issuer))
+                self.resource = str(document.get("resource", self.resource))
+
+
+def _is_issuer(issuer: str, published: str) -> bool:
+    """Entra publishes one issuer for all its tenants, with `{tenantid}` as a segment of the path."""
+    before, placeholder, after = published.partition(f"/{_ANY_TENANT}")
+    if not (placeholder and re.match(r"https?://[^/]", before)):
+        return bool(published) and issuer == published
+    return bool(re.fullmatch(rf"{re.escape(before)}/[\w.-]+{re.escape(after)}", issuer))
 
 
 def is_advertised(discovery: Discovery, server_url: str) -> bool:

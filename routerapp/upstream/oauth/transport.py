@@ -1,6 +1,6 @@
 """Sends the SDK's OAuth requests through the guarded HTTP client."""
 
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from urllib.parse import parse_qsl
 
 import httpx2
@@ -9,15 +9,16 @@ from mcp.client.oauth import OAuthUnavailableError
 from routerapp.catalog.wire import encode
 from routerapp.upstream.errors import UpstreamError
 from routerapp.upstream.http_client import open_client
-from routerapp.upstream.spec import Host
+from routerapp.upstream.spec import Host, ServerSpec
+from routerapp.upstream.tls import Certificates
 
 _MAX_REPLY_BYTES = 256 * 1024
 
 
 class OAuthTransport(httpx2.AsyncBaseTransport):
-    def __init__(self, host: Host, host_access: bool) -> None:
+    def __init__(self, spec: ServerSpec, host: Host) -> None:
+        self._spec = spec
         self._host = host
-        self._host_access = host_access
 
     def client(self) -> httpx2.AsyncClient:
         return httpx2.AsyncClient(transport=self, trust_env=False)
@@ -25,7 +26,7 @@ class OAuthTransport(httpx2.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         try:
             async with (
-                open_client(self._host, self._host_access) as client,
+                open_client(self._host, self._spec.host_access, self._certificates_for(request.url)) as client,
                 aclosing(await client.send(request, stream=True, follow_redirects=False)) as response,
             ):
                 body = await _body(response)
@@ -33,6 +34,21 @@ class OAuthTransport(httpx2.AsyncBaseTransport):
             # Only its own errors make the SDK release the lock that it holds on the stored tokens.
             raise OAuthUnavailableError(str(error), reason="refused") from None
         return httpx2.Response(response.status_code, headers=response.headers, stream=httpx2.ByteStream(body))
+
+    def _certificates_for(self, url: httpx2.URL) -> Certificates:
+        """The client certificate is a credential, so it never goes to an origin that only the server named."""
+        spec = self._spec
+        given = (spec.url, spec.oauth.issuer, spec.oauth.token_url) if spec.oauth else (spec.url,)
+        if any(_same_origin(url, text) for text in given):
+            return Certificates(spec.ca_cert, spec.client_cert, spec.client_key)
+        return Certificates(spec.ca_cert, withheld=bool(spec.client_cert))
+
+
+def _same_origin(url: httpx2.URL, text: str) -> bool:
+    with suppress(httpx2.InvalidURL):
+        other = httpx2.URL(text.strip())
+        return (url.scheme, url.netloc) == (other.scheme, other.netloc)
+    return False
 
 
 async def _body(response: httpx2.Response) -> bytes:
