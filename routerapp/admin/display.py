@@ -17,6 +17,7 @@ from tenants.models import Server
 _TONES = {
     "good": ("ok", "active", "signed_in", "exposed", "exposes", "added", "approved"),
     "warn": (
+        "starting",
         "needs_sign_in",
         "needs_approval",
         "rate_limited",

@@ -123,7 +123,9 @@ class ServerAdmin(TenantPartAdmin[Server]):
 
     def _test(self, request: HttpRequest, server: Server) -> HttpResponse:
         inspection = inspect_server(visit_of(request).actor, server)
-        if inspection.error:
+        if inspection.is_starting:
+            self.message_user(request, f"{server} is still starting. Its status will show when it is ready.", "warning")
+        elif inspection.error:
             self.message_user(request, f"Could not connect to {server}. Its status says why.", "error")
         else:
             found = counted(len(inspection.listing.tools), "tool")

@@ -77,7 +77,7 @@ class ServerSettings(Settings):
 
 
 class ServerOut(ServerSettings):
-    status: Literal["unknown", "ok", "needs_sign_in", "unavailable", "disabled"]
+    status: Literal["unknown", "starting", "ok", "needs_sign_in", "unavailable", "disabled"]
     status_reason: str
     stderr_tail: str
     auth: AuthState

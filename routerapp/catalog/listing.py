@@ -8,6 +8,7 @@ from routerapp.catalog.wire import Json
 
 class ServerStatus(StrEnum):
     UNKNOWN = "unknown"
+    STARTING = "starting"
     OK = "ok"
     NEEDS_SIGN_IN = "needs_sign_in"
     UNAVAILABLE = "unavailable"

@@ -27,7 +27,7 @@ def tools(name: str, as_json: bool) -> None:
 
     server = find_server(name)
     with progress(f"Connecting to {name}..."):
-        inspection = inspect_server(operator(), server)
+        inspection = inspect_server(operator(), server, on_wait=note)
     if error := inspection.error:
         for line in error.stderr_tail.splitlines():
             note(f"{name}: {line}")
@@ -129,7 +129,7 @@ def _list_new_servers(only: str | None) -> None:
     enabled = servers_of(current_tenant()).filter(enabled=True, **{"name": only} if only else {})
     if new := [server for server in enabled if state_of(server).listed_revision != server.revision]:
         with progress(f"Listing the tools of {', '.join(server.name for server in new)}..."):
-            inspections = inspect_servers(operator(), new)
+            inspections = inspect_servers(operator(), new, on_wait=note)
         warn(f"{each.server.name} could not be listed. {each.error}" for each in inspections if each.error)
 
 

@@ -10,7 +10,7 @@ from routerapp.catalog.errors import RpcError
 from routerapp.catalog.schemas.walk import as_object, as_text
 from routerapp.catalog.statuses import CallStatus
 from routerapp.catalog.text import quoted
-from routerapp.catalog.views.health import sign_in_advice
+from routerapp.catalog.views.health import sign_in_advice, starting_advice
 from routerapp.catalog.wire import Json
 from routerapp.gateway.call import Call, CallError
 from routerapp.gateway.exchange import Exchange
@@ -19,6 +19,7 @@ from routerapp.gateway.round_state import RoundState
 from routerapp.upstream.errors import (
     NeverRanError,
     SignInNeededError,
+    StillStartingError,
     UnreachableError,
     UpstreamError,
     UpstreamTimeoutError,
@@ -46,6 +47,8 @@ async def forward(call: Call, caller: Caller) -> Json:
         raise CallError(CallStatus.FAILED, _describe(error, exchange), error) from None
     except UpstreamTimeoutError as error:
         raise CallError(CallStatus.TIMEOUT, f"Server {spec.name} timed out. {error}") from None
+    except StillStartingError:
+        raise CallError(CallStatus.FAILED, starting_advice(spec.name)) from None
     except SignInNeededError as error:
         raise CallError(CallStatus.FAILED, f"{sign_in_advice(spec.name)} {error}") from None
     except UpstreamError as error:
@@ -126,7 +129,7 @@ async def _request(call: Call, caller: Caller, extra: Json) -> Json:
             owner=exchange.key.owner,
             input_schema=call.tool.input_schema if call.tool else None,
         )
-    except (NeverRanError, SignInNeededError, UnreachableError):
+    except (NeverRanError, SignInNeededError, StillStartingError, UnreachableError):
         call.may_have_run = ran_before
         raise
 

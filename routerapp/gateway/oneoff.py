@@ -34,6 +34,7 @@ def call_tool(tenant_id: int, caller_name: str, client: str, server: str, tool: 
 
     async def call_alone() -> Json:
         async with Gateway.running() as gateway:
+            gateway.pool.wait_for_starts()
             return await call(gateway)
 
     if serving := Gateway.serving:

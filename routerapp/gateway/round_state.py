@@ -20,8 +20,8 @@ class StaleStateError(RpcError):
 
 @dataclass(frozen=True)
 class RoundState:
-    # A stateless upstream's own state.
-    upstream: str | None = None
+    # A stateless upstream's own state, which the pool may have wrapped.
+    upstream: object = None
     # The call that waits for its answers at a handshake-era upstream.
     parked: str | None = None
     # The approval on which the call runs, and how many of its rounds have.

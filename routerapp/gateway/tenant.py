@@ -45,7 +45,9 @@ class LiveTenant:
     def update(self, snapshot: TenantSnapshot) -> None:
         self.snapshot = snapshot
         self.unlisted = {name: spec for name, spec in snapshot.specs.items() if spec.detected_era is None}
-        down = {entry.name for entry in snapshot.entries if entry.status == ServerStatus.UNAVAILABLE}
+        # The process that found a server to be starting may have been killed since.
+        to_retry = (ServerStatus.UNAVAILABLE, ServerStatus.STARTING)
+        down = {entry.name for entry in snapshot.entries if entry.status in to_retry}
         self.unavailable = [spec for name, spec in snapshot.specs.items() if name in down and spec.detected_era]
         if (snapshot.entries, snapshot.options) != (self.offer.entries, self.offer.options):
             self.offer = Offer(snapshot)

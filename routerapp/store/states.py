@@ -9,10 +9,12 @@ from django.utils import timezone
 from routerapp.catalog.listing import Listing, ServerStatus
 from routerapp.catalog.wire import storable
 from routerapp.store.pins import record_relisting
-from routerapp.upstream.errors import SignInNeededError, UpstreamError
+from routerapp.upstream.errors import SignInNeededError, StillStartingError, UpstreamError
 from routerapp.upstream.spec import Era, ServerSpec, Transport
 from tenants.models import Server, ServerState
 from tenants.revisions import hold_tenant, touch_tenant
+
+_STATUS_OF = {SignInNeededError: ServerStatus.NEEDS_SIGN_IN, StillStartingError: ServerStatus.STARTING}
 
 
 def record_listing(spec: ServerSpec, listing: Listing, era: Era, transport: Transport) -> None:
@@ -30,7 +32,7 @@ def record_listing(spec: ServerSpec, listing: Listing, era: Era, transport: Tran
 
 
 def record_failure(spec: ServerSpec, error: UpstreamError) -> None:
-    status = ServerStatus.NEEDS_SIGN_IN if isinstance(error, SignInNeededError) else ServerStatus.UNAVAILABLE
+    status = next((status for kind, status in _STATUS_OF.items() if isinstance(error, kind)), ServerStatus.UNAVAILABLE)
     _record(spec, stderr_tail=storable(error.stderr_tail), status=status.value, reason=storable(str(error)))
 
 

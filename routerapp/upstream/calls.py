@@ -13,6 +13,20 @@ from routerapp.upstream.parties import Caller
 LINGER_SECONDS = 30
 
 
+@dataclass(slots=True)
+class Position:
+    """Where an event stream that was closed can be resumed, and how long its server asked us to wait first."""
+
+    event_id: str = ""
+    retry_seconds: float | None = None
+
+    def advance(self, event_id: str, retry_milliseconds: int | None) -> None:
+        if event_id and event_id.isascii():
+            self.event_id = event_id
+        if retry_milliseconds is not None:
+            self.retry_seconds = min(max(retry_milliseconds, 10), 3_600_000) / 1000
+
+
 @dataclass(slots=True, eq=False)
 class Call:
     """`owner` is None for the gateway's own requests, such as listings."""
@@ -24,6 +38,7 @@ class Call:
     id: int = 0
     progress_token: object = None
     acknowledged: asyncio.Event | None = None
+    position: Position | None = None
     reply: asyncio.Future[Json | UpstreamError] = field(default_factory=asyncio.Future)
     questions: dict[object, asyncio.Task[Json]] = field(default_factory=dict)
 

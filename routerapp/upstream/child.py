@@ -11,6 +11,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from routerapp.upstream import reaper
 from routerapp.upstream.errors import UpstreamError
@@ -26,19 +27,19 @@ _INHERITED_PREFIXES = ("LC_", "XDG_")
 class Child:
     """Started with Popen because uvloop's own spawning leaks open files and cannot run in two threads."""
 
-    def __init__(self, spec: ServerSpec) -> None:
+    def __init__(self, spec: ServerSpec, stdin: IO[bytes]) -> None:
         if not spec.host_access:
             raise UpstreamError("Only a server with host access may run a command, and only an operator can grant it.")
         with _registry.lock, _explaining_failure(spec):
             try:
                 _registry.start_reaper()
                 with _marking() as self._mark:
-                    self._process = _spawn(spec)
+                    self._process = _spawn(spec, stdin)
                 _registry.add(self._process.pid, self._mark)
             finally:
                 _registry.stop_reaper_if_unused()
-        assert self._process.stdin and self._process.stdout and self._process.stderr  # noqa: PT018
-        self.stdin, self.stdout, self.stderr = self._process.stdin, self._process.stdout, self._process.stderr
+        assert self._process.stdout and self._process.stderr  # noqa: PT018
+        self.stdout, self.stderr = self._process.stdout, self._process.stderr
         loop = asyncio.get_running_loop()
         self.exited: asyncio.Future[int] = loop.create_future()
         threading.Thread(target=self._wait, args=(loop,), name=f"child-{self._process.pid}", daemon=True).start()
@@ -73,7 +74,7 @@ def describe_exit(status: int) -> str:
     return f"The server was ended by signal {-status} ({signal.strsignal(-status)})."
 
 
-def _spawn(spec: ServerSpec) -> subprocess.Popen[bytes]:
+def _spawn(spec: ServerSpec, stdin: IO[bytes]) -> subprocess.Popen[bytes]:
     inherited = {
         name: value for name, value in os.environ.items() if name in _INHERITED or name.startswith(_INHERITED_PREFIXES)
     }
@@ -81,7 +82,7 @@ def _spawn(spec: ServerSpec) -> subprocess.Popen[bytes]:
         [_from_home(spec.command), *spec.args],
         env={**inherited, **spec.env},
         cwd=_from_home(spec.cwd) or None,
-        stdin=subprocess.PIPE,
+        stdin=stdin,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         bufsize=0,

@@ -23,6 +23,10 @@ class UpstreamTimeoutError(UpstreamError):
     """The call timeout passed."""
 
 
+class StillStartingError(UpstreamError):
+    """The connect timeout passed, but the server's command has been left to finish starting."""
+
+
 class SignInNeededError(UpstreamError):
     """The server wants credentials that we lack, or has rejected the ones that we have."""
 
@@ -49,6 +53,10 @@ class RejectedError(UpstreamError):
 
 class NeverRanError(UpstreamError):
     """The request was certainly not run, and a new connection may take it."""
+
+
+class SessionLostError(UpstreamError):
+    """The server refuses every request on this session. The one that found this out may have run."""
 
 
 class UnreachableError(UpstreamError):

@@ -8,7 +8,6 @@ from routerapp.upstream import protocol
 from routerapp.upstream.calls import Call
 from routerapp.upstream.errors import RejectedError, UpstreamError
 from routerapp.upstream.protocol import object_at
-from routerapp.upstream.questions import RELAYED_CAPABILITIES
 from routerapp.upstream.session import Session
 from routerapp.upstream.spec import Era
 
@@ -18,7 +17,7 @@ _SECOND_ANSWER_SECONDS = 2
 async def initialize(session: Session) -> None:
     offer = {
         "protocolVersion": protocol.HANDSHAKE_VERSIONS[0],
-        "capabilities": RELAYED_CAPABILITIES,
+        "capabilities": session.features.for_handshake(),
         "clientInfo": protocol.CLIENT_INFO,
     }
     result = await session.exchange(Call(stateless=False), "initialize", offer)

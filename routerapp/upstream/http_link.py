@@ -1,7 +1,9 @@
 """What both HTTP transports share: the client, redirects, bounded bodies, and the meaning of a failure."""
 
+import re
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from http import HTTPStatus
 
 import httpx2
@@ -20,6 +22,45 @@ from routerapp.upstream.tasks import Tasks
 EVENT_STREAM = "text/event-stream"
 _MAX_REDIRECTS = 5
 _BAD_HEADER = "One of the server's headers has a name or value that HTTP does not allow."
+
+
+# The specification says 404, but many servers tell of a lost session only in words, and under any status.
+_LOST_SESSION = re.compile(
+    r"\b(no|invalid|unknown|expired|missing|stale|bad)\b(?! request)[^.:]{0,30}session"
+    r"|session.{0,60}(not.found|expired|invalid|unknown|terminated|closed|not (valid|active|exist)|no longer)"
+    r"|not initialized",
+    re.IGNORECASE,
+)
+_REFUSAL_TEXT_BYTES = 2000
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """An answer that has no result. `message` is its JSON-RPC error message, or empty if it has none."""
+
+    status: int
+    message: Json
+    text: str
+
+    @classmethod
+    def of(cls, status: int, body: bytearray) -> "Refusal":
+        with suppress(ValueError):
+            message = wire.decode(body)
+            if isinstance(message, dict) and isinstance(message.get("error"), dict):
+                return cls(status, message, str(message["error"].get("message"))[:_REFUSAL_TEXT_BYTES])
+        return cls(status, {}, body[:_REFUSAL_TEXT_BYTES].decode(errors="replace"))
+
+    @property
+    def code(self) -> object:
+        return self.message.get("error", {}).get("code")
+
+    @property
+    def blames_session(self) -> bool:
+        return bool(_LOST_SESSION.search(self.text.replace("_", " ")))
+
+    def resembles(self, other: "Refusal") -> bool:
+        """The texts may differ by an id or a time."""
+        return (self.status, self.code, self.blames_session) == (other.status, other.code, other.blames_session)
 
 
 class HttpLink(Link):
@@ -107,13 +148,8 @@ class HttpLink(Link):
             async for event in httpx2.EventSource(response, MAX_UPSTREAM_MESSAGE_BYTES):
                 yield event
 
-    async def _error_in(self, response: httpx2.Response) -> Json:
-        """The JSON-RPC error message that came with a failing status, or an empty one."""
-        with suppress(ValueError):
-            message = wire.decode(await self._read(response))
-            if isinstance(message, dict) and isinstance(message.get("error"), dict):
-                return message
-        return {}
+    async def _refusal(self, response: httpx2.Response) -> Refusal:
+        return Refusal.of(response.status_code, await self._read(response))
 
     def _rejection(self, response: httpx2.Response, message: Json) -> UpstreamError:
         status = response.status_code

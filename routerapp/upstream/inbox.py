@@ -11,8 +11,9 @@ from routerapp.catalog.wire import Json
 from routerapp.upstream import protocol
 from routerapp.upstream.calls import Call, Calls
 from routerapp.upstream.errors import UpstreamError
+from routerapp.upstream.features import Features
 from routerapp.upstream.protocol import object_at, severity
-from routerapp.upstream.questions import refusal_of
+from routerapp.upstream.questions import LIST_ROOTS, refusal_of
 from routerapp.upstream.tasks import Tasks
 
 MAX_OPEN_QUESTIONS = 1000
@@ -37,12 +38,13 @@ class Listener(Protocol):
 
 
 class Inbox:
-    def __init__(self, send: Callable[[Json], Awaitable[None]], tasks: Tasks) -> None:
+    def __init__(self, send: Callable[[Json], Awaitable[None]], tasks: Tasks, features: Features) -> None:
         self.calls = Calls()
         self.listener: Listener | None = None
         self.failure: UpstreamError | None = None
         self._send = send
         self._tasks = tasks
+        self._features = features
         self._open_questions = 0
 
     def receive(self, data: bytes | bytearray | str, stream_of: Call | None = None, *, shared: bool = False) -> None:
@@ -136,6 +138,8 @@ class Inbox:
         self._open_questions += 1
         asking = self._tasks.start(self._answer(question_id, method, params, call))
         asking.add_done_callback(self._question_closed)
+        if method == LIST_ROOTS and call is None:
+            self._features.hold_calls_for(asking)
 
     def _question_closed(self, _: object) -> None:
         self._open_questions -= 1
@@ -150,6 +154,8 @@ class Inbox:
 
     async def _ask(self, question_id: str | int, method: str, params: Json, call: Call | None) -> Json:
         caller = call.caller if call and call.id in self.calls.in_flight else None
+        if (own := await self._features.own_answer(method, caller)) is not None:
+            return own
         if refusal := refusal_of(method, params, caller):
             raise refusal
         assert call and caller  # noqa: PT018

@@ -34,5 +34,13 @@ class Link(ABC):
     @abstractmethod
     async def close(self) -> None: ...
 
+    @property
+    def is_starting(self) -> bool:
+        """Whether the server's process has yet to read anything."""
+        return False
+
+    def greeted(self) -> None:  # noqa: B027
+        """The server has answered its first request."""
+
     def stderr_tail(self) -> str:
         return ""

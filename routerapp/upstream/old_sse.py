@@ -44,10 +44,12 @@ class OldSseLink(HttpLink):
         assert self._endpoint
         response = await self._request("POST", self._endpoint, {"content-type": "application/json"}, message)
         try:
-            if response.status_code == HTTPStatus.NOT_FOUND:
-                raise NeverRanError("The server has forgotten its session.")
             if not response.is_success:
-                raise self._rejection(response, await self._error_in(response))
+                refusal = await self._refusal(response)
+                # Here a POST only hands a message over, so a client error means that it was not taken.
+                if refusal.status == HTTPStatus.NOT_FOUND or (response.is_client_error and refusal.blames_session):
+                    raise NeverRanError("The server has forgotten its session.")
+                raise self._rejection(response, refusal.message)
             await self._read(response)
         finally:
             await response.aclose()

@@ -1,12 +1,19 @@
 """A child's pipes, read and written straight from the event loop with no task in between."""
 
 import asyncio
+import fcntl
 import os
+import sys
+import termios
 from collections.abc import Callable
 from typing import IO
 
 # Linux and macOS pipes hold no more, and a larger buffer is slower to allocate.
 _READ_BYTES = 64 * 1024
+
+
+def unread_bytes(read_end: IO[bytes]) -> int:
+    return int.from_bytes(fcntl.ioctl(read_end, termios.FIONREAD, bytes(4)), sys.byteorder)
 
 
 class PipeReader:

@@ -8,6 +8,7 @@ from routerapp.catalog.wire import Json
 from routerapp.upstream.connection import Connection
 from routerapp.upstream.dialer import AuthFor, no_auth
 from routerapp.upstream.errors import UpstreamError
+from routerapp.upstream.features import LocalClient
 from routerapp.upstream.parties import Caller, Observer
 from routerapp.upstream.seats import Seats
 from routerapp.upstream.slot import Shared, Slot
@@ -30,6 +31,19 @@ class Pool:
     @property
     def children(self) -> int:
         return len(self._shared.seats)
+
+    def wait_for_starts(self) -> None:
+        """For a process that ends with its one call, and so cannot leave a server to start in the background."""
+        self._shared.waits_for_starts = True
+
+    def serve_only(self, client: LocalClient) -> None:
+        """For a process that has one client, on this machine. Servers get that client's roots."""
+        self._shared.local_client = client
+
+    def roots_changed(self) -> None:
+        for connection in self._shared.connections:
+            connection.session.features.forget_roots()
+            connection.session.announce_roots()
 
     async def request(
         self,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from routerapp.catalog.listing import Listing
-from routerapp.upstream.dialer import AuthFor, Dialer, no_auth
+from routerapp.upstream.dialer import AuthFor, Dialer, OnStarting, no_auth
 from routerapp.upstream.lists import read_listing
 from routerapp.upstream.spec import Era, Host, ServerSpec, Transport
 
@@ -15,9 +15,11 @@ class Probe:
     transport: Transport
 
 
-async def probe(spec: ServerSpec, host: Host, auth_for: AuthFor = no_auth) -> Probe:
-    """Raises `UpstreamError`."""
-    session = await Dialer(spec, host, auth_for).connect()
+async def probe(
+    spec: ServerSpec, host: Host, auth_for: AuthFor = no_auth, on_starting: OnStarting = lambda _: None
+) -> Probe:
+    """Raises `UpstreamError`. It waits for a server that is still starting."""
+    session = await Dialer(spec, host, auth_for, on_starting).connect()
     try:
         return Probe(await read_listing(session, spec.connect_timeout), session.era, session.link.transport)
     finally:

@@ -8,11 +8,12 @@ from routerapp.upstream.protocol import INVALID_REQUEST, METHOD_NOT_FOUND, objec
 # One handshake serves many clients, so it offers whatever some client might answer.
 RELAYED_CAPABILITIES: Json = {"elicitation": {"form": {}, "url": {}}, "sampling": {}, "roots": {}}
 
-_CAPABILITY_OF = {"elicitation/create": "elicitation", "sampling/createMessage": "sampling", "roots/list": "roots"}
+LIST_ROOTS = "roots/list"
+CAPABILITY_OF = {"elicitation/create": "elicitation", "sampling/createMessage": "sampling", LIST_ROOTS: "roots"}
 
 
 def refusal_of(method: str, params: Json, caller: Caller | None) -> RpcError | None:
-    capability = _CAPABILITY_OF.get(method)
+    capability = CAPABILITY_OF.get(method)
     if capability is None:
         return RpcError(METHOD_NOT_FOUND, "Method not found")
     if caller is None:

@@ -9,6 +9,7 @@ from routerapp.catalog.wire import Json
 from routerapp.upstream import protocol
 from routerapp.upstream.calls import Call
 from routerapp.upstream.errors import NeverRanError, UpstreamError, UpstreamTimeoutError
+from routerapp.upstream.features import Features
 from routerapp.upstream.inbox import Inbox
 from routerapp.upstream.link import Link
 from routerapp.upstream.masking import Mask
@@ -19,12 +20,14 @@ from routerapp.upstream.tasks import Tasks
 
 _SEND_SECONDS = 10
 _FAREWELL_SECONDS = 0.5
+_MAX_ROOTS_ROUNDS = 8
 
 
 class Session:
-    def __init__(self, make_link: Callable[[Inbox], Link], mask: Mask) -> None:
+    def __init__(self, make_link: Callable[[Inbox], Link], mask: Mask, features: Features) -> None:
         self.tasks = Tasks()
-        self.inbox = Inbox(self.send, self.tasks)
+        self.features = features
+        self.inbox = Inbox(self.send, self.tasks, features)
         self.link = make_link(self.inbox)
         self.mask = mask
         self.era: Era = "handshake"
@@ -43,10 +46,19 @@ class Session:
             async with deadline:
                 if caller and caller.log_level and severity(caller.log_level) < self._log_severity:
                     await self._lower_log_level(caller.log_level)
-                return await self.exchange(Call(self.era == "stateless", caller, owner, input_schema), method, params)
+                if self.era == "stateless":
+                    return await self._relay_stateless(method, params, caller, owner, input_schema)
+                if self.features.has_roots_pending:
+                    await self._settle_roots(caller)
+                return await self.exchange(Call(False, caller, owner, input_schema), method, params)
         except TimeoutError:
             message = f"The server did not answer within its call timeout of {timeout:g} s."
             raise UpstreamTimeoutError(message, self.link.stderr_tail()) from None
+
+    def announce_roots(self) -> None:
+        if self.era == "handshake" and self.features.follows_local_roots:
+            notice = {"jsonrpc": "2.0", "method": "notifications/roots/list_changed"}
+            self.features.hold_calls_for(self.tasks.start(self.send(notice)))
 
     async def request(self, method: str, params: Json) -> Json:
         return await self.exchange(Call(self.era == "stateless"), method, params)
@@ -56,7 +68,8 @@ class Session:
             raise self.masked(NeverRanError(str(failure), failure.stderr_tail))
         self.inbox.calls.add(call)
         try:
-            message = {"jsonrpc": "2.0", "id": call.id, "method": method, "params": _with_meta(call, params)}
+            params = _with_meta(call, params, self.features)
+            message = {"jsonrpc": "2.0", "id": call.id, "method": method, "params": params}
             await self.link.deliver(call, message)
             reply = await call.reply
         except asyncio.CancelledError:
@@ -89,6 +102,31 @@ class Session:
     def masked(self, error: UpstreamError) -> UpstreamError:
         return error.reworded(self.mask(str(error)), error.stderr_tail or self.link.stderr_tail())
 
+    async def _relay_stateless(
+        self, method: str, params: Json, caller: Caller | None, owner: str, input_schema: Json | None
+    ) -> Json:
+        """Questions that the server's fixed roots answer never reach the client."""
+        for round_number in range(_MAX_ROOTS_ROUNDS):
+            call = Call(True, caller, owner, input_schema)
+            try:
+                result = await self.exchange(call, method, self.features.with_own_answers(params))
+            except NeverRanError as error:
+                # Only this round did not run, so the request must not start again from its first.
+                raise (UpstreamError(str(error), error.stderr_tail) if round_number else error) from None
+            if result.get("resultType") != "input_required":
+                return result
+            rest = self.features.without_own_questions(result)
+            if rest is None or rest["inputRequests"]:
+                return rest or result
+            params = params | {"inputResponses": {}, "requestState": rest["requestState"]}
+        raise UpstreamError(f"It was still asking for roots after {_MAX_ROOTS_ROUNDS} rounds.")
+
+    async def _settle_roots(self, caller: Caller | None) -> None:
+        await self.features.roots_applied()
+        if await self.features.learn_roots(caller):
+            self.announce_roots()
+            await self.features.roots_applied()
+
     def _result_of(self, reply: Json | UpstreamError) -> Json:
         if isinstance(reply, UpstreamError):
             raise self.masked(reply)
@@ -120,7 +158,7 @@ class Session:
                     await self.request("logging/setLevel", {"level": level})
 
 
-def _with_meta(call: Call, params: Json) -> Json:
+def _with_meta(call: Call, params: Json, features: Features) -> Json:
     given = object_at(params, "_meta")
     call.progress_token = given.get("progressToken")
     if not call.stateless and call.progress_token is None:
@@ -131,7 +169,7 @@ def _with_meta(call: Call, params: Json) -> Json:
     if call.stateless:
         meta[protocol.VERSION_KEY] = protocol.STATELESS_VERSION
         meta[protocol.CLIENT_INFO_KEY] = protocol.CLIENT_INFO
-        meta[protocol.CAPABILITIES_KEY] = call.caller.capabilities if call.caller else {}
+        meta[protocol.CAPABILITIES_KEY] = features.for_request(call.caller)
         if call.caller and call.caller.log_level:
             meta[protocol.LOG_LEVEL_KEY] = call.caller.log_level
     return {**params, "_meta": meta}

@@ -17,11 +17,14 @@ from routerapp.upstream.errors import (
     NeverRanError,
     NoRoomError,
     RejectedError,
+    SessionLostError,
     SignInNeededError,
+    StillStartingError,
     UnreachableError,
     UpstreamError,
     UpstreamTimeoutError,
 )
+from routerapp.upstream.features import LocalClient
 from routerapp.upstream.parties import Observer
 from routerapp.upstream.protocol import HEADER_MISMATCH, UNSUPPORTED_VERSION
 from routerapp.upstream.seats import Seats
@@ -47,6 +50,8 @@ class Shared:
     seats: Seats
     tasks: Tasks = field(default_factory=Tasks)
     connections: set[Connection] = field(default_factory=set)
+    local_client: LocalClient | None = None
+    waits_for_starts: bool = False
     is_closed: bool = False
 
 
@@ -62,6 +67,9 @@ class Slot:
         self._backoff = Backoff()
         self._attempt: Attempt | None = None
         self._life: asyncio.Task[None] | None = None
+        self._overdue: Attempt = asyncio.Future()
+        self._is_starting = False
+        self._is_slow = False
         self._users = 0
         self._is_reported_down = False
         self._is_retired = False
@@ -109,7 +117,7 @@ class Slot:
     def failed(self, connection: Connection, error: UpstreamError) -> None:
         if connection is not self.connection:
             return
-        if isinstance(error, NeverRanError):
+        if isinstance(error, NeverRanError | SessionLostError):
             self.disconnect()
             # It is back after an outage, and only a listing will clear its status.
             if self._is_reported_down:
@@ -134,11 +142,11 @@ class Slot:
             self._shared.observer.resource_updated(self.spec, self._owner, uri)
 
     async def _run(self, connection: Connection, work: Callable[[Connection], Awaitable[T]]) -> T:
-        """A timeout or a 500 is one call's bad luck. A rejection may be too, so a listing decides."""
+        """One failed call does not mark the server down. If it rejects a call, list its tools to find out."""
         connection.calls += 1
         try:
             result = await work(connection)
-        except (NeverRanError, SignInNeededError, UnreachableError) as error:
+        except (NeverRanError, SessionLostError, SignInNeededError, UnreachableError) as error:
             self.failed(connection, error)
             raise
         except RejectedError as error:
@@ -164,10 +172,20 @@ class Slot:
             self._attempt = attempt = asyncio.get_running_loop().create_future()
             self._life = self._shared.tasks.start(self._live(attempt, self._life))
             self._life.add_done_callback(lambda _: self._settle(attempt, UpstreamError("The connection was closed.")))
-        outcome = await asyncio.shield(self._attempt)
+        attempt, overdue = self._attempt, self._overdue
+        await asyncio.wait([attempt, overdue], return_when=asyncio.FIRST_COMPLETED)
+        outcome = (attempt if attempt.done() else overdue).result()
         if isinstance(outcome, UpstreamError):
             raise outcome.reworded(str(outcome), outcome.stderr_tail)
         return outcome
+
+    def _still_starting(self, error: StillStartingError) -> None:
+        """Answers the callers that are waiting, while the attempt goes on."""
+        self._is_starting = True
+        self._report(error)
+        if not self._shared.waits_for_starts:
+            self._overdue.set_result(error)
+            self._overdue = asyncio.Future()
 
     def _settle(self, attempt: Attempt, outcome: Connection | UpstreamError) -> None:
         if not attempt.done():
@@ -176,10 +194,14 @@ class Slot:
 
     async def _live(self, attempt: Attempt, previous: asyncio.Task[None] | None) -> None:
         """One connection from start to end, in a task of its own so that no caller's cancellation reaches it."""
-        pause = 0.0
+        pause, self._is_starting = 0.0, False
         async with AsyncExitStack() as stack:
             try:
                 self.connection = connection = await self._connect(stack, previous)
+            except asyncio.CancelledError:
+                if self._is_starting:
+                    self._shared.observer.failed(self.spec, UpstreamError("It was stopped before it had started."))
+                raise
             except Exception as error:  # Whatever the cause, the waiting callers and the status must hear of it.
                 self._settle(attempt, self._could_not_connect(error))
                 pause = 0 if self._backoff.remaining else _UNATTENDED_RETRY_SECONDS
@@ -202,7 +224,14 @@ class Slot:
                 await asyncio.wait([previous])
             seat = await shared.seats.take(self)
             stack.callback(seat.vacate)
-        session = await Dialer(self._as_detected, shared.host, shared.auth_for).connect()
+        session = await Dialer(
+            self._as_detected,
+            shared.host,
+            shared.auth_for,
+            self._still_starting,
+            slow=self._is_slow,
+            local_client=shared.local_client,
+        ).connect()
         connection = Connection(session, self, self.spec.connect_timeout)
         shared.connections.add(connection)
         stack.callback(shared.connections.discard, connection)
@@ -248,6 +277,7 @@ class Slot:
         # Silence may be how a server refuses the era that we remember.
         if isinstance(error, UpstreamTimeoutError):
             self._as_detected = replace(self._as_detected, detected_era=None)
+            self._is_slow = True  # it may be a script that downloads the server
         return error
 
     def _report(self, error: UpstreamError) -> None:

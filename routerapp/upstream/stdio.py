@@ -1,6 +1,7 @@
 """The stdio transport: one JSON message a line, to and from a child process."""
 
 import asyncio
+import os
 
 from routerapp.catalog import wire
 from routerapp.catalog.limits import MAX_UPSTREAM_MESSAGE_BYTES
@@ -11,7 +12,7 @@ from routerapp.upstream.errors import NeverRanError, UpstreamError
 from routerapp.upstream.inbox import Inbox
 from routerapp.upstream.link import TOO_LARGE, Link
 from routerapp.upstream.masking import Mask
-from routerapp.upstream.pipes import PipeReader, PipeWriter
+from routerapp.upstream.pipes import PipeReader, PipeWriter, unread_bytes
 from routerapp.upstream.spec import ServerSpec
 
 STDERR_TAIL_CHARACTERS = 4096
@@ -31,18 +32,35 @@ class StdioLink(Link):
         self._line = bytearray()
         self._errors = b""
         self._has_spoken = False
+        self._bytes_sent = 0
 
     async def open(self) -> None:
-        self._child = child = Child(self._spec)
-        self._stdin = PipeWriter(child.stdin)
+        # We keep the child's end open until it answers, because on macOS only that end tells how much is unread.
+        read_end, write_end = os.pipe()
+        self._unread, self._stdin = os.fdopen(read_end, "rb", 0), PipeWriter(os.fdopen(write_end, "wb", 0))
+        try:
+            self._child = child = Child(self._spec, self._unread)
+        except BaseException:
+            self._unread.close()
+            self._stdin.close()
+            raise
         self._stdout = PipeReader(child.stdout, self._on_output)
         self._stderr = PipeReader(child.stderr, self._on_errors)
         child.exited.add_done_callback(self._on_exit)
 
+    @property
+    def is_starting(self) -> bool:
+        return not self._unread.closed and unread_bytes(self._unread) == self._bytes_sent
+
+    def greeted(self) -> None:
+        self._unread.close()
+
     async def deliver(self, call: Call, message: Json) -> None:
         if len(self._stdin.backlog) > MAX_UPSTREAM_MESSAGE_BYTES:
             raise UpstreamError("The server has stopped reading its input.")
-        if not self._stdin.write(wire.encode(message) + b"\n"):
+        line = wire.encode(message) + b"\n"
+        self._bytes_sent += len(line)
+        if not self._stdin.write(line):
             self._expect_exit("The server closed its input.")
             await call.reply
             raise NeverRanError(str(self.inbox.failure), self.stderr_tail())
@@ -54,6 +72,7 @@ class StdioLink(Link):
     async def close(self) -> None:
         if self._child is None:
             return
+        self._unread.close()
         self._stdin.close()
         try:
             await self._child.end(patient=self._has_spoken)

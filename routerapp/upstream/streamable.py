@@ -1,40 +1,24 @@
 """The Streamable HTTP transport. A call is read in its caller's own task, so cancelling that closes the stream."""
 
 import asyncio
-import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from http import HTTPStatus
 
 import httpx2
 
 from routerapp.catalog.wire import Json
 from routerapp.upstream import protocol
-from routerapp.upstream.calls import Call
-from routerapp.upstream.errors import NeverRanError, RejectedError, UpstreamError
+from routerapp.upstream.calls import Call, Position
+from routerapp.upstream.errors import NeverRanError, RejectedError, SessionLostError, UpstreamError
 from routerapp.upstream.http_headers import mirrored_headers
-from routerapp.upstream.http_link import EVENT_STREAM, HttpLink, media_type
+from routerapp.upstream.http_link import EVENT_STREAM, HttpLink, Refusal, media_type
 from routerapp.upstream.link import TOO_LARGE
 
 _POST_HEADERS = {"content-type": "application/json", "accept": f"application/json, {EVENT_STREAM}"}
 _COURTESY_SECONDS = 1
-# Servers built from the TypeScript SDK's examples answer 400 rather than 404 to a session that they do not know.
-_UNKNOWN_SESSION = re.compile(r"(no valid|invalid|unknown) (or missing )?session id|server not initialized", re.I)
-
-
-@dataclass(slots=True)
-class Position:
-    """Where a stream that was cut can be taken up again."""
-
-    event_id: str = ""
-    retry_seconds: float = 0.5
-
-    def advance(self, event: httpx2.ServerSentEvent) -> None:
-        if event.id and event.id.isascii():
-            self.event_id = event.id
-        if event.retry is not None:
-            self.retry_seconds = min(max(event.retry, 10), 60_000) / 1000
+_RESUME_SECONDS = 0.5
+_SESSION_CHECK_SECONDS = 5
 
 
 class StreamableLink(HttpLink):
@@ -53,12 +37,15 @@ class StreamableLink(HttpLink):
             await self._follow(call, response)
             return
         try:
-            if not response.is_success:
-                await self._refused(call, response)
-                return
-            self.inbox.receive(await self._read(response), call)
+            body = await self._read(response)
         finally:
             await response.aclose()
+        if not response.is_success:
+            await self._refused(call, response, Refusal.of(response.status_code, body))
+            return
+        self.inbox.receive(body, call)
+        if call.reply.done() and isinstance(reply := call.reply.result(), dict) and "error" in reply:
+            await self._check_session(call, response, Refusal.of(response.status_code, body))
         if not call.reply.done():
             kind = media_type(response)[:60] or "no content"
             raise RejectedError(
@@ -69,7 +56,7 @@ class StreamableLink(HttpLink):
         response = await self._request("POST", self._url, _POST_HEADERS | self._session_headers(), message)
         try:
             if not response.is_success:
-                raise self._rejection(response, await self._error_in(response))
+                raise self._rejection(response, (await self._refusal(response)).message)
             if media_type(response) != EVENT_STREAM:
                 await self._read(response)
         finally:
@@ -102,7 +89,7 @@ class StreamableLink(HttpLink):
 
     async def _follow(self, call: Call, response: httpx2.Response) -> None:
         """A handshake-era server may hang up and expect a GET for the rest. That does not run the call again."""
-        position = Position()
+        position = call.position or Position()
         while True:
             resumed_from = position.event_id
             try:
@@ -113,7 +100,7 @@ class StreamableLink(HttpLink):
                     raise
             if call.stateless or not position.event_id:
                 raise UpstreamError("The server closed the stream before it answered.")
-            await asyncio.sleep(position.retry_seconds)
+            await asyncio.sleep(position.retry_seconds or _RESUME_SECONDS)
             try:
                 response = await self._get(position)
             except UpstreamError as error:
@@ -133,7 +120,7 @@ class StreamableLink(HttpLink):
         return False
 
     def _take(self, event: httpx2.ServerSentEvent, position: Position, call: Call | None) -> None:
-        position.advance(event)
+        position.advance(event.id, event.retry)
         if event.data and event.event == "message":
             self.inbox.receive(event.data, call)
 
@@ -147,27 +134,62 @@ class StreamableLink(HttpLink):
         await response.aclose()
         raise self._rejection(response, {})
 
-    async def _refused(self, call: Call, response: httpx2.Response) -> None:
-        status, message = response.status_code, await self._error_in(response)
-        error = message.get("error", {})
-        if "mcp-session-id" in response.request.headers and _is_forgotten(status, error):
-            self._session_id = ""
-            raise NeverRanError("The server has forgotten its session.")
+    async def _refused(self, call: Call, response: httpx2.Response, refusal: Refusal) -> None:
+        await self._check_session(call, response, refusal)
+        status, message = refusal.status, refusal.message
         is_answer = message.get("id") == call.id or (status == HTTPStatus.BAD_REQUEST and self._session_id)
         if (
             message
             and status != HTTPStatus.UNAUTHORIZED
-            and (is_answer or error.get("code") == protocol.UNSUPPORTED_VERSION)
+            and (is_answer or refusal.code == protocol.UNSUPPORTED_VERSION)
         ):
             call.settle(message)
         else:
             raise self._rejection(response, message)
 
+    async def _check_session(self, call: Call, response: httpx2.Response, refusal: Refusal) -> None:
+        """Raises if the refusal is due to a lost session.
 
-def _is_forgotten(status: int, error: Json) -> bool:
-    if status == HTTPStatus.NOT_FOUND:
-        return error.get("code") != protocol.METHOD_NOT_FOUND
-    return status == HTTPStatus.BAD_REQUEST and bool(_UNKNOWN_SESSION.search(str(error.get("message"))))
+        Apart from a 404, the refusal alone cannot tell: a browser tool that has run may also say "No active session".
+        The session is lost if a harmless request is refused in the same way.
+        """
+        session_id = response.request.headers.get("mcp-session-id")
+        if not session_id or refusal.code in (protocol.METHOD_NOT_FOUND, protocol.UNSUPPORTED_VERSION):
+            return
+        is_not_found = refusal.status == HTTPStatus.NOT_FOUND
+        if not (is_not_found or (_may_be_about_session(refusal) and await self._recurs(refusal, call, session_id))):
+            return
+        self._session_id = ""
+        if is_not_found or (response.is_client_error and refusal.blames_session):
+            raise NeverRanError("The server has forgotten its session.")
+        raise SessionLostError(
+            f"{str(self._rejection(response, refusal.message)).rstrip('.')}. It seems to have lost its session, so "
+            "the next call opens a new one. This one was not sent again, since it may have run."
+        )
+
+    async def _recurs(self, refusal: Refusal, call: Call, session_id: str) -> bool:
+        # Not every server knows `ping`, but this one has listed its tools.
+        check = {"jsonrpc": "2.0", "id": f"check-{call.id}", "method": "tools/list", "params": {}}
+        headers = _POST_HEADERS | self._session_headers() | {"mcp-session-id": session_id}
+        with suppress(UpstreamError, TimeoutError):
+            async with asyncio.timeout(_SESSION_CHECK_SECONDS):
+                response = await self._request("POST", self._url, headers, check)
+                try:
+                    return media_type(response) != EVENT_STREAM and refusal.resembles(await self._refusal(response))
+                finally:
+                    await response.aclose()
+        return False
+
+
+def _may_be_about_session(refusal: Refusal) -> bool:
+    """A busy server also refuses everything, with 429 or 503, and its session is worth keeping."""
+    if refusal.status == HTTPStatus.OK:
+        return refusal.code is not None and (refusal.blames_session or refusal.message.get("id") is None)
+    return refusal.blames_session or refusal.status in (
+        HTTPStatus.BAD_REQUEST,
+        HTTPStatus.GONE,
+        HTTPStatus.INTERNAL_SERVER_ERROR,
+    )
 
 
 async def _read_to_end(response: httpx2.Response, events: AsyncIterator[httpx2.ServerSentEvent]) -> None:

@@ -33,6 +33,29 @@ class HttpServer:
         self.process.wait()
 
 
+class Download:
+    """A command that, like a first `npx`, runs its server only after `finish`."""
+
+    def __init__(self, folder, name="npx"):
+        self._script, self._done, self._log = folder / name, folder / f"{name}.done", folder / f"{name}.pids"
+        self._log.touch()
+        self._script.write_text(
+            '#!/bin/sh\necho $$ >> "$0.pids"\necho Downloading >&2\n'
+            'until [ -e "$0.done" ]; do sleep 0.05; done\nexec "$@"\n'
+        )
+        self._script.chmod(0o755)
+
+    @property
+    def pids(self):
+        return self._log.read_text().split()
+
+    def command(self, *options):
+        return [str(self._script), *stdio_command(*options)]
+
+    def finish(self):
+        self._done.touch()
+
+
 def stdio_command(*options):
     return [sys.executable, "-S", str(SAMPLE), *map(str, options)]
 

@@ -14,7 +14,7 @@ on_a_shared_channel = pytest.mark.parametrize("kind", ["stdio-handshake", "sse-h
 
 @pytest.mark.parametrize("kind", HANDSHAKE_KINDS)
 async def test_a_handshake_servers_questions_reach_the_caller_and_the_answers_come_back(rig, kind):
-    spec, caller = rig.server(kind), Client(answer={"novel": 1})
+    spec, caller = rig.server(kind, isolation="key"), Client(answer={"novel": 1})
 
     for tool in ("elicit", "sample", "roots"):
         assert await rig.text(spec, tool, caller) == '{"novel": 1}'

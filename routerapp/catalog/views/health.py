@@ -13,12 +13,16 @@ def condition(server: ServerEntry) -> str:
     """A few words that leave out the reason, since a description that changes with it would spoil prompt caches."""
     if server.status == ServerStatus.NEEDS_SIGN_IN:
         return "needs sign-in"
+    if server.status == ServerStatus.STARTING:
+        return "starting"
     return "unavailable" if server.status == ServerStatus.UNAVAILABLE or server.never_listed else ""
 
 
 def advice(server: ServerEntry) -> str:
     if server.status == ServerStatus.NEEDS_SIGN_IN:
         return sign_in_advice(server.name)
+    if server.status == ServerStatus.STARTING:
+        return starting_advice(server.name)
     if not condition(server):
         return ""
     reason = clip(one_line(server.reason), _MAX_NOTICE_LENGTH).rstrip(".")
@@ -29,6 +33,13 @@ def sign_in_advice(name: str) -> str:
     return (
         f"The server {name} needs sign-in. "
         f"Ask the user to sign in from the gateway's admin, or with `toolcrib login {name}`."
+    )
+
+
+def starting_advice(name: str) -> str:
+    return (
+        f"The server {name} is still starting, perhaps because it is being downloaded. "
+        "Nothing was sent to it. Try again in a minute."
     )
 
 

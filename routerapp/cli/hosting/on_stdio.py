@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from mcp_types.jsonrpc import INTERNAL_ERROR, METHOD_NOT_FOUND
+
 from routerapp.catalog.errors import RpcError, ToolcribError
 from routerapp.catalog.limits import BODY_TOO_LARGE
 from routerapp.catalog.options import ViewName
@@ -18,6 +20,7 @@ from routerapp.gateway.tenant import LiveTenant
 from routerapp.store.snapshots import KeySnapshot
 
 _SECONDS_TO_BEGIN = 0.02
+_ROOTS_SECONDS = 10
 
 
 def serve_stdio(slug: str, view: ViewName | None = None, *, start_servers: bool = False) -> None:
@@ -28,9 +31,11 @@ def serve_stdio(slug: str, view: ViewName | None = None, *, start_servers: bool 
 
 async def _serve(slug: str, view: ViewName | None, start_servers: bool, send: Send) -> None:
     async with Gateway.running() as gateway:
+        roots = _ClientRoots()
+        gateway.pool.serve_only(roots)  # before loading the tenant, which starts its new servers
         if (tenant := await gateway.directory.reload(slug)) is None:
             raise ToolcribError(f"There is no tenant {slug}.")
-        conversation = _Conversation(gateway, tenant, tenant.local_key("stdio", view), send)
+        conversation = _Conversation(gateway, tenant, tenant.local_key("stdio", view), send, roots)
         hearing = asyncio.create_task(conversation.hear())
         on_stop_signal(partial(conversation.break_off, hearing))
         if start_servers:
@@ -39,9 +44,31 @@ async def _serve(slug: str, view: ViewName | None, start_servers: bool, send: Se
             await hearing
 
 
+class _ClientRoots:
+    """Asks the client for its roots outside any call. A server may want them before the client has said who it is."""
+
+    def __init__(self) -> None:
+        self._exchange: Exchange | None = None
+        self._is_known = asyncio.Event()
+
+    def ask_on(self, exchange: Exchange | None) -> None:
+        self._exchange = exchange
+        self._is_known.set()
+
+    async def roots(self) -> Json:
+        await self._is_known.wait()
+        if self._exchange is None or "roots" not in self._exchange.capabilities:
+            raise RpcError(METHOD_NOT_FOUND, "The client cannot be asked for roots now.")
+        try:
+            return await asyncio.wait_for(self._exchange.ask("roots/list", {}), _ROOTS_SECONDS)
+        except TimeoutError:
+            raise RpcError(INTERNAL_ERROR, "The client did not answer.") from None
+
+
 class _Conversation:
-    def __init__(self, gateway: Gateway, tenant: LiveTenant, key: KeySnapshot, send: Send) -> None:
+    def __init__(self, gateway: Gateway, tenant: LiveTenant, key: KeySnapshot, send: Send, roots: _ClientRoots) -> None:
         self._gateway, self._tenant, self._key, self._send = gateway, tenant, key, send
+        self._roots = roots
         self._client = Client.from_handshake({"protocolVersion": ""})
 
     async def hear(self) -> None:
@@ -58,6 +85,7 @@ class _Conversation:
 
     def _stop_asking(self) -> None:
         """No answer to a question can arrive any more."""
+        self._roots.ask_on(None)
         for exchange in self._gateway.exchanges:
             if exchange.questions:
                 exchange.cancel()
@@ -81,6 +109,10 @@ class _Conversation:
             self._send(reply)
 
     async def _take(self, message: Json) -> Json | None:
+        if message.get("method") not in ("initialize", "server/discover", "ping"):
+            self._roots.ask_on(Exchange(self._gateway, self._tenant, self._key, self._client, 0, "", {}, self._send))
+        if message.get("method") == "notifications/roots/list_changed":
+            self._gateway.pool.roots_changed()
         if not jsonrpc.is_request(message):
             await dispatch.accept(self._gateway, self._client, message)
             return None

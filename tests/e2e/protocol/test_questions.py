@@ -25,6 +25,7 @@ def second_round(first):
 
 
 def test_each_kind_of_question_is_asked_and_its_answer_comes_back(tenant, era, any_upstream):
+    tenant.change("set", "sample", "--isolation", "key")  # or the server may not have a client's roots
     client = tenant.client(era, answers=ANSWERS)
 
     for tool, method in TOOLS.items():

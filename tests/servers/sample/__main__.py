@@ -34,7 +34,7 @@ Tools (each returns one text block; structures are JSON text)
     spawn(detach=false)             starts a grandchild that ignores SIGTERM, and returns its pid
     ping()                          pings the client
     forget()                        drops every HTTP session
-    http_status(status)             runs, then answers with this bare HTTP status
+    http_status(status, body)       runs, then answers with this HTTP status
     hang_up(resumable=false)        closes the HTTP response before the result
 
 Resources: sample://greeting, sample://logo (a blob) and the template sample://notes/{name}.
@@ -43,7 +43,8 @@ Prompts: greet(name). Completion offers alice, alan and bob.
 Faults
     banner  stderr-flood  slow-start=SECONDS  hang  exit-at-start  ignore-eof (and SIGTERM)  roots-at-start
     discover=exit|ignore|hang  cursor=empty|repeat  no-resources (advertised, but "method not found")
-    tools-only  ignore-cancel  get=STATUS  forgotten=STATUS
+    tools-only  ignore-cancel  get=STATUS  forgotten=STATUS  forgotten-error=MESSAGE  forgotten-text=BODY
+    close-streams=LINES (a stream of changes sends these and ends)
     redirect=STATUS (/mcp to /mcp/)  redirect-to=URL  endpoint=URL
 """
 

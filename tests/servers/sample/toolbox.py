@@ -214,8 +214,8 @@ def forget(call):
 
 
 @tool("Answer with a bare HTTP status.")
-def http_status(call, status: int):
-    call.http.respond(status)
+def http_status(call, status: int, body: str = ""):
+    call.http.respond(status, body)
     raise Unanswered
 
 

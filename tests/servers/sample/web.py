@@ -91,8 +91,16 @@ class Handler(BaseHTTPRequestHandler):
         if not session_id:
             self.refuse(400, -32000, "Bad Request: Mcp-Session-Id is required")
         elif session_id not in self.mcp.sessions:
-            self.refuse(int(self.mcp.faults.get("forgotten", 404)), -32000, "No valid session ID provided")
+            self.refuse_session()
         return self.mcp.sessions.get(session_id)
+
+    def refuse_session(self):
+        faults = self.mcp.faults
+        status = int(faults.get("forgotten", 404))
+        if "forgotten-text" in faults:
+            self.respond(status, faults["forgotten-text"])
+        else:
+            self.refuse(status, -32000, faults.get("forgotten-error", "No valid session ID provided"))
 
     def do_DELETE(self):
         if self.admitted({"method": "DELETE"}) and self.session():
@@ -113,8 +121,15 @@ class Handler(BaseHTTPRequestHandler):
             self.start_stream()
             self.event(reply)
             self.chunk("")
+        elif "close-streams" in self.mcp.faults:
+            self.close_stream()
         elif peer := self.session():
             self.hold_stream(peer, ": open\n\n")
+
+    def close_stream(self, first=""):
+        self.start_stream()
+        self.chunk(first + self.mcp.faults["close-streams"] + "\n\n")
+        self.chunk("")
 
     def hold_stream(self, peer, first):
         with self.writing:
@@ -141,6 +156,10 @@ class Handler(BaseHTTPRequestHandler):
         if exchange.stateless:
             if not self.mirrors_body(exchange):
                 return self.refuse(400, -32020, "The headers do not match the body")
+            if exchange.method == "subscriptions/listen" and "close-streams" in self.mcp.faults:
+                params = {"_meta": {"io.modelcontextprotocol/subscriptionId": exchange.id}}
+                opened = {"jsonrpc": "2.0", "method": "notifications/subscriptions/acknowledged", "params": params}
+                return self.close_stream(f"data: {json.dumps(opened)}\n\n")
         elif self.mcp.options.era == "stateless":
             return self.refuse(400, -32022, "Unsupported protocol version")
         elif exchange.method == "initialize":
