@@ -82,6 +82,35 @@ class LinesField(forms.Field):
         return bool(self.to_python(data) != initial)
 
 
+class PairsField(LinesField):
+    """A mapping, with one NAME=value to a line."""
+
+    def prepare_value(self, value: Any) -> Any:
+        lines = [f"{name}={text}" for name, text in value.items()] if isinstance(value, dict) else value
+        return super().prepare_value(lines)
+
+    def to_python(self, value: Any) -> Any:
+        lines = super().to_python(value) or []
+        if not all("=" in line for line in lines):
+            raise ValidationError("Write each line as NAME=value.")
+        return dict(line.split("=", 1) for line in lines)
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return forms.Field.has_changed(self, initial or {}, data)
+
+
+class PemField(ProseField):
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**{**kwargs, "widget": code_box(3, "-----BEGIN CERTIFICATE-----")})
+
+    def bound_data(self, data: Any, initial: Any) -> Any:
+        """A key that was pasted here by mistake is not sent back."""
+        return "" if "PRIVATE KEY" in (data or "") else data
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return self.to_python(initial) != self.to_python(data)
+
+
 class ArgumentsField(LinesField):
     def bound_data(self, data: Any, initial: Any) -> Any:
         return mask_arguments(self.to_python(data) or [])

@@ -11,6 +11,8 @@ from routerapp.admin.fields import (
     ArgumentsField,
     LinesField,
     OrEmpty,
+    PairsField,
+    PemField,
     ProseField,
     SecretBox,
     SecretField,
@@ -27,7 +29,7 @@ from tenants.models import Server
 _FOLDED = ["collapse"]
 _SHOWN_FOR_TRANSPORT = {
     ".field-command, .field-args, .field-cwd, #env-group": ["stdio"],
-    ".field-url, #headers-group, .oauth": ["http", "sse"],
+    ".field-url, #headers-group, .oauth, .certificates": ["http", "sse"],
 }
 
 FIELDSETS: Any = [
@@ -43,7 +45,7 @@ FIELDSETS: Any = [
         },
     ),
     ("How agents see its tools", {"classes": _FOLDED, "fields": ["compression_level", "direct_tools", "prefix"]}),
-    ("Guard rails", {"classes": _FOLDED, "fields": ["approval_tools", "read_only_tools", "pin_tools"]}),
+    ("Guard rails", {"classes": _FOLDED, "fields": ["approval_tools", "read_only_tools", "pin_tools", "validate"]}),
     (
         "OAuth",
         {
@@ -51,15 +53,29 @@ FIELDSETS: Any = [
             "description": "Most servers need none of this: save, then sign in.",
             "fields": [
                 *("oauth_grant", "client_id", "client_secret", "scope", "token_url", "issuer", "client_auth"),
-                *("send_resource", "redirect_uri", "callback_port"),
+                *("send_resource", "resource", "auth_params", "lenient_issuer", "redirect_uri", "callback_port"),
             ],
         },
     ),
+    ("Certificates", {"classes": [*_FOLDED, "certificates"], "fields": ["ca_cert", "client_cert", "client_key"]}),
     (
         "Timeouts and protocol",
-        {"classes": _FOLDED, "fields": [("connect_timeout", "call_timeout"), ("protocol", "isolation"), "cwd"]},
+        {
+            "classes": _FOLDED,
+            "fields": [
+                ("connect_timeout", "call_timeout"),
+                ("protocol", "isolation"),
+                "cwd",
+                "roots",
+                "client_features",
+            ],
+        },
     ),
 ]
+
+
+def _help(name: str) -> str:
+    return next(str(field.help_text) for field in Server._meta.concrete_fields if field.name == name)
 
 
 class ServerFilterForm(forms.Form):
@@ -85,16 +101,25 @@ class ServerForm(ControlForm, ServerFilterForm):
     client_secret = SecretField(
         widget=OrEmpty(SecretBox(), "Remove the stored secret"), help_text="Leave blank to keep the stored secret."
     )
+    client_key = SecretField(
+        widget=OrEmpty(SecretBox(), "Remove the stored key"), help_text="Leave blank to keep the stored key."
+    )
+    roots = LinesField(help_text=f"{_help('roots')} One to a line.")
+    client_features = LinesField(
+        widget=OrEmpty(code_box(placeholder="Blank is the default"), "Tell it of none while this list is empty"),
+        help_text=f"{_help('client_features')} One to a line.",
+    )
+    auth_params = PairsField(label="Authorization parameters", help_text=f"{_help('auth_params')} One to a line.")
     token_url = UrlField(label="Token URL")
     issuer = UrlField(help_text="The authorization server, if it is not to be discovered.")
     redirect_uri = UrlField(label="Redirect URI", help_text="For <code>toolcrib login</code>, if already registered.")
 
     class Meta:
-        field_classes = {"description": ProseField}
+        field_classes = {"description": ProseField, "ca_cert": PemField, "client_cert": PemField}
         widgets = {
             "description": forms.Textarea({"rows": 2}),
             "command": forms.TextInput({**CODE, "placeholder": "npx"}),
-            **{name: forms.TextInput(CODE) for name in ("cwd", "client_id", "scope")},
+            **{name: forms.TextInput(CODE) for name in ("cwd", "client_id", "scope", "resource")},
         }
         help_texts = {
             "compression_level": "From max (names only) to low (full descriptions). Automatic fits the budget.",
@@ -105,9 +130,10 @@ class ServerForm(ControlForm, ServerFilterForm):
         if server := kwargs.get("instance"):
             kwargs["instance"] = _masked_copy(server)
         super().__init__(*args, **kwargs)
-        self.initial["client_secret"] = None
-        if "client_secret" in self.fields and not self.instance.client_secret:
-            self.fields["client_secret"] = SecretField()
+        for name in Server.SECRET_FIELDS:
+            self.initial[name] = None
+            if name in self.fields and not getattr(self.instance, name):
+                self.fields[name] = SecretField(help_text=_help(name))
         transport = self.fields.get("transport")
         if isinstance(transport, forms.ChoiceField):
             transport.widget.attrs["data-reveals"] = json.dumps(_SHOWN_FOR_TRANSPORT)
@@ -118,9 +144,7 @@ class ServerForm(ControlForm, ServerFilterForm):
     @property
     def changes(self) -> Json:
         changes = super().changes
-        if changes.get("client_secret", "") is None:
-            del changes["client_secret"]
-        return changes
+        return {name: value for name, value in changes.items() if value is not None or name not in Server.SECRET_FIELDS}
 
 
 def fieldsets_for(transport: str) -> Any:
@@ -129,7 +153,7 @@ def fieldsets_for(transport: str) -> Any:
     return [
         (title, {**options, "fields": [name for name in options["fields"] if name not in unused]})
         for title, options in FIELDSETS
-        if transport != "stdio" or title != "OAuth"
+        if transport != "stdio" or title not in ("OAuth", "Certificates")
     ]
 
 

@@ -38,8 +38,8 @@ def import_file(file: Path, dry_run: bool, prune: bool, values: dict[str, str], 
     """Add the servers of a client's config file.
 
     Reads the files of Claude Desktop, Claude Code, VS Code, Cursor, Windsurf, Gemini CLI, Cline, opencode, Codex,
-    mcp-compress-router and MCPico, and what `export` writes. FILE may be - for stdin. Nothing is started, and a file
-    with an error changes nothing.
+    Zed, mcp-compress-router and MCPico, and what `export` writes. FILE may be - for stdin. Nothing is started, and a
+    file with an error changes nothing.
     """
     from routerapp.control.importing import import_config
 

@@ -65,7 +65,7 @@ def with_router_timeout(parsed: "ParsedConfig") -> "ParsedConfig":
     return replace(parsed, servers=[replace(each, settings=timeout | each.settings) for each in parsed.servers])
 
 
-def read_file(file: Path, values: dict[str, str]) -> "ParsedConfig":
+def read_file(file: Path, values: dict[str, str], in_place: bool = False) -> "ParsedConfig":
     """`-` is standard input."""
     from routerapp.control.importing import ConfigError, read_config
 
@@ -73,7 +73,7 @@ def read_file(file: Path, values: dict[str, str]) -> "ParsedConfig":
     try:
         with click.open_file(path or "-", "rb") as stream:
             content = stream.read(MAX_BODY_BYTES + 1)
-        return read_config(content, values, path)
+        return read_config(content, values, path, in_place)
     except OSError as error:
         raise click.ClickException(f"Cannot read {path}: {error.strerror}.") from None
     except ConfigError as error:

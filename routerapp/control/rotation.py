@@ -60,6 +60,7 @@ def _discard_unreadable() -> int:
     )
     if discarded:
         Credential.objects.filter(value="").delete()
+        Server.objects.filter(client_key="").update(client_cert="")
         for server_id in Server.objects.values_list("pk", flat=True):
             touch_server(server_id)
     return discarded

@@ -1,5 +1,6 @@
 """`login`, `logout`, and the sign-in that `add` offers."""
 
+import json
 import os
 import pty
 import socket
@@ -169,3 +170,19 @@ def test_list_shows_how_each_server_proves_who_it_is(tenant, protected):
     expected = {"local": "none", "keyed": "header", "machine": "client_credentials", "person": "needs_sign_in"}
     assert auth_of(tenant) == expected
     assert "client_credentials" in tenant.cli("list")
+
+
+@pytest.mark.parametrize(
+    ("key", "path"), [("url", "/callback"), ("httpUrl", "/oauth/callback")], ids=["claude", "gemini"]
+)
+def test_an_imported_client_signs_in_at_the_address_that_it_was_registered_with(tenant, protected, provider, key, path):
+    port = free_port()
+    secret = provider.add_client("known", f"http://localhost:{port}{path}")
+    entry = {key: protected.url, "oauth": {"clientId": "known", "clientSecret": secret, "callbackPort": port}}
+    tenant.cli("import", "-", input=json.dumps({"mcpServers": {"crm": entry}}))
+
+    login = start(tenant, "--no-browser")
+
+    assert login.redirect_uri == f"http://localhost:{port}{path}"
+    assert "return to the terminal" in login.approve().text
+    assert login.finish() == 0

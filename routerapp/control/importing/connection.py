@@ -16,6 +16,10 @@ _CLIENT_ONLY_TYPES = ("ws", "websocket", "wside", "sseide", "sdk", "claudeaiprox
 
 def read_connection(entry: Fields, dialect: Dialect, notes: list[str]) -> Json:
     place = entry.child("transport") if isinstance(entry.peek("transport"), dict) else entry
+    if dialect is Dialect.ZED:
+        entry.skip("source")
+        if not entry.has("command", "url"):
+            raise UnsupportedError("a Zed extension provides it, so the file has no command for it")
     transport = _transport(place, dialect)
     if transport == "stdio":
         return {"transport": transport, **_command(place, dialect, notes)}
@@ -48,11 +52,14 @@ def _transport(place: Fields, dialect: Dialect) -> str | None:
 
 
 def _command(place: Fields, dialect: Dialect, notes: list[str]) -> Json:
-    arguments = place.texts("args") or []
-    if isinstance(place.peek("command"), list):
-        words = place.texts("command") or [""]
+    key = "command"
+    if isinstance(place.peek(key), dict):  # Zed's older shape
+        place, key = place.child(key), "path"
+    arguments = [] if place.peek("args") in ("", {}) else place.texts("args") or []
+    if isinstance(place.peek(key), list):
+        words = place.texts(key) or [""]
     else:
-        words = [place.word("command") or ""]
+        words = [place.word(key) or ""]
         if not arguments and dialect is not Dialect.TOOLCRIB and re.match(r"[\w.-]+ ", words[0]):
             words = _split(words[0])
             notes.append("The command held its arguments too, and was split as a shell would split it.")

@@ -1,4 +1,4 @@
-"""The headers and OAuth settings of a remote entry."""
+"""The headers, certificates and OAuth settings of a remote entry."""
 
 from routerapp.catalog.wire import Json
 from routerapp.control.importing.fields import Fields, given
@@ -6,6 +6,21 @@ from routerapp.control.importing.parsed import ConfigError
 
 
 def read_credentials(entry: Fields, notes: list[str]) -> Json:
+    return _authorization(entry, notes) | given(
+        ca_cert=entry.optional(_pem, entry, "caCert"),
+        client_cert=entry.optional(_pem, entry, "clientCert"),
+        client_key=entry.optional(_pem, entry, "clientKey"),
+    )
+
+
+def _pem(entry: Fields, name: str) -> str | None:
+    text = entry.text(name)
+    if text and "-----BEGIN" not in text and not (name == "clientKey" and text.startswith("${")):
+        raise ConfigError(f"{name} must be PEM text, because an import reads no other file.")
+    return text
+
+
+def _authorization(entry: Fields, notes: list[str]) -> Json:
     headers = _with_plain_spaces(entry.mapping("headers", "http_headers"), notes)
     if entry.peek("oauth") is False:
         entry.skip("oauth")
@@ -37,14 +52,20 @@ def _oauth(block: Fields, entry: Fields) -> Json:
         scope=_scope(block) or _scope(entry),
         token_url=block.word("tokenUrl"),
         issuer=block.word("issuer", "authorization_server_url") or _issuer(block.word("authServerMetadataUrl")),
-        redirect_uri=block.word("redirectUri"),
-        callback_port=block.port("callbackPort"),
-        client_auth=block.word("clientAuth"),
-        send_resource=block.flag("sendResource"),
+        redirect_uri=block.optional(block.word, "redirectUri"),
+        callback_port=block.optional(block.port, "callbackPort"),
+        client_auth=block.optional(block.choice, "clientAuth", ("client_secret_basic", "client_secret_post")),
+        auth_params=block.mapping("authParams") or None,
+        resource=block.word("resource") or entry.word("oauth_resource"),
+        lenient_issuer=block.optional(block.flag, "lenientIssuer"),
+        send_resource=block.optional(block.flag, "sendResource"),
     )
     enabled = block.flag("enabled")
     if enabled is False or not (enabled or settings):
         return {}
+    # An export of a server that has OAuth settings, and has not signed in yet.
+    if block.peek("grantType") == "":
+        return settings
     # MCPico's block has a type, and that tool knows no other grant.
     return {"oauth_grant": "client_credentials" if block.has("type") else "authorization_code", **settings}
 

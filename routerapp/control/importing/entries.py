@@ -4,6 +4,7 @@ from routerapp.catalog.wire import Json
 from routerapp.control.importing import codex
 from routerapp.control.importing.connection import read_connection
 from routerapp.control.importing.fields import Fields
+from routerapp.control.importing.folders import working_folder
 from routerapp.control.importing.layouts import Entry
 from routerapp.control.importing.options import read_options
 from routerapp.control.importing.parsed import Dialect
@@ -12,33 +13,45 @@ from routerapp.control.importing.texts import label, map_texts, texts_of
 from routerapp.upstream.variables import escape
 
 _PROMPT_KEYS = ("autoApprove", "alwaysAllow", "trust")
+# Where each client receives a sign-in: the host, the port unless the entry has one, and the path.
+_CALLBACKS = {
+    Dialect.COMPRESS_ROUTER: ("localhost", None, "/mcp-compress-router/oauth-callback"),
+    Dialect.GEMINI: ("localhost", None, "/oauth/callback"),
+    Dialect.OPENCODE: ("127.0.0.1", 19876, "/mcp/oauth/callback"),
+}
+_CLAUDE_CODE_CALLBACK = ("localhost", None, "/callback")
 
 
-def read_entry(entry: Entry, placeholders: Placeholders) -> Json:
+def read_entry(entry: Entry, placeholders: Placeholders, in_place: bool) -> Json:
     fields, dialect, notes = Fields(entry.data), placeholders.dialect, placeholders.notes
     settings = read_connection(fields, dialect, notes) | read_options(fields, dialect, notes)
     if dialect is Dialect.CODEX:
         settings = codex.with_named_variables(fields, map_texts(settings, lambda _, text: escape(text)))
     if dialect is Dialect.GEMINI and "env" in settings:
         settings["env"] = {name: with_bare_names(text) for name, text in settings["env"].items()}
-    if dialect is Dialect.COMPRESS_ROUTER and settings.get("oauth_grant") == "authorization_code":
-        settings = _with_registered_redirect(settings)
+    if settings.get("oauth_grant") == "authorization_code" and "client_id" in settings:
+        settings = _registered_redirect(dialect, settings.get("callback_port")) | settings
     settings = map_texts(settings, lambda _, text: placeholders.rewrite(text))
     if entry.switched_off:
         settings["enabled"] = False
-    if entry.project and settings["transport"] == "stdio":
-        settings["cwd"] = settings["cwd"] or escape(entry.project)
-    if env_file := fields.word("envFile"):
+    if settings["transport"] == "stdio" and (entry.project or not (in_place or dialect is Dialect.TOOLCRIB)):
+        settings["cwd"] = working_folder(settings, entry.project, placeholders)
+    if env_file := fields.optional(fields.word, "envFile"):
         notes.append(f"The envFile {placeholders.rewrite(env_file)} was not read. Put its values in env.")
     notes += _notes_on_values(settings, dialect) + _notes_on_keys(fields)
     return settings
 
 
-def _with_registered_redirect(settings: Json) -> Json:
-    """A client that was registered by hand accepts only the address that mcp-compress-router listened on."""
-    port = f":{settings['callback_port']}" if settings.get("callback_port") else ""
-    redirect_uri = f"http://localhost{port}/mcp-compress-router/oauth-callback"
-    return {"redirect_uri": redirect_uri, **settings} if "client_id" in settings else settings
+def _registered_redirect(dialect: Dialect, port: int | None) -> Json:
+    """An OAuth client that was registered by hand accepts only the address that the file's own program listened on."""
+    # Of the clients that write plain mcpServers, only Claude Code has a callbackPort.
+    is_claude_code = port and dialect in (Dialect.COMMON, Dialect.CLINE)
+    callback = _CLAUDE_CODE_CALLBACK if is_claude_code else _CALLBACKS.get(dialect)
+    if callback is None:
+        return {}
+    host, usual_port, path = callback
+    port = port or usual_port
+    return {"redirect_uri": f"http://{host}:{port}{path}" if port else f"http://{host}{path}"}
 
 
 def _notes_on_values(settings: Json, dialect: Dialect) -> list[str]:
@@ -57,8 +70,9 @@ def _notes_on_keys(fields: Fields) -> list[str]:
     fields.skip("name", *_PROMPT_KEYS)
     if unread := list(fields.unread()):
         notes.append(f"These settings were left out: {', '.join(unread)}.")
-    return notes + notes_on_repeats(fields)
+    return notes + notes_on_form(fields)
 
 
-def notes_on_repeats(fields: Fields) -> list[str]:
-    return [f"{key} is given more than once, and only the last one was read." for key in fields.repeated()]
+def notes_on_form(fields: Fields) -> list[str]:
+    repeats = [f"{key} is given more than once, and only the last one was read." for key in fields.repeated()]
+    return repeats + fields.ignored()

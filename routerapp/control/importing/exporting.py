@@ -4,14 +4,13 @@ import re
 from itertools import count
 
 from routerapp.catalog.wire import Json
-from routerapp.control.importing.merging import OAUTH_FIELDS, stored_settings
+from routerapp.control.importing.merging import OAUTH_FIELDS, SECRET_FIELDS, stored_settings
 from routerapp.control.importing.reading import PORTABLE_SETTINGS
 from routerapp.control.importing.texts import Place, label, map_texts, texts_of
 from routerapp.control.masking import MASK, masked
 from tenants.models import Server, Tenant
 
 _FORMAT_VERSION = 1
-_SECRET_FIELDS = ("env", "headers", "client_secret")
 _NO_SECRET = re.compile(r"((Bearer|Basic|[Tt]oken) )?(\$\{\w+(:-)?\})*")
 
 
@@ -25,7 +24,8 @@ def export_config(tenant: Tenant) -> Json:
 
 def _entry(server: Server) -> Json:
     settings = _without_secrets(server.name, stored_settings(server))
-    unused = ("url", "headers", *OAUTH_FIELDS) if server.transport == "stdio" else ("command", "args", "cwd", "env")
+    for_urls = ("url", "headers", "ca_cert", "client_cert", "client_key", *OAUTH_FIELDS)
+    unused = for_urls if server.transport == "stdio" else ("command", "args", "cwd", "env")
     usual = {field.name: field.get_default() for field in Server._meta.concrete_fields}
     usual |= {"env": {}, "headers": {}, "host_access": True}
     told = {
@@ -34,16 +34,16 @@ def _entry(server: Server) -> Json:
         if name not in ("name", "transport", *unused) and value != usual[name]
     }
     oauth = {_camel_case(name): told.pop(name) for name in OAUTH_FIELDS if name in told}
-    grant = oauth.pop("oauthGrant", None)
+    grant = oauth.pop("oauthGrant", "")
     entry = {"type": server.transport, **{_camel_case(name): value for name, value in told.items()}}
-    return {**entry, "oauth": {"grantType": grant, **oauth}} if grant else entry
+    return {**entry, "oauth": {"grantType": grant, **oauth}} if grant or oauth else entry
 
 
 def _without_secrets(server: str, settings: Json) -> Json:
     shown = texts_of({name: masked(name, value) for name, value in settings.items()})
 
     def withheld(place: Place, text: str) -> str:
-        if place[0] in _SECRET_FIELDS and _NO_SECRET.fullmatch(text):
+        if place[0] in SECRET_FIELDS and _NO_SECRET.fullmatch(text):
             return text
         name = re.sub("[{}]", "", f"{server}.{label(place)}")
         suffixes = (f".{number}" if number > 1 else "" for number in count(1))

@@ -2,11 +2,13 @@
 
 import json
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, TypeVar
 
 from routerapp.catalog.wire import Json
 from routerapp.control.importing.parsed import ConfigError
+
+T = TypeVar("T")
 
 _NUMBER = re.compile(r"\d{1,12}(\.\d+)?([eE][+-]?\d)?")
 
@@ -27,6 +29,7 @@ class Fields:
         self._keys = {spelling(key): key for key, value in data.items() if value is not None}
         self._read: set[str] = set()
         self._children: list[Fields] = []
+        self._ignored: list[str] = []
         self._repeated = [path + key for key in getattr(data, "repeated", [])]
 
     def has(self, *names: str) -> bool:
@@ -39,6 +42,14 @@ class Fields:
         for name in names:
             self._take(name)
 
+    def optional(self, getter: Callable[..., T], *arguments: object) -> T | None:
+        """None, and a line in `ignored`, if the getter refuses the value. Never for a key that limits access."""
+        try:
+            return getter(*arguments)
+        except ConfigError as error:
+            self._ignored.append(f"{error} It was left out.")
+            return None
+
     def text(self, *names: str) -> str | None:
         label, value = self._take(*names)
         return None if value is None else _as_text(label, value)
@@ -46,6 +57,12 @@ class Fields:
     def word(self, *names: str) -> str | None:
         """A name or an address, where space around it can only be a slip and empty means unset."""
         return (self.text(*names) or "").strip() or None
+
+    def choice(self, name: str, choices: Collection[str]) -> str | None:
+        word = self.word(name)
+        if word and word.lower() not in choices:
+            raise ConfigError(f"{self._path}{name} must be one of {', '.join(choices)}.")
+        return word and word.lower()
 
     def texts(self, *names: str) -> list[str] | None:
         label, value = self._take(*names)
@@ -55,7 +72,7 @@ class Fields:
 
     def mapping(self, *names: str) -> dict[str, str]:
         label, value = self._take(*names)
-        pairs = Fields({} if value is None else value, f"{label}.")
+        pairs = Fields({} if value in (None, "", []) else value, f"{label}.")
         self._repeated += pairs.repeated()
         return {key.strip(): _as_text(f"{label}.{key}", item) for key, item in pairs.data.items() if item is not None}
 
@@ -99,6 +116,9 @@ class Fields:
 
     def repeated(self) -> list[str]:
         return self._repeated + [key for child in self._children for key in child.repeated()]
+
+    def ignored(self) -> list[str]:
+        return self._ignored + [line for child in self._children for line in child.ignored()]
 
     def _take(self, *names: str) -> tuple[str, Any]:
         key = next((self._keys[spelling(name)] for name in names if self.has(name)), names[0])

@@ -43,6 +43,8 @@ class Layout:
 def find_layout(top: Fields, path: PurePath | None) -> Layout:
     if top.has("mcpServers") or _projects(top):
         return _common_layout(top, path)
+    if top.has("context_servers"):
+        return Layout(Dialect.ZED, top, _entries(top.child("context_servers")))
     if isinstance(top.peek("servers"), list):
         return Layout(Dialect.MCPICO, top, _listed_entries(top))
     if top.has("servers", "mcp.servers"):
@@ -57,7 +59,9 @@ def find_layout(top: Fields, path: PurePath | None) -> Layout:
             return Layout(Dialect.VSCODE, section, _entries(section.child("servers")))
     if top.data and all(map(_is_entry, top.data.values())):
         return Layout(_dialect_by_marks(top, _entries(top), path), top, _entries(top))
-    raise ConfigError("No servers were found: the file has no mcpServers, servers, mcp or mcp_servers section.")
+    raise ConfigError(
+        "No servers were found: the file has no mcpServers, servers, mcp, mcp_servers or context_servers."
+    )
 
 
 def _common_layout(top: Fields, path: PurePath | None) -> Layout:

@@ -11,8 +11,9 @@ from tenants.models import Server
 
 OAUTH_FIELDS = (
     *("oauth_grant", "client_id", "client_secret", "scope", "token_url", "issuer"),
-    *("client_auth", "send_resource", "redirect_uri", "callback_port"),
+    *("client_auth", "send_resource", "redirect_uri", "callback_port", "auth_params", "resource", "lenient_issuer"),
 )
+SECRET_FIELDS = ("env", "headers", *Server.SECRET_FIELDS)
 _ADDRESS_FIELDS = ("transport", "command", "args", "cwd", "env", "url", "headers")
 
 
@@ -40,6 +41,8 @@ def merged_settings(server: ParsedServer, before: Json | None, exact: bool, note
     for name in ("allowed_tools", "disabled_tools"):
         if name in kept and kept[name] != getattr(Server(), name):
             notes.append(f"{server.typed_name}: The stored {name} stay, since the file has none. --prune drops them.")
+    # Masked, so that the change path drops them if the server moves to another origin.
+    kept |= {name: MASK for name in Server.SECRET_FIELDS if kept.get(name)}
     return kept | settings
 
 
@@ -56,7 +59,7 @@ def _with_stored_values(server: ParsedServer, before: Json) -> Json:
         if not old or old == text or not _fits(server, text, old) or (place[0] == "args" and not same_arguments):
             return text
         # The change path drops what is sent back masked if the server moves to another origin.
-        return MASK if place[0] in ("env", "headers", "client_secret") else old
+        return MASK if place[0] in SECRET_FIELDS else old
 
     return map_texts(server.settings, restored)
 

@@ -2,24 +2,25 @@
 
 import re
 
+from routerapp.catalog.options import Level
 from routerapp.catalog.wire import Json
 from routerapp.control.importing.fields import Fields, given
 from routerapp.control.importing.parsed import ConfigError, Dialect
 
 # The longest timeout that Cline's menu offers.
 _MOST_LIKELY_SECONDS = 3600
+_TIMEOUTS = (0.1, 86_400)
 _PICOMATCH_ONLY = re.compile(r"^!|[(|]")
 
 
 def read_options(entry: Fields, dialect: Dialect, notes: list[str]) -> Json:
-    level = entry.word("compressionLevel")
     enabled, disabled = entry.flag("enabled"), entry.flag("disabled")
     return given(
         enabled=enabled is not False and not disabled,
-        description=entry.text("description"),
-        compression_level=level and level.lower(),
+        description=entry.optional(entry.text, "description"),
+        compression_level=entry.optional(entry.choice, "compressionLevel", list(Level)),
         **_filters(entry, dialect),
-        **_timeouts(entry, dialect, notes),
+        **within_range(_timeouts(entry, dialect, notes), notes),
         **_own_options(entry),
     )
 
@@ -48,9 +49,9 @@ def _patterns(typed: list[str] | None, dialect: Dialect) -> list[str] | None:
 
 
 def _timeouts(entry: Fields, dialect: Dialect, notes: list[str]) -> Json:
-    connect = entry.number("connectTimeout", "startup_timeout_sec")
-    connect = connect or _from_milliseconds(entry.number("connectTimeoutMs", "startup_timeout_ms"))
-    call = entry.number("callTimeout", "tool_timeout_sec")
+    connect = entry.optional(entry.number, "connectTimeout", "startup_timeout_sec")
+    connect = connect or _from_milliseconds(entry.optional(entry.number, "connectTimeoutMs", "startup_timeout_ms"))
+    call = entry.optional(entry.number, "callTimeout", "tool_timeout_sec")
     if dialect is Dialect.OPENCODE:
         return read_opencode_timeouts(entry) | given(connect_timeout=connect, call_timeout=call)
     return {"connect_timeout": connect, "call_timeout": call or _unitless_timeout(entry, dialect, notes)}
@@ -58,21 +59,29 @@ def _timeouts(entry: Fields, dialect: Dialect, notes: list[str]) -> Json:
 
 def read_opencode_timeouts(fields: Fields) -> Json:
     if not isinstance(fields.peek("timeout"), dict):
-        return given(connect_timeout=_from_milliseconds(fields.number("timeout")))
+        return given(connect_timeout=_from_milliseconds(fields.optional(fields.number, "timeout")))
     phases = fields.child("timeout")
+    start, listing, call = (phases.optional(phases.number, name) for name in ("startup", "catalog", "execution"))
     return given(
-        connect_timeout=_from_milliseconds(max(phases.number("startup") or 0, phases.number("catalog") or 0)),
-        call_timeout=_from_milliseconds(phases.number("execution")),
+        connect_timeout=_from_milliseconds(max(start or 0, listing or 0)), call_timeout=_from_milliseconds(call)
     )
 
 
+def within_range(timeouts: Json, notes: list[str]) -> Json:
+    """People write a huge timeout to mean none."""
+    least, most = _TIMEOUTS
+    kept = {name: min(max(seconds, least), most) for name, seconds in timeouts.items() if seconds}
+    notes += [f"{name} became {kept[name]:g} seconds, its limit." for name in kept if kept[name] != timeouts[name]]
+    return kept
+
+
 def _unitless_timeout(entry: Fields, dialect: Dialect, notes: list[str]) -> float | None:
-    """Seconds in Cline, and milliseconds in Gemini CLI and Claude Code, whose files may look just the same."""
-    timeout = entry.number("timeout")
+    """Seconds in Cline and Zed, and milliseconds in Gemini CLI and Claude Code, whose files may look just the same."""
+    timeout = entry.optional(entry.number, "timeout")
     if not timeout or dialect is Dialect.GEMINI:
         return _from_milliseconds(timeout)
     in_seconds = timeout <= _MOST_LIKELY_SECONDS
-    if not (in_seconds and dialect is Dialect.CLINE):
+    if not (in_seconds and dialect in (Dialect.CLINE, Dialect.ZED)):
         unit = "seconds" if in_seconds else "milliseconds"
         notes.append(f"The timeout was read as {timeout:.12g} {unit}. To be exact, write callTimeout, in seconds.")
     return timeout if in_seconds else timeout / 1000
@@ -84,10 +93,21 @@ def _from_milliseconds(milliseconds: float | None) -> float | None:
 
 def _own_options(entry: Fields) -> Json:
     """What no other client has. An export writes these, and any file may."""
+    protocol = entry.optional(entry.choice, "protocol", ("auto", "handshake", "stateless", "legacy"))
     return {
-        **{name: entry.texts(name) for name in ("direct_tools", "approval_tools", "read_only_tools")},
+        **{name: entry.texts(name) for name in ("approval_tools", "read_only_tools", "client_features")},
+        "direct_tools": entry.optional(entry.texts, "direct_tools"),
+        "validate": entry.optional(entry.flag, "validate"),
+        "roots": entry.optional(_roots, entry),
         **{name: entry.flag(name) for name in ("pin_tools", "host_access")},
-        "prefix": entry.text("prefix"),
+        "prefix": entry.optional(entry.text, "prefix"),
         "isolation": entry.word("isolation"),
-        "protocol": {"legacy": "handshake"}.get(protocol := entry.word("protocol") or "", protocol) or None,
+        "protocol": "handshake" if protocol == "legacy" else protocol,
     }
+
+
+def _roots(entry: Fields) -> list[str] | None:
+    roots = entry.texts("roots")
+    if not all(root.startswith(("/", "${")) for root in roots or ()):
+        raise ConfigError("roots must hold absolute paths.")
+    return roots

@@ -31,6 +31,7 @@ class Dialect(StrEnum):
     OPENCODE = "opencode"
     TOOLCRIB = "toolcrib"
     VSCODE = "VS Code"
+    ZED = "Zed"
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,10 @@ _ANY_EDITOR = rf"{_OURS}|\$\{{/\}}|\$\{{(?P<kind>env|input|file|config|command|w
 _BARE = re.compile(rf"\$({_NAME})")
 _WORKSPACE = ("workspaceFolder", "workspaceRoot", "workspacePath", "workspaceFolderBasename")
 _FIXED = {"userHome": "${HOME}", "pathSeparator": "/", "/": "/"}
-_EDITOR_FOLDERS = (".vscode", ".cursor", ".devcontainer")
+CLIENT_FOLDERS = (
+    *(".vscode", ".cursor", ".devcontainer", ".zed"),
+    *(".gemini", ".codex", ".opencode", ".roo", ".kilocode"),
+)
 
 
 def without_variables(text: str) -> tuple[str, list[str]]:
@@ -57,6 +60,10 @@ class Placeholders:
     def rewrite(self, text: str) -> str:
         return re.sub(_PATTERNS.get(self.dialect, _ANY_EDITOR), self._replacement, text)
 
+    def chosen_workspace(self) -> str | None:
+        self.used.add("workspaceFolder")
+        return self.values.get("workspaceFolder")
+
     def _replacement(self, match: re.Match[str]) -> str:
         kind, key = match["kind"], match["key"] or match["name"] or "/"
         if match["escaped"]:
@@ -75,11 +82,10 @@ class Placeholders:
         return self._workspace(key) if key in _WORKSPACE else _FIXED.get(key, match[0])
 
     def _workspace(self, key: str) -> str:
-        if "workspaceFolder" in self.values:
-            self.used.add("workspaceFolder")
-            folder = PurePath(self.values["workspaceFolder"])
+        if (chosen := self.chosen_workspace()) is not None:
+            folder = PurePath(chosen)
         elif self.path:
-            folder = self.path.parents[1] if self.path.parent.name in _EDITOR_FOLDERS else self.path.parent
+            folder = self.path.parents[1] if self.path.parent.name in CLIENT_FOLDERS else self.path.parent
             self.notes.append(f"${{{key}}} was taken from {folder}. Choose another with --set workspaceFolder=DIR.")
         else:
             return self._awaiting("input", key)

@@ -1,4 +1,4 @@
-"""Reads a whole config file. Nothing here touches the database, the disk or the network."""
+"""Reads a whole config file. Nothing here touches the database or the network, or opens another file."""
 
 from collections.abc import Mapping
 from pathlib import PurePath
@@ -7,11 +7,11 @@ from routerapp.catalog.options import ViewName
 from routerapp.catalog.wire import Json
 from routerapp.control.importing import opencode
 from routerapp.control.importing.document import load_document
-from routerapp.control.importing.entries import notes_on_repeats, read_entry
+from routerapp.control.importing.entries import notes_on_form, read_entry
 from routerapp.control.importing.fields import Fields, spelling
 from routerapp.control.importing.layouts import Entry, Layout, find_layout
 from routerapp.control.importing.names import server_names
-from routerapp.control.importing.options import read_opencode_timeouts
+from routerapp.control.importing.options import read_opencode_timeouts, within_range
 from routerapp.control.importing.parsed import (
     ConfigError,
     Dialect,
@@ -28,27 +28,34 @@ PORTABLE_SETTINGS = tuple(name for name in TENANT_SETTINGS if name != "name")
 
 
 def read_config(
-    content: str | bytes, values: Mapping[str, str] | None = None, path: PurePath | None = None
+    content: str | bytes, values: Mapping[str, str] | None = None, path: PurePath | None = None, in_place: bool = False
 ) -> ParsedConfig:
-    """`values` fill placeholders by name. `path` is where the file lies, which gives an editor's workspace folder."""
+    """`values` fill placeholders by name. `path` is where the file lies, which gives its project's folder.
+
+    A file that is served `in_place` leaves its commands in the folder that the client started the gateway in.
+    """
     top = Fields(load_document(content))
     layout = find_layout(top, path)
-    reader = _ServerReader(top, layout, values or {}, path)
+    reader = _ServerReader(top, layout, values or {}, path, in_place)
     servers = reader.read_all()
     tenant_settings = _tenant_settings(top, layout.dialect)
     listen = _listen(top.child("listen")) if layout.dialect is Dialect.MCPICO else None
-    notes = list(dict.fromkeys(notes_on_repeats(top) + reader.notes))
+    notes = list(dict.fromkeys(notes_on_form(top) + reader.notes))
     return ParsedConfig(layout.dialect, servers, tenant_settings, listen, notes)
 
 
 class _ServerReader:
-    def __init__(self, top: Fields, layout: Layout, values: Mapping[str, str], path: PurePath | None) -> None:
+    def __init__(
+        self, top: Fields, layout: Layout, values: Mapping[str, str], path: PurePath | None, in_place: bool
+    ) -> None:
         self.notes: list[str] = []
-        self._layout, self._values, self._path = layout, values, path
-        self._defaults = _input_defaults(layout.section) if layout.dialect is Dialect.VSCODE else {}
+        self._layout, self._values, self._path, self._in_place = layout, values, path, in_place
+        self._defaults = _input_defaults(layout.section, self.notes) if layout.dialect is Dialect.VSCODE else {}
         is_opencode = layout.dialect is Dialect.OPENCODE
         self._rules = opencode.read_rules(top) if is_opencode else []
-        self._timeouts = read_opencode_timeouts(layout.section) if is_opencode and layout.section.has("servers") else {}
+        self._timeouts = within_range(_shared_timeouts(layout), self.notes)
+        if layout.dialect is Dialect.ZED and _has_zed_rules(top):
+            self.notes.append("The agent's profiles and tool permissions were not read, so they hide no tool here.")
         self._unused = dict(values)
 
     def read_all(self) -> list[ParsedServer]:
@@ -81,15 +88,34 @@ class _ServerReader:
             notes.append(f"Renamed to {name}.")
         placeholders = Placeholders(self._layout.dialect, self._values, self._defaults, self._path, notes)
         settings = self._timeouts | opencode.filters_for(entry.name, self._rules, notes)
-        settings |= read_entry(entry, placeholders)
+        settings |= read_entry(entry, placeholders, self._in_place)
         self._unused = {key: value for key, value in self._unused.items() if key not in placeholders.used}
         self.notes += [f"{entry.name}: {note}" for note in notes]
         return ParsedServer(name, entry.name, settings, placeholders.awaited)
 
 
-def _input_defaults(section: Fields) -> dict[str, str]:
-    inputs = [Fields(data, "Each item of inputs.") for data in section.items("inputs")]
-    return {item.word("id") or "": default for item in inputs if (default := item.text("default"))}
+def _input_defaults(section: Fields, notes: list[str]) -> dict[str, str]:
+    defaults = {}
+    for data in section.optional(section.items, "inputs") or []:
+        try:
+            item = Fields(data, "Each item of inputs.")
+            if default := item.text("default"):
+                defaults[item.word("id") or ""] = default
+        except ConfigError as error:
+            notes.append(f"{error} That input was left out.")
+    return defaults
+
+
+def _shared_timeouts(layout: Layout) -> Json:
+    section = layout.section
+    if layout.dialect is Dialect.ZED:
+        return {"call_timeout": section.optional(section.number, "context_server_timeout")}
+    return read_opencode_timeouts(section) if layout.dialect is Dialect.OPENCODE and section.has("servers") else {}
+
+
+def _has_zed_rules(top: Fields) -> bool:
+    agent = top.peek("agent") or top.peek("assistant")
+    return isinstance(agent, dict) and Fields(agent).has("profiles", "tool_permissions")
 
 
 def _tenant_settings(top: Fields, dialect: Dialect) -> Json:

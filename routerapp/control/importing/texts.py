@@ -6,7 +6,10 @@ from routerapp.catalog.wire import Json
 
 Place = tuple[str] | tuple[str, str] | tuple[str, int]
 
-_SINGLE = ("command", "cwd", "url", "client_id", "client_secret", "scope", "token_url", "issuer", "redirect_uri")
+_SINGLE = (
+    *("command", "cwd", "url", "client_key"),
+    *("client_id", "client_secret", "scope", "token_url", "issuer", "redirect_uri"),
+)
 
 
 def map_texts(settings: Json, change: Callable[[Place, str], str]) -> Json:
@@ -16,9 +19,11 @@ def map_texts(settings: Json, change: Callable[[Place, str], str]) -> Json:
         for name in ("env", "headers")
         if name in settings
     }
-    lists = (
-        {"args": [change(("args", n), text) for n, text in enumerate(settings["args"])]} if "args" in settings else {}
-    )
+    lists = {
+        name: [change((name, number), text) for number, text in enumerate(settings[name])]
+        for name in ("args", "roots")
+        if name in settings
+    }
     return settings | changed | maps | lists
 
 

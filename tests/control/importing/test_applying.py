@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from django.contrib.auth.models import User
@@ -148,3 +149,47 @@ def test_an_operators_import_does_not_hand_host_access_to_a_members_server(team,
 def test_another_tenants_admin_is_refused_even_a_preview(member):
     with pytest.raises(PermissionDenied):
         run(Tenant.objects.create(slug="other"), {}, member, dry_run=True)
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        *({"description": ["hunter2"]}, {"timeout": "30s"}, {"timeout": {"read": 5}}, {"callTimeout": -1}),
+        *({"compressionLevel": "ultra"}, {"protocol": "stdio"}, {"envFile": [".env"]}, {"validate": "strict"}),
+        *({"roots": [{"uri": "file:///a"}]}, {"caCert": "ca.pem"}, {"oauth": {"callbackPort": "any"}}),
+    ],
+    ids=str,
+)
+def test_an_optional_key_in_an_unexpected_shape_is_left_out_with_a_warning(team, odd):
+    report = run(team, {"one": {"url": URL, **odd}, "plain": {"url": URL}})
+
+    assert stored(team) == stored(team, "plain") | {"name": "one"}
+    assert re.fullmatch(rf"one: .*{next(iter(odd))}.* It was left out\.", "\n".join(report.warnings))
+    assert "hunter2" not in report.warnings[0]
+
+
+def test_an_empty_value_of_the_wrong_shape_and_an_endless_timeout_are_accepted(team):
+    report = run(team, {"one": {"command": "x", "args": "", "env": [], "callTimeout": 10**9}})
+
+    assert (stored(team)["args"], stored(team)["env"], stored(team)["call_timeout"]) == ([], {}, 86_400)
+    assert report.warnings == ["one: call_timeout became 86400 seconds, its limit."]
+
+
+def test_a_malformed_input_costs_only_its_default(team):
+    parsed = read({"inputs": ["key", {"id": "a", "default": "x"}], "servers": {"one": {"command": "${input:a}"}}})
+
+    assert "That input was left out" in import_config(OPERATOR, team, parsed).warnings[0]
+    assert stored(team)["command"] == "x"
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        *({"allowedTools": "read"}, {"allowedTools": {}}, {"disabledTools": "delete"}, {"approvalTools": True}),
+        *({"disabled": "yes"}, {"pinTools": "on"}, {"isolation": "user"}, {"clientFeatures": "none"}),
+    ],
+    ids=str,
+)
+def test_a_malformed_key_that_limits_access_still_refuses_the_file(team, odd):
+    with pytest.raises(ConfigError, match="one: "):
+        run(team, {"one": {"url": URL, **odd}})

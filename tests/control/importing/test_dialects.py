@@ -3,7 +3,7 @@ from pathlib import PurePath
 import pytest
 
 from routerapp.control.importing import ConfigError, read_config
-from tests.control.importing.samples import read, read_entry, settings_by_name
+from tests.control.importing.samples import read, read_entry, read_sample, settings_by_name
 
 URL = "https://example.com/mcp"
 REMOTE = {"url": URL}
@@ -249,3 +249,38 @@ def test_a_client_registered_for_mcp_compress_router_keeps_its_redirect_uri():
 def test_a_listen_block_with_auth_but_no_token_is_refused():
     with pytest.raises(ConfigError, match=r"listen\.auth\.token"):
         read({"servers": [], "listen": {"type": "sse", "port": 1, "auth": {"type": "bearer", "token": ""}}})
+
+
+def test_zeds_servers_are_read_in_each_of_their_shapes():
+    parsed = read_sample("zed.settings.json", {})
+
+    notes, git, wiki = settings_by_name(parsed).values()
+    assert (notes["command"], notes["args"], notes["env"]) == ("node", ["/srv/notes/index.js"], {"MODE": "read"})
+    assert (git["command"], git["args"], git["enabled"], git["call_timeout"]) == ("uvx", ["mcp-server-git"], False, 90)
+    assert (wiki["headers"], wiki["call_timeout"], wiki["client_id"]) == ({"X-Team": "platform"}, 120, "app")
+    assert parsed.notes == [
+        "postgres: Left out, because a Zed extension provides it, so the file has no command for it."
+    ]
+
+
+def test_zeds_profiles_are_reported_as_not_read():
+    profiles = {"ask": {"context_servers": {"docs": {"tools": {"delete": False}}}}}
+
+    assert "hide no tool here" in read({"context_servers": {"docs": REMOTE}, "agent": {"profiles": profiles}}).notes[0]
+
+
+@pytest.mark.parametrize(
+    ("section", "entry", "oauth", "address"),
+    [
+        ("mcpServers", {"type": "http", **REMOTE}, {"callbackPort": 8080}, "http://localhost:8080/callback"),
+        ("mcpServers", {"httpUrl": URL}, {"callbackPort": 8080}, "http://localhost:8080/oauth/callback"),
+        ("mcpServers", {"httpUrl": URL}, {"redirectUri": "http://localhost:1/a"}, "http://localhost:1/a"),
+        ("mcp", {"type": "remote", **REMOTE}, {}, "http://127.0.0.1:19876/mcp/oauth/callback"),
+        ("mcpServers", REMOTE, {}, None),
+    ],
+    ids=["Claude Code", "Gemini CLI", "stated", "opencode", "unknown"],
+)
+def test_a_registered_client_keeps_the_redirect_uri_of_the_files_program(section, entry, oauth, address):
+    parsed = read({section: {"one": {**entry, "oauth": {"clientId": "app", **oauth}}}})
+
+    assert parsed.servers[0].settings.get("redirect_uri") == address
