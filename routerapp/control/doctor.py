@@ -17,6 +17,7 @@ from routerapp.catalog.text import counted
 from routerapp.catalog.tools import Catalog, Tool
 from routerapp.catalog.views import build_view
 from routerapp.control.actor import Actor
+from routerapp.control.exposure import HOME_REMEDY, home_warning
 from routerapp.control.inspection import Inspection, inspect_servers
 from routerapp.control.snippets import entry_name
 from routerapp.store.snapshots import load_tenant
@@ -48,6 +49,8 @@ def check_tenants(actor: Actor, tenants: Sequence[Tenant]) -> Iterator[Finding]:
             yield problem
         else:
             readable.append(server)
+            if warning := home_warning(server):
+                yield Finding(_subject(server), "warning", warning, HOME_REMEDY)
     for inspection in inspect_servers(actor, readable):
         yield from _server_findings(inspection)
     for tenant in tenants:

@@ -10,6 +10,7 @@ from routerapp.catalog.filters import unmatched
 from routerapp.catalog.wire import Json
 from routerapp.control.actor import Actor
 from routerapp.control.edits import Changes, Edit, locked
+from routerapp.control.exposure import HOME_REMEDY, home_warning
 from routerapp.control.history import record
 from routerapp.control.masking import MASK, URL_FIELDS, mask_url, restore_arguments
 from routerapp.control.server_values import ValuesEdit
@@ -76,6 +77,8 @@ class ServerEdit:
             self._drop_secrets(changes)
         self._edit.validate()
         self._warn_of_patterns()
+        if actor.is_operator and {"args", "cwd", "roots"} & set(changes) and (warning := home_warning(self._draft)):
+            self.warnings.append(f"{warning} {HOME_REMEDY}")
 
     @property
     def details(self) -> Json:
