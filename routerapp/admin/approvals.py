@@ -13,7 +13,7 @@ from django.urls import URLPattern
 from routerapp.admin.base import TenantPartAdmin, page_url
 from routerapp.admin.display import ago, badge, clipped
 from routerapp.admin.lists import TenantFilterForm, menu
-from routerapp.admin.visit import visit_of
+from routerapp.admin.requester import requester_of
 from routerapp.catalog.text import legible_json
 from routerapp.catalog.wire import Json, storable
 from routerapp.control.actor import Actor
@@ -61,10 +61,10 @@ class ApprovalAdmin(TenantPartAdmin[Approval]):
         return super().history_filter(row) | {"name": row.pk}
 
     def panels(self, request: HttpRequest, row: Approval) -> Json:
-        visit = visit_of(request)
-        arguments = arguments_for(visit.actor, row)
+        requester = requester_of(request)
+        arguments = arguments_for(requester.actor, row)
         return {
-            "may_decide": self.may_change(visit, row),
+            "may_decide": self.may_change(requester, row),
             "arguments": None if arguments is None else legible_json(arguments),
         }
 
@@ -82,7 +82,7 @@ class ApprovalAdmin(TenantPartAdmin[Approval]):
         self, decide: Callable[[Actor, Approval], None], done: str, request: HttpRequest, approval: Approval
     ) -> HttpResponse:
         try:
-            decide(visit_of(request).actor, approval)
+            decide(requester_of(request).actor, approval)
         except NotOpenError as refusal:
             self.message_user(request, str(refusal), "error")
         else:

@@ -16,7 +16,7 @@ from django.views.decorators.http import require_POST
 
 from routerapp.admin.forms import ControlForm, tenant_field
 from routerapp.admin.lists import FilteredList, FilterForm, TenantFilterForm
-from routerapp.admin.visit import Visit, visit_of
+from routerapp.admin.requester import Requester, requester_of
 from routerapp.catalog.wire import Json
 from tenants.models.base import TenantQuerySet
 
@@ -44,7 +44,7 @@ class ControlAdmin(admin.ModelAdmin[M]):
     removal_warning = ""
     blank_choice = "Automatic"
 
-    def may_change(self, visit: Visit, row: M | None) -> bool:
+    def may_change(self, requester: Requester, row: M | None) -> bool:
         return False
 
     def save(self, request: HttpRequest, row: M, changes: Json) -> None:
@@ -68,20 +68,20 @@ class ControlAdmin(admin.ModelAdmin[M]):
         return request.user.is_active and request.user.is_staff
 
     def has_add_permission(self, request: HttpRequest) -> bool:
-        return self.may_change(visit_of(request), None)
+        return self.may_change(requester_of(request), None)
 
     def has_change_permission(self, request: HttpRequest, obj: M | None = None) -> bool:
-        return self.may_change(visit_of(request), obj)
+        return self.may_change(requester_of(request), obj)
 
     def has_delete_permission(self, request: HttpRequest, obj: M | None = None) -> bool:
-        return bool(self.removal_warning) and self.may_change(visit_of(request), obj)
+        return bool(self.removal_warning) and self.may_change(requester_of(request), obj)
 
     def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[FilteredList]:
         return FilteredList
 
     def get_form(self, request: HttpRequest, obj: M | None = None, change: bool = False, **kwargs: Any) -> Any:
         form = cast(type[ControlForm], super().get_form(request, obj, change, **kwargs))
-        form.visit = visit_of(request)
+        form.requester = requester_of(request)
         return form
 
     def formfield_for_choice_field(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
@@ -96,7 +96,7 @@ class ControlAdmin(admin.ModelAdmin[M]):
             response = super().changeform_view(request, *args, **kwargs)
         except ValidationError as refusal:
             # The attempt is rolled back. The second pass saves nothing, since the form now holds the refusal.
-            visit_of(request).refusal = refusal
+            requester_of(request).refusal = refusal
             response = super().changeform_view(request, *args, **kwargs)
         context = getattr(response, "context_data", {})
         if "adminform" in context:
@@ -143,7 +143,7 @@ class ControlAdmin(admin.ModelAdmin[M]):
 
         def checked(request: HttpRequest, object_id: str) -> HttpResponse:
             row = self.visible_row(request, object_id)
-            if not self.may_change(visit_of(request), row):
+            if not self.may_change(requester_of(request), row):
                 raise PermissionDenied
             return view(request, row)
 
@@ -167,8 +167,8 @@ class TenantPartAdmin(ControlAdmin[M]):
         rows = cast(TenantQuerySet[M], super().get_queryset(request))
         return rows.visible_to(request.user).select_related("tenant")
 
-    def may_change(self, visit: Visit, row: Any) -> bool:
-        return visit.manages(row.tenant_id if row else None)
+    def may_change(self, requester: Requester, row: Any) -> bool:
+        return requester.manages(row.tenant_id if row else None)
 
     def history_filter(self, row: Any) -> dict[str, str]:
         return {"tenant": row.tenant.slug, **super().history_filter(row)}
@@ -179,5 +179,5 @@ class TenantPartAdmin(ControlAdmin[M]):
 
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         if db_field.name == "tenant":
-            return tenant_field(db_field, visit_of(request))
+            return tenant_field(db_field, requester_of(request))
         return super().formfield_for_dbfield(db_field, request, **kwargs)

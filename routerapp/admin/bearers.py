@@ -13,7 +13,7 @@ from django.utils.html import format_html
 from routerapp.admin.base import ControlAdmin, page_url
 from routerapp.admin.display import ago, badge
 from routerapp.admin.fields import time_box
-from routerapp.admin.visit import visit_of
+from routerapp.admin.requester import requester_of
 from routerapp.control.actor import Actor
 from tenants.models.bearer import BearerSecret
 
@@ -41,7 +41,7 @@ class BearerAdmin(ControlAdmin[B]):
 
     def response_add(self, request: HttpRequest, obj: B, post_url_continue: Any = None) -> HttpResponse:
         """No redirect: the secret exists only in this response."""
-        return self.show_secret(request, obj, visit_of(request).new_secret)
+        return self.show_secret(request, obj, requester_of(request).new_secret)
 
     @admin.display(description="ID")
     def identifier(self, row: B) -> str:
@@ -56,6 +56,6 @@ class BearerAdmin(ControlAdmin[B]):
         return ago(row.last_used_at)
 
     def _revoke_view(self, request: HttpRequest, row: B) -> HttpResponse:
-        self.revoke(visit_of(request).actor, row)
+        self.revoke(requester_of(request).actor, row)
         self.message_user(request, f"Revoked {row}.", "success")
         return redirect(page_url(row))

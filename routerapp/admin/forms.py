@@ -8,7 +8,7 @@ from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.utils.text import capfirst
 
 from routerapp.admin.fields import SearchMenu
-from routerapp.admin.visit import Visit
+from routerapp.admin.requester import Requester
 from routerapp.catalog.wire import Json
 from tenants.models import Tenant
 
@@ -16,7 +16,7 @@ _LONGEST_MENU = 30
 
 
 class ControlForm(forms.ModelForm[Any]):
-    visit: ClassVar[Visit]
+    requester: ClassVar[Requester]
 
     @property
     def changes(self) -> Json:
@@ -27,8 +27,8 @@ class ControlForm(forms.ModelForm[Any]):
     def _post_clean(self) -> None:
         if "tenant" in self.cleaned_data:
             self.instance.tenant = self.cleaned_data["tenant"]
-        if self.visit.refusal:
-            self._show(self.visit.refusal)
+        if self.requester.refusal:
+            self._show(self.requester.refusal)
 
     def _show(self, refusal: ValidationError) -> None:
         for name, messages in ValidationError(refusal.update_error_dict({})).message_dict.items():
@@ -38,9 +38,9 @@ class ControlForm(forms.ModelForm[Any]):
                 self.add_error(None, ValidationError([f"{capfirst(name)}: {message}" for message in messages]))
 
 
-def tenant_field(foreign_key: Any, visit: Visit) -> "forms.ModelChoiceField[Tenant]":
+def tenant_field(foreign_key: Any, requester: Requester) -> "forms.ModelChoiceField[Tenant]":
     """The tenants that the user manages: a menu of a few, or a search among many."""
-    managed = Tenant.objects.managed_by(visit.user)
+    managed = Tenant.objects.managed_by(requester.user)
     first = list(managed.values_list("pk", flat=True)[: _LONGEST_MENU + 1])
     widget = SearchMenu(foreign_key, admin.site) if len(first) > _LONGEST_MENU else forms.Select()
     field = forms.ModelChoiceField(managed, widget=widget, empty_label="Choose a tenant")

@@ -5,7 +5,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from routerapp.admin.activity import HOUR, Activity, activity_of
-from routerapp.admin.visit import visit_of
+from routerapp.admin.requester import requester_of
 from routerapp.catalog.listing import ServerStatus
 from routerapp.catalog.wire import Json
 from routerapp.control.approvals import listed, with_status
@@ -17,15 +17,15 @@ _TROUBLE = (ServerStatus.UNAVAILABLE, ServerStatus.NEEDS_SIGN_IN)
 
 def first_steps(request: HttpRequest) -> Json | None:
     """How far the user has come, until there is a key and a call."""
-    visit = visit_of(request)
-    keys = Key.objects.managed_by(visit.user)
+    requester = requester_of(request)
+    keys = Key.objects.managed_by(requester.user)
     calls = _calls(request)
-    if not visit.manages() or (keys.exists() and calls.exists()):
+    if not requester.manages() or (keys.exists() and calls.exists()):
         return None
     key = keys.select_related("tenant").last()
     return {
-        "tenant": key.tenant if key else Tenant.objects.managed_by(visit.user).first(),
-        "has_server": Server.objects.managed_by(visit.user).exists(),
+        "tenant": key.tenant if key else Tenant.objects.managed_by(requester.user).first(),
+        "has_server": Server.objects.managed_by(requester.user).exists(),
         "has_key": key is not None,
     }
 
@@ -57,8 +57,8 @@ def recent_calls(request: HttpRequest) -> list[AuditRow]:
 
 
 def has_tenants(request: HttpRequest) -> bool:
-    return visit_of(request).is_operator or Tenant.objects.visible_to(request.user).exists()
+    return requester_of(request).is_operator or Tenant.objects.visible_to(request.user).exists()
 
 
 def _calls(request: HttpRequest) -> QuerySet[AuditRow]:
-    return visit_of(request).readable(AuditRow.objects.all())
+    return requester_of(request).readable(AuditRow.objects.all())

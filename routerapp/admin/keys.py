@@ -12,7 +12,7 @@ from routerapp.admin.bearers import BearerAdmin
 from routerapp.admin.fields import LinesField, allow_list_field, code_box
 from routerapp.admin.forms import ControlForm
 from routerapp.admin.lists import TenantFilterForm
-from routerapp.admin.visit import Visit, visit_of
+from routerapp.admin.requester import Requester, requester_of
 from routerapp.catalog.wire import Json
 from routerapp.control.actor import Actor
 from routerapp.control.keys import revoke_key, rotate_key, save_key
@@ -55,17 +55,17 @@ class KeyAdmin(BearerAdmin[Key], TenantPartAdmin[Key]):
         ("View and rate limit", {"classes": ["collapse"], "fields": ["view", "rate_limit"]}),
     ]
 
-    def may_change(self, visit: Visit, row: Key | None) -> bool:
-        return super().may_change(visit, row) and not (row and row.revoked_at)
+    def may_change(self, requester: Requester, row: Key | None) -> bool:
+        return super().may_change(requester, row) and not (row and row.revoked_at)
 
     def get_urls(self) -> list[URLPattern]:
         return [self.row_route("rotate", self._rotate), *super().get_urls()]
 
     def save(self, request: HttpRequest, row: Key, changes: Json) -> None:
-        visit = visit_of(request)
+        requester = requester_of(request)
         if row.pk is None:
-            visit.new_secret = row.generate_secret()
-        save_key(visit.actor, row, changes)
+            requester.new_secret = row.generate_secret()
+        save_key(requester.actor, row, changes)
 
     def revoke(self, actor: Actor, row: Key) -> None:
         revoke_key(actor, row)
@@ -85,7 +85,7 @@ class KeyAdmin(BearerAdmin[Key], TenantPartAdmin[Key]):
             # Reloading the page that shows a new secret must not replace that secret.
             if request.POST.get("public_id") != key.public_id:
                 raise ValidationError(f"The key {key} has been rotated already. A secret is shown only once.")
-            return self.show_secret(request, key, rotate_key(visit_of(request).actor, key))
+            return self.show_secret(request, key, rotate_key(requester_of(request).actor, key))
         except ValidationError as refusal:
             self.message_user(request, " ".join(refusal.messages), "warning")
             return redirect(page_url(key))

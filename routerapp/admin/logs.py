@@ -9,7 +9,7 @@ from django.http import HttpRequest
 from routerapp.admin.base import ControlAdmin
 from routerapp.admin.display import moment
 from routerapp.admin.log_pages import LogList
-from routerapp.admin.visit import visit_of
+from routerapp.admin.requester import requester_of
 from tenants.models.audit import LogRow
 
 L = TypeVar("L", bound=LogRow)
@@ -21,7 +21,7 @@ class LogAdmin(ControlAdmin[L]):
     sortable_by = ()
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[L]:
-        return visit_of(request).readable(super().get_queryset(request))
+        return requester_of(request).readable(super().get_queryset(request))
 
     def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[LogList]:
         return LogList

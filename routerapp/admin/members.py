@@ -13,7 +13,7 @@ from django.shortcuts import redirect
 from routerapp.admin.base import TenantPartAdmin, page_url
 from routerapp.admin.forms import ControlForm
 from routerapp.admin.lists import TenantFilterForm
-from routerapp.admin.visit import visit_of
+from routerapp.admin.requester import requester_of
 from routerapp.catalog.wire import Json
 from routerapp.control.members import remove_member, save_member
 from tenants.models import Membership
@@ -63,11 +63,11 @@ class MemberAdmin(TenantPartAdmin[Membership]):
             row.user = changes["user"]
             if row.tenant.memberships.filter(user=row.user).exists():
                 raise ValidationError({"user": f"{row.user} is already a member of {row.tenant}."})
-        row.role = save_member(visit_of(request).actor, row.tenant, row.user, changes.get("role", row.role)).role
+        row.role = save_member(requester_of(request).actor, row.tenant, row.user, changes.get("role", row.role)).role
 
     def response_change(self, request: HttpRequest, obj: Membership) -> HttpResponse:
         self.message_user(request, f"Saved the member {obj}.", "success")
         return redirect(page_url(obj.tenant))
 
     def delete_model(self, request: HttpRequest, obj: Membership) -> None:
-        remove_member(visit_of(request).actor, obj)
+        remove_member(requester_of(request).actor, obj)

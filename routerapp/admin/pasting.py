@@ -10,7 +10,7 @@ from django.utils.crypto import salted_hmac
 
 from routerapp.admin.fields import SecretField, code_box
 from routerapp.admin.forms import tenant_field
-from routerapp.admin.visit import visit_of
+from routerapp.admin.requester import requester_of
 from routerapp.catalog.wire import Json, compact
 from routerapp.control.importing import ConfigError, ImportReport, ParsedConfig, import_config, read_config
 from routerapp.control.masking import masked
@@ -29,8 +29,8 @@ class PasteForm(forms.Form):
         super().__init__(
             data, initial={name: request.GET[name] for name in ["tenant"] if name in request.GET}, label_suffix=""
         )
-        self._actor = visit_of(request).actor
-        self.fields = {"tenant": tenant_field(Server._meta.get_field("tenant"), visit_of(request)), **self.fields}
+        self._actor = requester_of(request).actor
+        self.fields = {"tenant": tenant_field(Server._meta.get_field("tenant"), requester_of(request)), **self.fields}
 
     def clean_values(self) -> dict[str, str]:
         lines = [line.partition("=") for line in (self.cleaned_data["values"] or "").splitlines() if line.strip()]

@@ -7,7 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from routerapp.admin.base import page_url
-from routerapp.admin.visit import visit_of
+from routerapp.admin.requester import requester_of
 from routerapp.catalog.text import counted
 from routerapp.catalog.wire import Json
 from routerapp.control.pins import NotWaitingError, accept_changes, redefinition_json, waiting_changes
@@ -24,7 +24,7 @@ def pins_panel(server: Server) -> Json:
 
 def accept(request: HttpRequest, server: Server) -> HttpResponse:
     try:
-        count = accept_changes(visit_of(request).actor, server, request.POST.get("ids", "").split())
+        count = accept_changes(requester_of(request).actor, server, request.POST.get("ids", "").split())
     except NotWaitingError as refusal:
         messages.error(request, str(refusal))
     else:

@@ -138,7 +138,7 @@ class ServerForm(ControlForm, ServerFilterForm):
         if isinstance(transport, forms.ChoiceField):
             transport.widget.attrs["data-reveals"] = json.dumps(_SHOWN_FOR_TRANSPORT)
             transport.widget.attrs["data-ticks"] = json.dumps({"stdio": "host_access"})
-            if not self.visit.is_operator:
+            if not self.requester.is_operator:
                 transport.choices = [choice for choice in Server.Transport.choices if choice[0] != "stdio"]
 
     @property

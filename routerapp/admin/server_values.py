@@ -8,16 +8,16 @@ from django.contrib import admin
 from django.http import HttpRequest
 
 from routerapp.admin.fields import CODE, SecretField
-from routerapp.admin.visit import Visit, visit_of
+from routerapp.admin.requester import Requester, requester_of
 from routerapp.control.masking import MASK
 from tenants.models import EnvironmentValue, Header, Server
 
 
-def may_reconnect(visit: Visit, server: Server | None) -> bool:
+def may_reconnect(requester: Requester, server: Server | None) -> bool:
     """Whether the user may change how the server connects."""
     if server is None:
-        return visit.manages()
-    return visit.is_operator or (visit.manages(server.tenant_id) and not server.host_access)
+        return requester.manages()
+    return requester.is_operator or (requester.manages(server.tenant_id) and not server.host_access)
 
 
 class NameField(forms.CharField):
@@ -77,7 +77,7 @@ class ValueInline(admin.TabularInline[Any, Server]):
         return True
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return may_reconnect(visit_of(request), obj)
+        return may_reconnect(requester_of(request), obj)
 
     has_add_permission = has_delete_permission = has_change_permission
 

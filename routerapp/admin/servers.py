@@ -18,12 +18,12 @@ from routerapp.admin.display import clipped, duration, server_badge
 from routerapp.admin.lists import TenantFilterForm, menu
 from routerapp.admin.pasting import PasteForm
 from routerapp.admin.pins import accept, pins_panel
+from routerapp.admin.requester import requester_of
 from routerapp.admin.server_form import FIELDSETS, ServerForm, fieldsets_for
 from routerapp.admin.server_tools import filter_preview, tool_table
 from routerapp.admin.server_values import EnvironmentInline, HeaderInline, may_reconnect
 from routerapp.admin.sign_in import sign_in_routes
 from routerapp.admin.try_tool import trial
-from routerapp.admin.visit import visit_of
 from routerapp.catalog.listing import ServerStatus
 from routerapp.catalog.text import counted
 from routerapp.catalog.wire import Json
@@ -60,15 +60,15 @@ class ServerAdmin(TenantPartAdmin[Server]):
         return super().get_queryset(request).select_related("state").defer("state__listing")
 
     def get_fieldsets(self, request: HttpRequest, obj: Server | None = None) -> Any:
-        if obj and not may_reconnect(visit_of(request), obj):
+        if obj and not may_reconnect(requester_of(request), obj):
             return fieldsets_for(obj.transport)
         return super().get_fieldsets(request, obj)
 
     def get_readonly_fields(self, request: HttpRequest, obj: Server | None = None) -> tuple[str, ...]:
-        visit = visit_of(request)
-        if not may_reconnect(visit, obj):
+        requester = requester_of(request)
+        if not may_reconnect(requester, obj):
             return Server.CONNECTION_FIELDS
-        return () if visit.is_operator else ("host_access",)
+        return () if requester.is_operator else ("host_access",)
 
     def get_urls(self) -> list[URLPattern]:
         return [
@@ -96,7 +96,7 @@ class ServerAdmin(TenantPartAdmin[Server]):
         return super().changes_of(form, formsets) | values
 
     def save(self, request: HttpRequest, row: Server, changes: Json) -> None:
-        for warning in save_server(visit_of(request).actor, row, changes):
+        for warning in save_server(requester_of(request).actor, row, changes):
             self.message_user(request, warning, "warning")
 
     def response_change(self, request: HttpRequest, obj: Server) -> HttpResponse:
@@ -107,7 +107,7 @@ class ServerAdmin(TenantPartAdmin[Server]):
         return response
 
     def delete_model(self, request: HttpRequest, obj: Server) -> None:
-        remove_server(visit_of(request).actor, obj)
+        remove_server(requester_of(request).actor, obj)
 
     def status(self, server: Server) -> str:
         return server_badge(server)
@@ -122,7 +122,7 @@ class ServerAdmin(TenantPartAdmin[Server]):
         return format_html('<code class="quiet">{}</code>', clipped(shown))
 
     def _test(self, request: HttpRequest, server: Server) -> HttpResponse:
-        inspection = inspect_server(visit_of(request).actor, server)
+        inspection = inspect_server(requester_of(request).actor, server)
         if inspection.is_starting:
             self.message_user(request, f"{server} is still starting. Its status will show when it is ready.", "warning")
         elif inspection.error:
@@ -158,5 +158,5 @@ class ServerAdmin(TenantPartAdmin[Server]):
         tenant = form.cleaned_data["tenant"]
         if request.POST["_import"] == "test":
             imported = tenant.servers.filter(enabled=True, name__in=[*report.added, *report.changed])
-            inspect_servers(visit_of(request).actor, list(imported))
+            inspect_servers(requester_of(request).actor, list(imported))
         return redirect(page_url(tenant))

@@ -13,7 +13,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET, require_safe
 
 from routerapp.admin.base import ControlAdmin, page_url
-from routerapp.admin.visit import visit_of
+from routerapp.admin.requester import requester_of
 from routerapp.catalog.errors import ToolcribError
 from routerapp.catalog.listing import ServerStatus
 from routerapp.catalog.text import counted
@@ -44,7 +44,9 @@ def _sign_in_page(pages: ControlAdmin[Server], request: HttpRequest, server: Ser
         if request.method == "POST":
             return _fetch_token(request, server) if is_machine else _begin(request, server)
         if not is_machine:
-            provider = sign_in.find_provider(visit_of(request).actor, server, _origin(request) + sign_in.CALLBACK_PATH)
+            provider = sign_in.find_provider(
+                requester_of(request).actor, server, _origin(request) + sign_in.CALLBACK_PATH
+            )
     except (ToolcribError, PermissionDenied) as error:
         if request.method == "POST":
             return _failed(request, server, error)
@@ -56,7 +58,7 @@ def _sign_in_page(pages: ControlAdmin[Server], request: HttpRequest, server: Ser
 
 
 def _fetch_token(request: HttpRequest, server: Server) -> HttpResponse:
-    sign_in.fetch_token(visit_of(request).actor, server)
+    sign_in.fetch_token(requester_of(request).actor, server)
     return _signed_in(request, server)
 
 
@@ -64,7 +66,7 @@ def _begin(request: HttpRequest, server: Server) -> HttpResponse:
     origin = _origin(request)
     if request.headers.get("Origin", origin) != origin:
         raise ToolcribError(f"The provider returns to {origin}. Open the admin at that address, and sign in there.")
-    begun = sign_in.begin(visit_of(request).actor, server, origin + sign_in.CALLBACK_PATH, _browser(request))
+    begun = sign_in.begin(requester_of(request).actor, server, origin + sign_in.CALLBACK_PATH, _browser(request))
     pairs = [*request.session.get(_BEGUN, {}).items(), (begun.state, server.pk)]
     request.session[_BEGUN] = dict(pairs[-_MAX_BEGUN:])
     return HttpResponseRedirect(begun.url)
@@ -79,7 +81,7 @@ def _callback(request: HttpRequest, issuer_hash: str) -> HttpResponse:
     if server is None:
         return render(request, "admin/sign_in_refused.html", {"title": "Not signed in"}, status=403)
     try:
-        sign_in.finish(visit_of(request).actor, server, request.get_full_path(), _browser(request))
+        sign_in.finish(requester_of(request).actor, server, request.get_full_path(), _browser(request))
     except ToolcribError as error:
         return _failed(request, server, error)
     return _signed_in(request, server)
@@ -88,7 +90,7 @@ def _callback(request: HttpRequest, issuer_hash: str) -> HttpResponse:
 def _sign_out(request: HttpRequest, server: Server) -> HttpResponse:
     reset_client = "reset_client" in request.POST
     try:
-        revoked = sign_in.sign_out(visit_of(request).actor, server, reset_client)
+        revoked = sign_in.sign_out(requester_of(request).actor, server, reset_client)
     except ToolcribError as error:
         return _failed(request, server, error)
     done = f"Signed out of {server}{', and reset its client' * reset_client}."

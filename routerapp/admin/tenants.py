@@ -18,8 +18,8 @@ from routerapp.admin.base import ControlAdmin, page_url
 from routerapp.admin.fields import code_box
 from routerapp.admin.forms import ControlForm
 from routerapp.admin.lists import FilterForm
+from routerapp.admin.requester import Requester, requester_of
 from routerapp.admin.tool_use import savings_since, tool_use
-from routerapp.admin.visit import Visit, visit_of
 from routerapp.admin.webhook import webhook_page, webhook_panel
 from routerapp.catalog.wire import Json
 from routerapp.control.servers import save_server
@@ -76,14 +76,14 @@ class TenantAdmin(ControlAdmin[Tenant]):
             server_count=_count(Server.objects.all()), key_count=_count(Key.objects.filter(revoked_at=None))
         )
 
-    def may_change(self, visit: Visit, row: Tenant | None) -> bool:
-        return visit.manages(row.pk) if row else visit.is_operator
+    def may_change(self, requester: Requester, row: Tenant | None) -> bool:
+        return requester.manages(row.pk) if row else requester.is_operator
 
     def has_delete_permission(self, request: HttpRequest, obj: Tenant | None = None) -> bool:
-        return visit_of(request).is_operator
+        return requester_of(request).is_operator
 
     def get_readonly_fields(self, request: HttpRequest, obj: Tenant | None = None) -> list[str]:
-        return [] if visit_of(request).is_operator else ["slug"]
+        return [] if requester_of(request).is_operator else ["slug"]
 
     def get_urls(self) -> list[URLPattern]:
         tool_list = self.admin_site.admin_view(self._tool_list)
@@ -113,10 +113,10 @@ class TenantAdmin(ControlAdmin[Tenant]):
         }
 
     def save(self, request: HttpRequest, row: Tenant, changes: Json) -> None:
-        save_tenant(visit_of(request).actor, row, changes)
+        save_tenant(requester_of(request).actor, row, changes)
 
     def delete_model(self, request: HttpRequest, obj: Tenant) -> None:
-        remove_tenant(visit_of(request).actor, obj)
+        remove_tenant(requester_of(request).actor, obj)
 
     @admin.display(description="Servers")
     def server_count(self, tenant: Any) -> int:
@@ -137,7 +137,7 @@ class TenantAdmin(ControlAdmin[Tenant]):
         server = get_object_or_404(tenant.servers, name=server_name)
         patterns = list(dict.fromkeys([*server.direct_tools, fnmatch.escape(tool)]))
         try:
-            save_server(visit_of(request).actor, server, {"direct_tools": patterns})
+            save_server(requester_of(request).actor, server, {"direct_tools": patterns})
         except ValidationError as refusal:
             self.message_user(request, " ".join(refusal.messages), "error")
         else:

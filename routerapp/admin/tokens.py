@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponse
 
 from routerapp.admin.bearers import BearerAdmin
 from routerapp.admin.fields import SearchMenu
-from routerapp.admin.visit import Visit, visit_of
+from routerapp.admin.requester import Requester, requester_of
 from routerapp.catalog.wire import Json
 from routerapp.control.actor import Actor
 from routerapp.control.tokens import add_token, revoke_token
@@ -27,24 +27,24 @@ class TokenAdmin(BearerAdmin[Token]):
     list_display = ["name", "user", "identifier", "state", "last_used"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Token]:
-        visit, tokens = visit_of(request), super().get_queryset(request).select_related("user")
-        return tokens if visit.is_operator else tokens.filter(user=visit.user)
+        requester, tokens = requester_of(request), super().get_queryset(request).select_related("user")
+        return tokens if requester.is_operator else tokens.filter(user=requester.user)
 
-    def may_change(self, visit: Visit, row: Token | None) -> bool:
-        return row is None or visit.is_operator or row.user == visit.user
+    def may_change(self, requester: Requester, row: Token | None) -> bool:
+        return row is None or requester.is_operator or row.user == requester.user
 
     def has_change_permission(self, request: HttpRequest, obj: Token | None = None) -> bool:
         return False
 
     def get_fields(self, request: HttpRequest, obj: Token | None = None) -> Any:
-        return ["name", "user", "expires_at"] if visit_of(request).is_operator else ["name", "expires_at"]
+        return ["name", "user", "expires_at"] if requester_of(request).is_operator else ["name", "expires_at"]
 
     def get_changeform_initial_data(self, request: HttpRequest) -> Json:
         return {"user": request.user.pk}
 
     def save(self, request: HttpRequest, row: Token, changes: Json) -> None:
-        visit = visit_of(request)
-        token, visit.new_secret = add_token(visit.actor, changes.pop("user", visit.user), changes)
+        requester = requester_of(request)
+        token, requester.new_secret = add_token(requester.actor, changes.pop("user", requester.user), changes)
         row.pk = token.pk
         row.refresh_from_db()
 

@@ -12,7 +12,7 @@ from routerapp.admin.base import ControlAdmin
 from routerapp.admin.display import ago, badge
 from routerapp.admin.forms import ControlForm
 from routerapp.admin.lists import FilterForm
-from routerapp.admin.visit import Visit, visit_of
+from routerapp.admin.requester import Requester, requester_of
 from routerapp.catalog.wire import Json
 from routerapp.control.users import new_user, remove_user, save_user
 
@@ -62,10 +62,10 @@ class UserAdmin(ControlAdmin[User]):
     ]
 
     def has_view_permission(self, request: HttpRequest, obj: User | None = None) -> bool:
-        return visit_of(request).is_operator
+        return requester_of(request).is_operator
 
-    def may_change(self, visit: Visit, row: User | None) -> bool:
-        return visit.is_operator
+    def may_change(self, requester: Requester, row: User | None) -> bool:
+        return requester.is_operator
 
     # Operators cannot take away their own rights, so one always remains.
     def has_delete_permission(self, request: HttpRequest, obj: User | None = None) -> bool:
@@ -80,13 +80,13 @@ class UserAdmin(ControlAdmin[User]):
     def save(self, request: HttpRequest, row: User, changes: Json) -> None:
         if changes.get("password") == "":
             del changes["password"]
-        row.pk = save_user(visit_of(request).actor, row if row.pk else new_user(), changes).pk
+        row.pk = save_user(requester_of(request).actor, row if row.pk else new_user(), changes).pk
         row.refresh_from_db()
         if "password" in changes and row == request.user:
             update_session_auth_hash(request, row)
 
     def delete_model(self, request: HttpRequest, obj: User) -> None:
-        remove_user(visit_of(request).actor, obj)
+        remove_user(requester_of(request).actor, obj)
 
     def rights(self, user: User) -> str:
         return badge("inactive" if not user.is_active else "operator" if user.is_superuser else "member")

@@ -7,7 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from routerapp.admin.base import ControlAdmin, page_url
-from routerapp.admin.visit import visit_of
+from routerapp.admin.requester import requester_of
 from routerapp.catalog.wire import Json
 from routerapp.control.webhooks import remove_webhook, set_webhook, webhook_json, webhook_of
 from tenants.models import Tenant
@@ -27,7 +27,7 @@ def webhook_panel(tenant: Tenant) -> Json | None:
 
 
 def webhook_page(pages: ControlAdmin[Tenant], request: HttpRequest, tenant: Tenant) -> HttpResponse:
-    actor, secret = visit_of(request).actor, ""
+    actor, secret = requester_of(request).actor, ""
     if "_remove" in request.POST:
         remove_webhook(actor, tenant)
         messages.success(request, "Removed the webhook.")

@@ -1,4 +1,4 @@
-"""What the admin knows about one request."""
+"""The user behind one request, and their rights."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,7 +16,7 @@ M = TypeVar("M", bound=Model)
 
 
 @dataclass
-class Visit:
+class Requester:
     user: User
     refusal: ValidationError | None = None
     # Lives as long as the request, so that it reaches neither the session nor a cookie.
@@ -47,5 +47,5 @@ class Visit:
         return frozenset(Tenant.objects.managed_by(self.user).values_list("pk", flat=True))
 
 
-def visit_of(request: HttpRequest) -> Visit:
-    return cast(Visit, vars(request).setdefault("toolcrib_visit", Visit(cast(User, request.user))))
+def requester_of(request: HttpRequest) -> Requester:
+    return cast(Requester, vars(request).setdefault("toolcrib_requester", Requester(cast(User, request.user))))
