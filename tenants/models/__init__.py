@@ -9,6 +9,7 @@ from tenants.models.server import Server
 from tenants.models.server_state import ServerState
 from tenants.models.server_values import EnvironmentValue, Header
 from tenants.models.stored_result import ResultPart, StoredResult
+from tenants.models.submission import Submission
 from tenants.models.subscription import Subscription
 from tenants.models.tenant import Membership, Tenant
 from tenants.models.usage import HourlyUsage, ToolUsage
@@ -29,6 +30,7 @@ __all__ = [
     "Server",
     "ServerState",
     "StoredResult",
+    "Submission",
     "Subscription",
     "Tenant",
     "Token",

@@ -13,7 +13,7 @@ from django.urls import resolve
 from routerapp.admin.base import page_url
 from routerapp.control.members import save_member
 from routerapp.control.tenants import remove_tenant, save_tenant
-from tenants.models import Change, Server, Tenant, Token
+from tenants.models import Change, Server, Submission, Tenant, Token
 from tests.admin.forms import errors_of, fields_of, submit
 from tests.admin.teams import OPERATOR, REMOTE_URL, add_member, logged_in
 from tests.admin.walk import autocomplete_urls, text_of, urls_about
@@ -24,6 +24,7 @@ LISTS = ("tenant", "server", "key", "membership", "auditrow", "change", "token")
 def stored(but_tokens_of):
     """Every row, except that anyone may add API tokens for themselves."""
     rows = {model: model._base_manager.all() for model in (User, *apps.get_app_config("tenants").get_models())}
+    del rows[Submission]  # one for each post, whatever came of it
     rows[Token] = rows[Token].exclude(user=but_tokens_of)
     rows[Change] = rows[Change].exclude(kind="token", actor=but_tokens_of.username)
     return {model: list(found.order_by("pk").values()) for model, found in rows.items()}
