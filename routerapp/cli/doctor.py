@@ -4,7 +4,7 @@ import sys
 from dataclasses import asdict
 
 from routerapp.cli.base import chosen_slug, command, current_tenant, operator
-from routerapp.cli.output import json_option, print_json, print_table, progress
+from routerapp.cli.output import json_option, note, print_json, print_table, progress
 
 
 @command()
@@ -19,7 +19,7 @@ def doctor(as_json: bool) -> None:
 
     tenants = list(Tenant.objects.all()) if chosen_slug() is None else [current_tenant()]
     with progress("Checking the installation and connecting to each server..."):
-        findings = [*check_installation(), *check_tenants(operator(), tenants)]
+        findings = [*check_installation(), *check_tenants(operator(), tenants, on_wait=note)]
     if as_json:
         print_json([asdict(finding) for finding in findings])
     else:

@@ -18,7 +18,7 @@ from routerapp.catalog.tools import Catalog, Tool
 from routerapp.catalog.views import build_view
 from routerapp.control.actor import Actor
 from routerapp.control.exposure import HOME_REMEDY, home_warning
-from routerapp.control.inspection import Inspection, inspect_servers
+from routerapp.control.inspection import Inspection, OnWait, inspect_servers
 from routerapp.control.snippets import entry_name
 from routerapp.store.snapshots import load_tenant
 from routerapp.store.specs import spec_of
@@ -40,7 +40,7 @@ def check_installation() -> list[Finding]:
     return [_home(), _database(), _encryption(), _public_url(), *_redis(), *_semantic_search(), *_operators()]
 
 
-def check_tenants(actor: Actor, tenants: Sequence[Tenant]) -> Iterator[Finding]:
+def check_tenants(actor: Actor, tenants: Sequence[Tenant], on_wait: OnWait) -> Iterator[Finding]:
     readable = []
     for server in Server.objects.filter(tenant__in=tenants).select_related("tenant").defer(*Server.SECRET_FIELDS):
         if not server.enabled:
@@ -51,7 +51,7 @@ def check_tenants(actor: Actor, tenants: Sequence[Tenant]) -> Iterator[Finding]:
             readable.append(server)
             if warning := home_warning(server):
                 yield Finding(_subject(server), "warning", warning, HOME_REMEDY)
-    for inspection in inspect_servers(actor, readable):
+    for inspection in inspect_servers(actor, readable, on_wait):
         yield from _server_findings(inspection)
     for tenant in tenants:
         yield from _long_names(tenant)

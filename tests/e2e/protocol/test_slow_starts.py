@@ -27,7 +27,7 @@ def test_a_model_is_told_that_the_server_is_starting_and_then_gets_its_tools(ten
     assert (text_of(client.invoke("count")), len(download.pids)) == ("1", 1)
 
 
-@pytest.mark.parametrize("command", [["tools", "sample"], ["call", "sample", "count"]])
+@pytest.mark.parametrize("command", [["tools", "sample"], ["call", "sample", "count"], ["doctor"]])
 def test_a_command_waits_for_the_download(installation, tmp_path, command):
     download = Download(tmp_path)
     installation.cli("add", "sample", "--connect-timeout", 1.5, "--", *download.command())
