@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime
 from typing import Any, Generic, TypeVar, cast
 
@@ -24,13 +25,13 @@ Changes = Mapping[str, Any]
 class Edit(Generic[M]):
     """Works on `draft`, a fresh copy of the stored row, so a stale or half-edited instance decides nothing.
 
-    Use it inside a transaction. None clears a field, or resets one that cannot be null.
+    Use it inside a transaction, unless it is a dry run. None clears a field, or resets one that cannot be null.
     """
 
-    def __init__(self, row: M, fields: Sequence[str]) -> None:
+    def __init__(self, row: M, fields: Sequence[str], *, dry_run: bool = False) -> None:
         self.row, self.fields = row, fields
         self.is_new = row._state.adding
-        self.draft = copy.copy(row) if self.is_new else locked(row)
+        self.draft = copy.copy(row) if self.is_new else locked(row, dry_run=dry_run)
         self.before = {
             name: self._field(name).get_default() if self.is_new else getattr(self.draft, name) for name in fields
         }
@@ -93,11 +94,17 @@ class Edit(Generic[M]):
         return cast("models.Field[Any, Any]", self.row._meta.get_field(name))
 
 
-def locked(row: M) -> M:
-    """The row as it is stored, held until the transaction ends."""
-    if tenant_id := getattr(row, "tenant_id", None):
+def atomic_unless(dry_run: bool) -> AbstractContextManager[None]:
+    """On SQLite every transaction takes the write lock, for which calls then wait. A dry run only reads."""
+    return nullcontext() if dry_run else transaction.atomic()
+
+
+def locked(row: M, *, dry_run: bool = False) -> M:
+    """The row as it is stored, held until the transaction ends. A dry run holds nothing."""
+    if not dry_run and (tenant_id := getattr(row, "tenant_id", None)):
         hold_tenant(pk=tenant_id)
-    stored = type(row)._default_manager.select_for_update().filter(pk=row.pk).first()
+    rows = type(row)._default_manager.filter(pk=row.pk)
+    stored = (rows if dry_run else rows.select_for_update()).first()
     if stored is None:
         raise ValidationError(f"This {row._meta.verbose_name} has been removed.")
     return stored

@@ -35,10 +35,9 @@ def save_server(actor: Actor, server: Server, changes: Changes) -> list[str]:
     return edit.warnings
 
 
-@transaction.atomic
 def check_server(actor: Actor, server: Server, changes: Changes) -> list[str]:
     """What `save_server` would raise or warn of."""
-    return ServerEdit(actor, server, changes).warnings
+    return ServerEdit(actor, server, changes, dry_run=True).warnings
 
 
 @transaction.atomic
@@ -58,17 +57,18 @@ def pattern_warnings(server: Server, tool_names: list[str]) -> list[str]:
 
 
 class ServerEdit:
-    """A change that has passed every check and is not saved yet. Use it inside a transaction."""
+    """A change that has passed every check and is not saved yet. Use it inside a transaction, unless it is a dry run."""
 
-    def __init__(self, actor: Actor, server: Server, changes: Changes) -> None:
+    def __init__(self, actor: Actor, server: Server, changes: Changes, *, dry_run: bool = False) -> None:
         self._actor = actor
-        self._edit = Edit(server, SERVER_FIELDS)
+        self._edit = Edit(server, SERVER_FIELDS, dry_run=dry_run)
         self._draft = self._edit.draft
         actor.require_admin(self._draft.tenant)
         self._values = [ValuesEdit("headers", Header, self._draft), ValuesEdit("env", EnvironmentValue, self._draft)]
         self.warnings: list[str] = []
 
         self._apply(changes)
+        self.name, self.is_new = self._draft.name, self._edit.is_new
         self._check_rights()
         headers = self._values[0]
         old, new = _origins(self._edit.before, headers.before), _origins(vars(self._draft), headers.after)

@@ -6,14 +6,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from django.core.exceptions import NON_FIELD_ERRORS, PermissionDenied, ValidationError
-from django.db import transaction
 
 from routerapp.catalog.wire import Json
 from routerapp.control.actor import Actor
-from routerapp.control.edits import Changes, locked
+from routerapp.control.edits import Changes, atomic_unless
 from routerapp.control.representation import server_settings, tenant_settings
 from routerapp.control.servers import SERVER_FIELDS, ServerEdit, remove_server
-from routerapp.control.tenants import TENANT_SETTINGS, check_tenant
+from routerapp.control.tenants import check_tenant
 from tenants.models import Server, Tenant
 
 
@@ -43,52 +42,61 @@ def apply_config(
     the entry leaves out returns to its default; only `host_access` stays. `prune` removes the servers not listed.
     A server's errors are keyed `servers.NAME.FIELD`.
     """
-    with transaction.atomic():
-        edit = check_tenant(actor, locked(tenant), {name: config[name] for name in config if name != "servers"})
+    settings = {name: config[name] for name in config if name != "servers"}
+    with atomic_unless(dry_run):
+        edit = check_tenant(actor, tenant, settings, dry_run=dry_run)
         difference = Difference(tenant=edit.details)
-        edit.commit(actor, edit.draft, "tenant", edit.draft.slug)
-        if config.get("servers") is not None:
-            _apply_servers(actor, edit.draft, config["servers"], prune, difference)
-        transaction.set_rollback(dry_run)
-    tenant.refresh_from_db(fields=TENANT_SETTINGS)
+        entries = config.get("servers")
+        edits, left_out = ([], []) if entries is None else _check_servers(actor, edit.draft, entries, dry_run)
+        removed = left_out if prune else []
+        _describe(edits, removed, difference)
+        if not dry_run:
+            edit.commit(actor, edit.draft, "tenant", edit.draft.slug)
+            for server_edit in edits:
+                server_edit.commit()
+            for server in removed:
+                remove_server(actor, server)
     return difference
 
 
-def _apply_servers(
-    actor: Actor, tenant: Tenant, entries: Sequence[Changes], prune: bool, difference: Difference
-) -> None:
+def _check_servers(
+    actor: Actor, tenant: Tenant, entries: Sequence[Changes], dry_run: bool
+) -> tuple[list[ServerEdit], list[Server]]:
+    """An edit for each entry, and the stored servers that no entry names."""
     names = Counter(entry["name"] for entry in entries if entry.get("name"))
     if repeated := [name for name, count in names.items() if count > 1]:
         raise ValidationError({f"servers.{name}.name": "Two servers have this name." for name in repeated})
     stored = {server.name: server for server in tenant.servers.all()}
     problems: dict[str, list[str]] = {}
+    edits = []
     for position, entry in enumerate(entries):
         name = entry.get("name", "")
         with _reported_under(f"servers.{name or position}", problems):
-            _apply_server(actor, stored.pop(name, Server(tenant=tenant)), entry, difference)
+            edits.append(ServerEdit(actor, stored.pop(name, Server(tenant=tenant)), _whole(entry), dry_run=dry_run))
     if problems:
         raise ValidationError(problems)
-    for server in stored.values() if prune else ():
-        remove_server(actor, server)
-        difference.removed.append(server.name)
+    return edits, list(stored.values())
 
 
-def _apply_server(actor: Actor, server: Server, entry: Changes, difference: Difference) -> None:
-    is_new = server.pk is None
+def _whole(entry: Changes) -> Json:
     defaults: Json = {name: None for name in (*SERVER_FIELDS, "headers", "env") if name != "host_access"}
     if entry.get("command") and not entry.get("url"):
         defaults["transport"] = Server.Transport.STDIO.value
     if entry.get("client_id"):
         defaults["oauth_grant"] = Server.Grant.AUTHORIZATION_CODE.value
-    edit = ServerEdit(actor, server, {**defaults, **entry})
-    edit.commit()
-    difference.warnings += edit.warnings
-    if is_new:
-        difference.added.append(server.name)
-    elif edit.details:
-        difference.changed[server.name] = edit.details
-    else:
-        difference.unchanged.append(server.name)
+    return {**defaults, **entry}
+
+
+def _describe(edits: list[ServerEdit], removed: list[Server], difference: Difference) -> None:
+    for edit in edits:
+        difference.warnings += edit.warnings
+        if edit.is_new:
+            difference.added.append(edit.name)
+        elif edit.details:
+            difference.changed[edit.name] = edit.details
+        else:
+            difference.unchanged.append(edit.name)
+    difference.removed = [server.name for server in removed]
 
 
 @contextmanager

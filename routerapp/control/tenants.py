@@ -16,14 +16,13 @@ TENANT_FIELDS = ("slug", *TENANT_SETTINGS)
 
 @transaction.atomic
 def save_tenant(actor: Actor, tenant: Tenant, changes: Changes) -> Tenant:
-    edit = check_tenant(actor, tenant, changes)
+    edit = check_tenant(actor, tenant, changes, dry_run=False)
     edit.commit(actor, edit.draft, "tenant", edit.draft.slug)
     return tenant
 
 
-@transaction.atomic
-def check_tenant(actor: Actor, tenant: Tenant, changes: Changes) -> Edit[Tenant]:
-    edit = Edit(tenant, TENANT_FIELDS)
+def check_tenant(actor: Actor, tenant: Tenant, changes: Changes, *, dry_run: bool = True) -> Edit[Tenant]:
+    edit = Edit(tenant, TENANT_FIELDS, dry_run=dry_run)
     if edit.is_new:
         actor.require_operator("add a tenant")
     actor.require_admin(edit.draft)

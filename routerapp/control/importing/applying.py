@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from django.core.exceptions import ValidationError
-from django.db import transaction
 
 from routerapp.catalog.wire import Json
 from routerapp.control.actor import Actor
-from routerapp.control.edits import locked
+from routerapp.control.edits import atomic_unless, locked
 from routerapp.control.importing.merging import merged_settings, stored_settings
 from routerapp.control.importing.parsed import ConfigError, Dialect, ParsedConfig, ParsedServer
 from routerapp.control.importing.placeholders import without_variables
@@ -31,8 +30,8 @@ def import_config(
     """Raises ConfigError or PermissionDenied. `prune` drops the servers and settings that the file does not name."""
     actor.require_admin(tenant)
     notes = list(parsed.notes)
-    with transaction.atomic():
-        servers = locked(tenant).servers.prefetch_related("headers", "env")
+    with atomic_unless(dry_run):
+        servers = locked(tenant, dry_run=dry_run).servers.prefetch_related("headers", "env")
         stored = {server.name: stored_settings(server) for server in servers}
         entries = _entries(actor, parsed, stored, prune or parsed.dialect is Dialect.TOOLCRIB, notes)
         try:
