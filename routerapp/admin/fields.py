@@ -11,8 +11,8 @@ from django.core.exceptions import ValidationError
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
+from routerapp.catalog.masking import mask_arguments, mask_url
 from routerapp.catalog.wire import compact
-from routerapp.control.masking import mask_arguments, mask_url
 
 CODE = {"class": "code", "spellcheck": "false", "autocapitalize": "off", "autocomplete": "off"}
 _FORGOTTEN = object()

@@ -11,9 +11,9 @@ from django.utils.crypto import salted_hmac
 from routerapp.admin.fields import SecretField, code_box
 from routerapp.admin.forms import tenant_field
 from routerapp.admin.requester import requester_of
+from routerapp.catalog.masking import masked
 from routerapp.catalog.wire import Json, compact
 from routerapp.control.importing import ConfigError, ImportReport, ParsedConfig, import_config, read_config
-from routerapp.control.masking import masked
 from tenants.models import Server
 
 _EXAMPLE = '{\n  "mcpServers": {\n    "docs": {"url": "https://mcp.example.com/mcp"}\n  }\n}'

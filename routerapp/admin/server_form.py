@@ -22,8 +22,8 @@ from routerapp.admin.fields import (
     code_box,
 )
 from routerapp.admin.forms import ControlForm
+from routerapp.catalog.masking import masked
 from routerapp.catalog.wire import Json
-from routerapp.control.masking import masked
 from tenants.models import Server
 
 _FOLDED = ["collapse"]

@@ -9,7 +9,7 @@ from django.http import HttpRequest
 
 from routerapp.admin.fields import CODE, SecretField
 from routerapp.admin.requester import Requester, requester_of
-from routerapp.control.masking import MASK
+from routerapp.catalog.masking import MASK
 from tenants.models import EnvironmentValue, Header, Server
 
 

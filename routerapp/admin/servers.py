@@ -25,12 +25,12 @@ from routerapp.admin.server_values import EnvironmentInline, HeaderInline, may_r
 from routerapp.admin.sign_in import sign_in_routes
 from routerapp.admin.try_tool import trial
 from routerapp.catalog.listing import ServerStatus
+from routerapp.catalog.masking import mask_arguments, mask_url
 from routerapp.catalog.text import counted
 from routerapp.catalog.wire import Json
 from routerapp.control.auth_state import auth_state
 from routerapp.control.importing import ConfigError
 from routerapp.control.inspection import inspect_server, inspect_servers
-from routerapp.control.masking import mask_arguments, mask_url
 from routerapp.control.servers import remove_server, save_server
 from routerapp.store.specs import state_of
 from tenants.models import Server

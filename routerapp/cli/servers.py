@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from routerapp.catalog.masking import MASK
 from routerapp.catalog.wire import Json, storable
 from routerapp.cli.base import Command, command, current_tenant, find_server, hint, operator
 from routerapp.cli.options import changes_from, require_some, unset_option
 from routerapp.cli.output import json_option, note, print_json, print_list, print_record, warn
 from routerapp.cli.server_options import server_options, target_changes
 from routerapp.cli.sign_in import offer_sign_in
-from routerapp.control.masking import MASK
 
 if TYPE_CHECKING:
     from tenants.models import Server

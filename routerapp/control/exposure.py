@@ -8,7 +8,7 @@ from pathlib import Path
 
 from django.conf import settings
 
-from routerapp.control.masking import mask_arguments
+from routerapp.catalog.masking import mask_arguments
 from routerapp.store.specs import this_host
 from routerapp.upstream.errors import UpstreamError
 from routerapp.upstream.spec import ServerSpec

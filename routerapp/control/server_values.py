@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from django.core.exceptions import ValidationError
 
+from routerapp.catalog.masking import MASK
 from routerapp.catalog.wire import Json
-from routerapp.control.masking import MASK
 from tenants.models import EnvironmentValue, Header, Server
 
 

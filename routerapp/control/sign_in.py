@@ -19,7 +19,6 @@ from routerapp.store.credentials import account_of, auth_for, document_url
 from routerapp.store.specs import oauth_of, spec_of, this_host
 from routerapp.store.states import record_failure, record_listing
 from routerapp.upstream.errors import SignInNeededError, UpstreamError
-from routerapp.upstream.masking import Mask
 from routerapp.upstream.probe import probe
 from routerapp.upstream.spec import ServerSpec
 from routerapp.upstream.variables import Expansion, expand
@@ -149,7 +148,7 @@ def _run(server: Server, step: Callable[["Account"], Awaitable[T]]) -> T:
     try:
         return asyncio.run(run())
     except UpstreamError as error:
-        raise error.reworded(Mask(expanded, expansion.values)(str(error)), "") from None
+        raise error.reworded(expanded.mask(expansion.values)(str(error)), "") from None
 
 
 def _changed(actor: Actor, server: Server, action: str) -> None:

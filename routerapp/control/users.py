@@ -5,11 +5,11 @@ from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.db import transaction
 
+from routerapp.catalog.masking import MASK
 from routerapp.catalog.wire import Json
 from routerapp.control.actor import Actor
 from routerapp.control.edits import Changes, Edit, locked
 from routerapp.control.history import record
-from routerapp.control.masking import MASK
 from tenants.validators import validate_text
 
 USER_FIELDS = ("username", "email", "first_name", "last_name", "is_superuser", "is_active")

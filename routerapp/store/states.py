@@ -7,6 +7,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from routerapp.catalog.listing import Listing, ServerStatus
+from routerapp.catalog.masking import mask_text
 from routerapp.catalog.wire import storable
 from routerapp.store.pins import record_relisting
 from routerapp.upstream.errors import SignInNeededError, StillStartingError, UpstreamError
@@ -33,7 +34,8 @@ def record_listing(spec: ServerSpec, listing: Listing, era: Era, transport: Tran
 
 def record_failure(spec: ServerSpec, error: UpstreamError) -> None:
     status = next((status for kind, status in _STATUS_OF.items() if isinstance(error, kind)), ServerStatus.UNAVAILABLE)
-    _record(spec, stderr_tail=storable(error.stderr_tail), status=status.value, reason=storable(str(error)))
+    reason, stderr_tail = (mask_text(storable(text)) for text in (str(error), error.stderr_tail))
+    _record(spec, stderr_tail=stderr_tail, status=status.value, reason=reason)
 
 
 @transaction.atomic

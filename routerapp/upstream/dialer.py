@@ -18,7 +18,6 @@ from routerapp.upstream.errors import (
 from routerapp.upstream.features import Features, LocalClient
 from routerapp.upstream.inbox import Inbox
 from routerapp.upstream.link import Link
-from routerapp.upstream.masking import Mask
 from routerapp.upstream.session import Session
 from routerapp.upstream.spec import Host, ServerSpec, Transport
 from routerapp.upstream.stdio import StdioLink
@@ -63,7 +62,7 @@ class Dialer:
     ) -> None:
         expansion = Expansion(spec, host)
         self._spec = expansion.expanded()
-        self._mask = Mask(self._spec, expansion.values)
+        self._mask = self._spec.mask(expansion.values)
         self._host = host
         self._auth = None if spec.transport == "stdio" else auth_for(self._spec)
         self._era = spec.detected_era

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from routerapp.catalog.errors import RpcError
+from routerapp.catalog.masking import Mask
 from routerapp.catalog.wire import Json
 from routerapp.upstream import protocol
 from routerapp.upstream.calls import Call
@@ -12,7 +13,6 @@ from routerapp.upstream.errors import NeverRanError, UpstreamError, UpstreamTime
 from routerapp.upstream.features import Features
 from routerapp.upstream.inbox import Inbox
 from routerapp.upstream.link import Link
-from routerapp.upstream.masking import Mask
 from routerapp.upstream.parties import Caller
 from routerapp.upstream.protocol import object_at, severity
 from routerapp.upstream.spec import Era

@@ -1,10 +1,13 @@
 """How to reach one server: its stored settings, and what this host lets servers use."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from ipaddress import IPv4Network, IPv6Network
 from pathlib import Path
 from typing import Literal
+
+from routerapp.catalog.masking import Mask, credentials_and_query, secrets_in
 
 Transport = Literal["stdio", "http", "sse"]
 Era = Literal["handshake", "stateless"]
@@ -55,6 +58,19 @@ class ServerSpec:
     client_key: str = field(default="", repr=False)
     detected_era: Era | None = None
     detected_transport: Transport | None = None
+
+    @cached_property
+    def secrets(self) -> tuple[str, ...]:
+        # A header's last word, so that a token is recognised without its "Bearer".
+        headers = (value.strip().rpartition(" ")[2] for value in self.headers.values())
+        client_secret = self.oauth.client_secret if self.oauth else ""
+        return *self.env.values(), *headers, *secrets_in(self.url, self.args), client_secret
+
+    def mask(self, variable_values: Iterable[str] = ()) -> Mask:
+        """For what the server says, once this spec's variables are expanded."""
+        texts = (self.url, *self.args, *self.env.values())
+        in_urls = (part for text in texts for part in credentials_and_query(text))
+        return Mask(*self.secrets, *self.headers.values(), *in_urls, *variable_values)
 
 
 @dataclass(frozen=True)

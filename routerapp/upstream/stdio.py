@@ -5,13 +5,13 @@ import os
 
 from routerapp.catalog import wire
 from routerapp.catalog.limits import MAX_UPSTREAM_MESSAGE_BYTES
+from routerapp.catalog.masking import Mask
 from routerapp.catalog.wire import Json
 from routerapp.upstream.calls import Call
 from routerapp.upstream.child import Child, describe_exit
 from routerapp.upstream.errors import NeverRanError, UpstreamError
 from routerapp.upstream.inbox import Inbox
 from routerapp.upstream.link import TOO_LARGE, Link
-from routerapp.upstream.masking import Mask
 from routerapp.upstream.pipes import PipeReader, PipeWriter, unread_bytes
 from routerapp.upstream.spec import ServerSpec
 

@@ -1,5 +1,8 @@
+from typing import Any, Self
+
 from django.db import models
 
+from routerapp.catalog.masking import URL_FIELDS, masked
 from tenants.fields import VerbatimJSONField
 from tenants.models.audit import LogRow
 
@@ -20,3 +23,13 @@ class Change(LogRow):
 
     def __str__(self) -> str:
         return f"{self.action} {self.kind} {self.name}"
+
+    @classmethod
+    def from_db(cls, *args: Any, **kwargs: Any) -> Self:
+        """An earlier release knew fewer kinds of token, and may have stored one."""
+        change = super().from_db(*args, **kwargs)
+        if "details" not in change.get_deferred_fields():
+            for name in change.details.keys() & {"args", *URL_FIELDS}:
+                values = change.details[name].items()
+                change.details[name] = {when: value and masked(name, value) for when, value in values}
+        return change

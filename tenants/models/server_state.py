@@ -1,6 +1,9 @@
+from typing import Any, Self
+
 from django.db import models
 
 from routerapp.catalog.listing import ServerStatus
+from routerapp.catalog.masking import mask_text
 from tenants.fields import VerbatimJSONField
 from tenants.models.base import TenantQuerySet, choices
 from tenants.models.server import Server
@@ -29,3 +32,11 @@ class ServerState(models.Model):
 
     def __str__(self) -> str:
         return self.status
+
+    @classmethod
+    def from_db(cls, *args: Any, **kwargs: Any) -> Self:
+        """An earlier release knew fewer kinds of token, and may have stored one."""
+        state = super().from_db(*args, **kwargs)
+        for name in {"reason", "stderr_tail"} - state.get_deferred_fields():
+            setattr(state, name, mask_text(getattr(state, name)))
+        return state

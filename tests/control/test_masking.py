@@ -1,6 +1,6 @@
 import pytest
 
-from routerapp.control.masking import MASK, mask_arguments, restore_arguments
+from routerapp.catalog.masking import MASK, mask_arguments, restore_arguments
 
 
 @pytest.mark.parametrize(
@@ -13,16 +13,47 @@ from routerapp.control.masking import MASK, mask_arguments, restore_arguments
         ["postgres://app:hunter2@db/app"],
         ["https://wiki.example.com/mcp?page=1&api_key=hunter2"],
         ['{"password": "hunter2"}'],
+        ["serve", "ghp_hunter2hunter2"],
+        ["--with=sk-proj-hunter2hunter2hunter2"],
+        ["-t", "xoxb-12-hunter2hunter2"],
+        ["serve", "eyJhbGciOiJIUzI1NiJ9.hunter2hunter2.c2ln"],
+        ["-c", "serve --token hunter2 --quiet"],
+        ["--header", "X-Team: hunter2"],
+        ["--db-pass", "hunter2"],
+        ["serve", "hunter2aB3dE9fG7hJ1kL5m"],
+        ["https://wiki.example.com/s/hunter2aB3dE9fG7hJ1kL5m==/mcp"],
+        ["https://wiki.example.com/mcp?x=hunter2aB3dE9fG7hJ1kL5m&page=2"],
     ],
 )
 def test_a_secret_argument_is_masked_and_comes_back_when_the_mask_is_sent(arguments):
     shown = mask_arguments(arguments)
 
     assert "hunter2" not in str(shown)
+    assert mask_arguments(shown) == shown
     assert restore_arguments(["--verbose", *shown], arguments) == ["--verbose", *arguments]
 
 
-@pytest.mark.parametrize("arguments", [["-y", "@scope/server", "/notes"], ["--token", "${TOKEN}"], ["--auth", "--v"]])
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["-y", "@scope/server", "/notes"],
+        ["--token", "${TOKEN}"],
+        ["--auth", "--v"],
+        [
+            "--bypass",
+            "cache",
+            "npm_config_registry_mirror",
+            "mcp-server-postgres-2025-04",
+            "/srv/9f86d081884c7d659a2feaa0",
+        ],
+        [
+            "--tenant-id",
+            "72f988bf-86f1-41af-91ab-2d7cd011db47",
+            "https://example.com/v1/knowledge-base-search-2025/mcp",
+        ],
+        ["--header", "Authorization: Bearer ${hf_token_for_production}"],
+    ],
+)
 def test_other_arguments_are_shown_as_they_are(arguments):
     assert mask_arguments(arguments) == arguments
 

@@ -3,7 +3,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from routerapp.upstream.errors import UpstreamError
-from routerapp.upstream.masking import Mask
 from routerapp.upstream.spec import Host, OAuthSpec, ServerSpec
 from routerapp.upstream.variables import escape, expand
 
@@ -116,9 +115,12 @@ def test_escaped_text_expands_to_itself(text):
         ({"env": {"PEM": "line one\nline two"}}, "line two"),
         ({"args": ("--api-key", "hunter2")}, "hunter2"),
         ({"args": ("--token=hunter2",)}, "hunter2"),
+        ({"args": ("serve", "ghp_hunter2hunter2")}, "ghp_hunter2hunter2"),
+        ({"args": ("--header", "X-Team: hunter2")}, "hunter2"),
+        ({"url": "https://example.com/s/9f86d081884c7d659a2feaa0/mcp"}, "9f86d081884c7d659a2feaa0"),
         ({"url": "https://example.com/mcp?a=1&key=hunter%32"}, "hunter2"),
         ({"oauth": OAuthSpec(client_secret="hunter2")}, "hunter2"),
     ],
 )
 def test_a_secret_is_masked_however_it_is_printed(settings, printed):
-    assert Mask(server(**settings))(f"saw <{printed}>") == "saw <***>"
+    assert server(**settings).mask()(f"saw <{printed}>") == "saw <***>"

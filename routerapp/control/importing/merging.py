@@ -2,10 +2,10 @@
 
 import re
 
+from routerapp.catalog.masking import MASK
 from routerapp.catalog.wire import Json
 from routerapp.control.importing.parsed import ParsedServer
 from routerapp.control.importing.texts import Place, map_texts, texts_of
-from routerapp.control.masking import MASK
 from routerapp.control.servers import SERVER_FIELDS
 from tenants.models import Server
 
