@@ -1,9 +1,13 @@
 """The real settings, on a home folder that is thrown away."""
 
 import atexit
+import gc
 import os
 import shutil
 import tempfile
+
+# At the default, a third of the time to import the libraries goes on collecting.
+gc.set_threshold(50_000)
 
 for name in [name for name in os.environ if name.startswith("TOOLCRIB_")]:
     del os.environ[name]

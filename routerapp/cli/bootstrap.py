@@ -1,5 +1,6 @@
 """Starts Django for a command. Nothing imports Django before this runs, so `--help` stays quick."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -11,6 +12,7 @@ import click
 def start_django() -> None:
     """Load our settings, and create or migrate the database."""
     bind_our_packages()
+    gc.set_threshold(50_000)  # imports make many objects and no garbage
 
     import django
     from django.core.exceptions import ImproperlyConfigured

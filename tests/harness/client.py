@@ -5,8 +5,6 @@ import json
 import time
 from contextlib import contextmanager
 
-from mcp.shared.inbound import encode_header_value
-
 from tests.harness.waiting import PATIENCE_SECONDS
 
 ERAS = ("handshake", "stateless")
@@ -91,7 +89,7 @@ class McpClient:
         if self.era == "stateless" and message and "method" in message:
             headers["mcp-method"] = message["method"]
             if name := message["params"].get("name") or message["params"].get("uri"):
-                headers["mcp-name"] = encode_header_value(name)
+                headers["mcp-name"] = _header_value(name)
         return headers
 
     def post(self, message, headers=None):
@@ -149,3 +147,11 @@ def messages_in(response):
             waiting_since = time.monotonic()
         # Keep-alives would hold off the read timeout for ever.
         assert time.monotonic() - waiting_since < PATIENCE_SECONDS, "The stream stayed open and said nothing."
+
+
+def _header_value(text):
+    if text.isascii() and text.isidentifier():
+        return text
+    from mcp.shared.inbound import encode_header_value  # importing the SDK takes seconds
+
+    return encode_header_value(text)

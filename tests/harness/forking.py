@@ -119,7 +119,9 @@ def _run(arguments, cwd, env):
 
 
 if __name__ == "__main__":
+    gc.disable()
     for library in _LIBRARIES.split():
         import_module(library)
     gc.freeze()
+    gc.enable()
     _run(*_serve(socket.socket(fileno=int(sys.argv[1]))))
