@@ -11,13 +11,14 @@ import httpx2
 from routerapp.catalog import wire
 from routerapp.catalog.limits import MAX_UPSTREAM_MESSAGE_BYTES
 from routerapp.catalog.wire import Json
-from routerapp.upstream.errors import RejectedError, SignInNeededError, UnreachableError, UpstreamError
-from routerapp.upstream.http_client import open_client
+from routerapp.upstream.errors import RejectedError, SignInNeededError, UpstreamError
+from routerapp.upstream.http_client import open_client, reason_of
 from routerapp.upstream.inbox import Inbox
 from routerapp.upstream.link import TOO_LARGE, Link
 from routerapp.upstream.masking import Mask
 from routerapp.upstream.spec import Host, ServerSpec
 from routerapp.upstream.tasks import Tasks
+from routerapp.upstream.tls import Certificates
 
 EVENT_STREAM = "text/event-stream"
 _MAX_REDIRECTS = 5
@@ -76,11 +77,8 @@ class HttpLink(Link):
         # Compression would hold events back. Timeouts belong to whole calls, not to single reads.
         headers = httpx2.Headers({"accept-encoding": "identity"})
         headers.update({_as_bytes(name): _as_bytes(value) for name, value in spec.headers.items()})
-        try:
-            self._client = open_client(host, spec.host_access, auth=auth, headers=headers, timeout=None)
-        except (ValueError, ImportError, OSError, httpx2.InvalidURL) as error:
-            reason = type(error).__name__
-            raise UpstreamError(f"The gateway's proxy or certificate variables cannot be used ({reason}).") from None
+        certificates = Certificates(spec.ca_cert, spec.client_cert, spec.client_key)
+        self._client = open_client(host, spec.host_access, certificates, auth=auth, headers=headers, timeout=None)
 
     async def close(self) -> None:
         await self._tasks.cancel()
@@ -165,12 +163,10 @@ class HttpLink(Link):
             yield
         except httpx2.SSEError:
             raise UpstreamError(TOO_LARGE) from None
-        except (httpx2.ConnectError, httpx2.ProxyError) as error:
-            raise UnreachableError(f"Cannot connect to {self._url.netloc.decode()}: {_reason(error)}") from None
         except httpx2.LocalProtocolError:  # its text quotes the header
             raise UpstreamError(_BAD_HEADER) from None
         except (httpx2.HTTPError, httpx2.InvalidURL, httpx2.StreamError, OSError) as error:
-            raise UpstreamError(f"The connection to the server broke: {_reason(error)}") from None
+            raise UpstreamError(f"The connection to the server broke: {reason_of(error)}") from None
 
 
 def media_type(response: httpx2.Response) -> str:
@@ -188,10 +184,3 @@ def _parse_url(text: str) -> httpx2.URL:
         if url.scheme in ("http", "https") and url.host and 0 <= (url.port or 0) < 65536:
             return url
     raise UpstreamError("The server's URL is not a valid http:// or https:// address.")
-
-
-def _reason(error: BaseException) -> str:
-    """The innermost cause is the one that says "refused" or "certificate has expired"."""
-    reason = str(error) or type(error).__name__
-    cause = error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error.__cause__
-    return _reason(cause) if cause and (str(cause) or cause.__cause__) else reason

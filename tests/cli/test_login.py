@@ -153,6 +153,12 @@ def test_add_names_the_login_command_only_for_a_server_that_uses_oauth(tenant, p
     assert auth_of(tenant)["crm"] == "needs_sign_in"
 
 
+def test_add_mentions_login_for_a_server_that_guards_only_its_calls(tenant, protected):
+    protected.guards_only_calls = True
+    said = run(tenant, "add", "crm", protected.url, env=PROBING).stderr
+    assert "If its calls need a sign-in, use `toolcrib login crm" in said
+
+
 def test_add_at_a_terminal_signs_in_at_once(tenant, protected, terminal):
     env = tenant.installation.env | PROBING | {"TOOLCRIB_BROWSER": BROWSER}
     command = [*TOOLCRIB, "-t", tenant.slug, "add", "crm", protected.url]
