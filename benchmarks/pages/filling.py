@@ -66,15 +66,17 @@ def _add_calls(teams: list[Team], count: int) -> None:
             hour = team.tenant.pk, time.replace(minute=0, second=0, microsecond=0)
             calls[hour] += 1
             errors[hour] += status != "ok"
-            names = team.tenant.pk, team.slug, team.key.name, team.local.name, f"{team.slug}_read"
+            names = team.tenant.pk, team.slug, team.key.name, team.local.name, team.local.pk, f"{team.slug}_read"
             yield _stored(time), *names, status, chance.expovariate(0.01), arguments, "tools/call", "", ""
 
     AuditRow.objects.all().delete()
     HourlyUsage.objects.all().delete()
-    columns = "time, tenant_id, tenant_slug, key, server, tool, status, duration_ms, arguments, method, client, error"
-    _insert(AuditRow, columns, rows())
-    totals = ((tenant, _stored(hour), n, errors[tenant, hour], 0, 0, 0, 0) for (tenant, hour), n in calls.items())
-    _insert(HourlyUsage, "tenant_id, hour, calls, errors, duration_ms, listings, lookups, lookup_characters", totals)
+    names = "tenant_id, tenant_slug, key, server, server_id, tool"
+    _insert(AuditRow, f"time, {names}, status, duration_ms, arguments, method, client, error", rows())
+    HourlyUsage.objects.bulk_create(
+        HourlyUsage(tenant_id=tenant, hour=hour, calls=n, errors=errors[tenant, hour])
+        for (tenant, hour), n in calls.items()
+    )
 
 
 def _stored(time: datetime) -> Any:

@@ -4,13 +4,15 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from django.db.models import QuerySet, Sum
+from django.db.models import Exists, OuterRef, QuerySet, Sum
 from django.utils import timezone
 
-from tenants.models import AuditRow, HourlyUsage
+from routerapp.catalog.statuses import REFUSED
+from tenants.models import AuditRow, HourlyUsage, Tenant
 
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
 _LATENCY_SAMPLE = 500
+_LATEST_ROWS = 5_000
 
 
 @dataclass(frozen=True)
@@ -62,5 +64,12 @@ def activity_of(usage: QuerySet[HourlyUsage], rows: QuerySet[AuditRow], step: ti
         errors[(hour - start) // step] += failed
     label = "%b %d" if step == DAY else "%H:%M UTC"
     bars = [Bar(f"{start + step * index:{label}}", calls[index], errors[index]) for index in range(steps)]
-    latest = rows.values_list("time", "duration_ms")[:_LATENCY_SAMPLE]
+    served = latest_of(rows).exclude(status__in=REFUSED)
+    latest = served.values_list("time", "duration_ms")[:_LATENCY_SAMPLE]
     return Activity(start, bars, [duration for time, duration in latest if duration is not None and time >= start])
+
+
+def latest_of(rows: QuerySet[AuditRow]) -> QuerySet[AuditRow]:
+    """The newest of `rows` whose tenants still exist. Bounded, so that no filter reads a whole log."""
+    has_tenant = Exists(Tenant.objects.filter(pk=OuterRef("tenant_id")))
+    return AuditRow.objects.filter(has_tenant, pk__in=rows.values("pk")[:_LATEST_ROWS])

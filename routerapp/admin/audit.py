@@ -13,7 +13,7 @@ from routerapp.admin.display import badge, clipped, duration
 from routerapp.admin.lists import menu
 from routerapp.admin.log_pages import LogFilterForm
 from routerapp.admin.logs import LogAdmin
-from routerapp.catalog.statuses import CallStatus
+from routerapp.catalog.statuses import ANY_ERROR, CallStatus
 from routerapp.control.audit import Format, export_response, filtered
 from tenants.models import AuditRow
 from tenants.models.base import choices
@@ -23,14 +23,16 @@ _DISORDER = 5_000
 
 
 class AuditFilterForm(LogFilterForm):
-    key = forms.CharField(required=False)
+    key = forms.CharField(required=False, label="Key name or ID")
+    person = forms.CharField(required=False, label="User")
     server = forms.CharField(required=False)
     tool = forms.CharField(required=False)
-    status = menu(choices(CallStatus))
+    status = menu([(ANY_ERROR, "any error"), *choices(CallStatus)])
     since = forms.DateField(required=False, label="From", widget=forms.DateInput({"type": "date"}))
     until = forms.DateField(required=False, label="Through", widget=forms.DateInput({"type": "date"}))
 
-    lookups = {"key": ["key"], "server": ["server"], "tool": ["tool"], "status": ["status"]}
+    lookups = {"key": ["key", "key_id"], "person": ["user"], "tool": ["tool"]}
+    indexed = {*LogFilterForm.indexed, "since", "until"}
 
     def clean_since(self) -> datetime | None:
         return _on(self.cleaned_data["since"], time.min)
@@ -39,7 +41,10 @@ class AuditFilterForm(LogFilterForm):
         return _on(self.cleaned_data["until"], time.max)
 
     def narrow(self, rows: QuerySet[Any]) -> QuerySet[Any]:
-        return super().narrow(filtered(rows, since=self.cleaned_data["since"], until=self.cleaned_data["until"]))
+        given = self.cleaned_data
+        status = [given["status"]] if given["status"] else []
+        rows = filtered(rows, status=status, since=given["since"], until=given["until"], server=given["server"])
+        return super().narrow(rows)
 
     def within_bounds(self, log: QuerySet[Any]) -> QuerySet[Any]:
         """Dates become ids, so that the tenant's index leads straight to an old day."""
@@ -54,7 +59,8 @@ class AuditFilterForm(LogFilterForm):
 
     def needs_search(self) -> bool:
         by_status_alone = self.user.is_superuser and not {*self.changed_data} - {"status", "since", "until", "before"}
-        return super().needs_search() and not by_status_alone
+        # The index has each status in order, but not several together.
+        return super().needs_search() and not (by_status_alone and self.cleaned_data["status"] != ANY_ERROR)
 
 
 @admin.register(AuditRow)

@@ -1,11 +1,15 @@
 """Who changed what."""
 
+from typing import Any
+
 from django import forms
 from django.contrib import admin
+from django.db.models import Q, QuerySet
 
 from routerapp.admin.display import clipped
 from routerapp.admin.log_pages import LogFilterForm
 from routerapp.admin.logs import LogAdmin
+from routerapp.control.history import of_server
 from tenants.models import Change
 
 
@@ -14,7 +18,12 @@ class HistoryFilterForm(LogFilterForm):
     name = forms.CharField(required=False)
     actor = forms.CharField(required=False, label="Changed by")
 
-    lookups = {"kind": ["kind"], "name": ["name"], "actor": ["actor"]}
+    lookups = {"kind": ["kind"], "actor": ["actor"]}
+
+    def narrow(self, rows: QuerySet[Any]) -> QuerySet[Any]:
+        if name := self.cleaned_data["name"]:
+            rows = rows.filter(of_server(name, "name") | (Q(name=name) & ~Q(kind="server")))
+        return super().narrow(rows)
 
 
 @admin.register(Change)

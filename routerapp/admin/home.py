@@ -4,12 +4,12 @@ from django.contrib.auth.models import User
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from routerapp.admin.activity import HOUR, Activity, activity_of
+from routerapp.admin.activity import HOUR, Activity, activity_of, latest_of
 from routerapp.admin.requester import requester_of
 from routerapp.catalog.listing import ServerStatus
 from routerapp.catalog.wire import Json
 from routerapp.control.approvals import listed, with_status
-from tenants.models import Approval, AuditRow, HourlyUsage, Key, Pins, Server, ServerState, Tenant
+from tenants.models import Approval, AuditRow, HourlyUsage, Key, Pins, Server, ServerState, Tenant, Webhook
 
 _PANEL_ROWS = 8
 _TROUBLE = (ServerStatus.UNAVAILABLE, ServerStatus.NEEDS_SIGN_IN)
@@ -19,8 +19,8 @@ def first_steps(request: HttpRequest) -> Json | None:
     """How far the user has come, until there is a key and a call."""
     requester = requester_of(request)
     keys = Key.objects.managed_by(requester.user)
-    calls = _calls(request)
-    if not requester.manages() or (keys.exists() and calls.exists()):
+    totals = HourlyUsage.objects.visible_to(requester.user).filter(calls__gt=0)
+    if not requester.manages() or (keys.exists() and (totals.exists() or recent_calls(request))):
         return None
     key = keys.select_related("tenant").last()
     return {
@@ -52,8 +52,14 @@ def needing_attention(user: User) -> Json:
     return {"states": list(latest[:_PANEL_ROWS]), "count": states.count()}
 
 
+def failing_webhooks(user: User) -> Json:
+    failing = Webhook.objects.visible_to(user).exclude(last_error="")
+    latest = failing.select_related("tenant").defer("url", "secret").order_by("-last_sent_at")
+    return {"webhooks": list(latest[:_PANEL_ROWS]), "count": failing.count()}
+
+
 def recent_calls(request: HttpRequest) -> list[AuditRow]:
-    return list(_calls(request).defer("arguments")[:_PANEL_ROWS])
+    return list(latest_of(_calls(request)).defer("arguments")[:_PANEL_ROWS])
 
 
 def has_tenants(request: HttpRequest) -> bool:

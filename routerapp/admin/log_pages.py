@@ -1,4 +1,4 @@
-"""Pages of a log that cost the same however long it is. None counts rows, and each searches a bounded stretch.
+"""Pages of a log that cost the same however long it is. Each searches and counts a bounded stretch.
 
 An index for every filter would slow every call. So a filter without one searches a stretch of the log in each
 request, and the browser asks for the next stretch until its page is full.
@@ -12,10 +12,12 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from routerapp.admin.lists import FilteredList, TenantFilterForm
+from routerapp.control.history import find_removed_tenants
 from tenants.models import Tenant
 
 # A stretch is this many ids, or this many of a quiet tenant's rows if those go further back. Scattered rows cost more.
 STRETCH_IDS, STRETCH_ROWS = 20_000, 2_000
+MOST_COUNTED = 1_000
 
 
 @dataclass(frozen=True)
@@ -24,35 +26,47 @@ class LogPage:
     # The next page holds the rows below this id.
     next_before: int | None = None
     is_unfinished: bool = False
+    # The matches on this page and after it, and whether there may be more than were counted.
+    count: int = 0
+    may_be_more: bool = False
 
 
 class LogFilterForm(TenantFilterForm):
     before = forms.IntegerField(required=False, min_value=1, max_value=2**63 - 1, widget=forms.HiddenInput)
 
     lookups = {}
+    indexed = {"tenant", "before"}
 
     def __init__(self, request: HttpRequest) -> None:
         super().__init__(request)
-        self.tenant_id: int | None = None
+        self._tenant_ids: list[int] = []
 
     def clean_tenant(self) -> str:
         slug: str = self.cleaned_data["tenant"]
         if slug:
-            self.tenant_id = Tenant.objects.visible_to(self.user).filter(slug=slug).values_list("pk", flat=True).first()
+            self._tenant_ids = list(Tenant.objects.visible_to(self.user).filter(slug=slug).values_list("pk", flat=True))
+            if not self._tenant_ids and self.user.is_superuser:
+                self._tenant_ids = find_removed_tenants(slug)
         return slug
 
     def narrow(self, rows: QuerySet[Any]) -> QuerySet[Any]:
-        if self._names_a_removed_tenant:
+        if self._names_a_former_slug:
             rows = rows.filter(tenant_slug=self.cleaned_data["tenant"])
         return super().narrow(self._of_tenant(rows))
 
     def page(self, log: QuerySet[Any], size: int) -> LogPage:
         log = self.within_bounds(log.order_by("-pk"))
         floor = _end_of_stretch(self._of_tenant(log)) if self.needs_search() else None
-        rows = list(self.narrow(log.filter(pk__gte=floor) if floor else log)[: size + 1])
-        if len(rows) > size:
-            return LogPage(rows[:size], rows[size - 1].pk)
-        return LogPage(rows, floor, is_unfinished=floor is not None)
+        matches = self.narrow(log.filter(pk__gte=floor) if floor else log)
+        ids = list(matches.values_list("pk", flat=True)[: MOST_COUNTED + 1])
+        is_last = len(ids) <= size
+        return LogPage(
+            rows=list(log.model.objects.filter(pk__in=ids[:size]).order_by("-pk")),
+            next_before=floor if is_last else ids[size - 1],
+            is_unfinished=is_last and floor is not None,
+            count=min(len(ids), MOST_COUNTED),
+            may_be_more=floor is not None or len(ids) > MOST_COUNTED,
+        )
 
     def within_bounds(self, log: QuerySet[Any]) -> QuerySet[Any]:
         before = self.cleaned_data["before"]
@@ -60,14 +74,15 @@ class LogFilterForm(TenantFilterForm):
 
     def needs_search(self) -> bool:
         """Whether no index leads straight to the rows."""
-        return self._names_a_removed_tenant or any(self.cleaned_data[name] for name in self.lookups)
+        searched = (value for name, value in self.cleaned_data.items() if name not in self.indexed)
+        return self._names_a_former_slug or any(searched)
 
     @property
-    def _names_a_removed_tenant(self) -> bool:
-        return bool(self.cleaned_data["tenant"]) and self.tenant_id is None
+    def _names_a_former_slug(self) -> bool:
+        return bool(self.cleaned_data["tenant"]) and not self._tenant_ids
 
     def _of_tenant(self, rows: QuerySet[Any]) -> QuerySet[Any]:
-        return rows.filter(tenant=self.tenant_id) if self.tenant_id else rows
+        return rows.filter(tenant__in=self._tenant_ids) if self._tenant_ids else rows
 
 
 class LogList(FilteredList):

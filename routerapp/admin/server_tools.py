@@ -78,8 +78,12 @@ def _effect(server: Server, proposed: ToolFilter) -> Json:
 
 
 def _recent_callers(server: Server) -> defaultdict[str, list[ToolUsage]]:
-    callers = defaultdict(list)
-    recent = server.tenant.tool_usage.filter(server=server.name, last_called_at__gte=timezone.now() - _LATELY)
+    callers: defaultdict[str, list[ToolUsage]] = defaultdict(list)
+    recent = server.tenant.tool_usage.filter(server_id=server.pk, last_called_at__gte=timezone.now() - _LATELY)
     for usage in recent.order_by("-last_called_at"):
-        callers[usage.tool].append(usage)
+        # A key has a row for each name that the server has had.
+        if earlier := next((each for each in callers[usage.tool] if each.key == usage.key), None):
+            earlier.calls += usage.calls
+        else:
+            callers[usage.tool].append(usage)
     return callers

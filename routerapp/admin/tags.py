@@ -8,6 +8,7 @@ from django.urls import reverse
 
 from routerapp.admin import display, home
 from routerapp.catalog.wire import storable
+from routerapp.control.history import removed_tenants
 
 register = template.Library()
 
@@ -27,9 +28,12 @@ for panel in (
     home.last_day,
     home.awaiting_decision,
     home.needing_attention,
+    home.failing_webhooks,
     home.recent_calls,
 ):
     register.simple_tag(panel)
+
+register.simple_tag(removed_tenants)
 
 _ORDER = ("tenant", "server", "key", "approval", "auditrow", "change", "membership", "user", "token")
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import timedelta
+from enum import StrEnum
 from typing import Any, TypeVar
 
 from django.db.models import QuerySet
@@ -12,16 +13,19 @@ from pydantic import BaseModel, Field
 
 from routerapp.api.access import ApiRequest, Slug, found, tenant_of
 from routerapp.api.schemas import Past
-from routerapp.catalog.statuses import CallStatus
+from routerapp.catalog.statuses import ANY_ERROR, CallStatus
 from routerapp.catalog.wire import Json
 from routerapp.control.audit import Format, export_response, filtered
-from routerapp.control.representation import audit_json, change_json
+from routerapp.control.history import removed_tenants
+from routerapp.control.representation import audit_json, change_json, removed_tenant_json
 from routerapp.control.usage import usage_of
 from tenants.models import AuditRow, Change
 
 R = TypeVar("R", AuditRow, Change)
+StatusFilter = StrEnum("StatusFilter", [*map(str, CallStatus), ANY_ERROR])  # type: ignore[misc]
 
 router = Router(tags=["audit"])
+removed_router = Router(tags=["audit"])
 
 _LARGEST_ID = 2**63 - 1
 _DOWNLOAD = {"responses": {200: {"description": "OK", "content": {"text/csv": {}, "application/x-ndjson": {}}}}}
@@ -33,8 +37,10 @@ class Period(BaseModel):
 
 
 class Filters(Period):
-    status: list[CallStatus] = []
+    status: list[StatusFilter] = Field([], description="`error` stands for any error.")
     key: str = ""
+    key_id: str = ""
+    user: str = ""
     client: str = ""
     method: str = ""
     server: str = ""
@@ -60,11 +66,28 @@ class AuditOut(BaseModel):
     error: str
     duration_ms: float | None
     result_bytes: int | None
+    key_id: str | None
+    user: str | None
+    approval: str | None
+    decided_by: str | None
+    parent: int | None
 
 
 class AuditPage(BaseModel):
     items: list[AuditOut]
     next_cursor: str | None
+
+
+class Count(BaseModel):
+    count: int
+
+
+class RemovedTenantOut(BaseModel):
+    id: int
+    slug: str
+    handle: str
+    removed_at: str
+    removed_by: str
 
 
 class ChangeOut(BaseModel):
@@ -87,6 +110,7 @@ class ChangePage(BaseModel):
 class Totals(BaseModel):
     calls: int
     errors: int
+    refused: int
     duration_ms: float
     listings: int
     lookups: int
@@ -103,7 +127,9 @@ class ToolCalls(BaseModel):
     key: str
     calls: int
     errors: int
+    refused: int
     last_called_at: str | None
+    removed: bool = Field(description="Whether the server has been removed.")
 
 
 class Usage(BaseModel):
@@ -126,6 +152,12 @@ def export_calls(
     return export_response(request, filtered(_calls(request, slug), **filters.model_dump()), format)
 
 
+@router.get("/audit/count", response=Count)
+def count_calls(request: ApiRequest, slug: Slug, filters: Query[Filters]) -> Json:
+    """Exact, so it takes longer as the log grows."""
+    return {"count": filtered(_calls(request, slug), **filters.model_dump()).count()}
+
+
 @router.get("/audit/{id}", response=AuditOut)
 def get_call(request: ApiRequest, slug: Slug, id: int) -> Json:
     return audit_json(found(_calls(request, slug).filter(pk=id).first(), "audit row"))
@@ -141,6 +173,29 @@ def list_changes(request: ApiRequest, slug: Slug, paging: Query[Paging]) -> Json
 def get_usage(request: ApiRequest, slug: Slug, period: Query[Period]) -> Json:
     """By default, for the last seven days."""
     return usage_of(tenant_of(request, slug), period.since or timezone.now() - timedelta(days=7), period.until)
+
+
+@removed_router.get("", response=list[RemovedTenantOut])
+def list_removed_tenants(request: ApiRequest) -> list[Json]:
+    """The latest first. Only an operator reads them and their logs."""
+    request.auth.require_operator("list removed tenants")
+    return [removed_tenant_json(tenant) for tenant in removed_tenants()]
+
+
+@removed_router.get("/{id}/audit", response=AuditPage)
+def list_calls_of_removed_tenant(request: ApiRequest, id: int, filters: Query[Filters], paging: Query[Paging]) -> Json:
+    calls = AuditRow.objects.filter(tenant=_removed(request, id))
+    return _page(filtered(calls, **filters.model_dump()), paging, audit_json)
+
+
+@removed_router.get("/{id}/history", response=ChangePage)
+def list_changes_of_removed_tenant(request: ApiRequest, id: int, paging: Query[Paging]) -> Json:
+    return _page(Change.objects.filter(tenant=_removed(request, id)), paging, change_json)
+
+
+def _removed(request: ApiRequest, tenant_id: int) -> int:
+    request.auth.require_operator("read the logs of a removed tenant")
+    return found(next((each.id for each in removed_tenants() if each.id == tenant_id), None), "removed tenant")
 
 
 def _calls(request: ApiRequest, slug: str) -> QuerySet[AuditRow]:

@@ -1,6 +1,6 @@
 """Tool results that the gateway writes itself, or has to adapt."""
 
-from routerapp.catalog.schemas.walk import as_list, as_object
+from routerapp.catalog.schemas.walk import as_list, as_object, as_text
 from routerapp.catalog.text import well_formed
 from routerapp.catalog.wire import Json, compact
 
@@ -11,6 +11,14 @@ def text_result(text: str) -> Json:
 
 def error_result(text: str) -> Json:
     return {**text_result(text), "isError": True}
+
+
+def reason_of(result: Json) -> str:
+    """What a result with `isError` says went wrong."""
+    texts = (as_text(as_object(block).get("text")) for block in as_list(result.get("content")))
+    if text := "\n".join(filter(None, texts)):
+        return text
+    return compact(data) if (data := result.get("structuredContent")) else "The tool gave no reason."
 
 
 def with_object_content(result: Json) -> Json:

@@ -15,3 +15,11 @@ class CallStatus(StrEnum):
     TIMEOUT = "timeout"
     CANCELLED = "cancelled"
     UNKNOWN = "unknown"
+
+
+# The gateway turned the call away, so it says nothing about the tool's use or speed.
+REFUSED = (CallStatus.DENIED, CallStatus.INVALID, CallStatus.RATE_LIMITED, CallStatus.NEEDS_APPROVAL)
+_NOT_ERRORS = (CallStatus.RUNNING, CallStatus.OK, CallStatus.CANCELLED, CallStatus.NEEDS_APPROVAL)
+ERRORS = tuple(status for status in CallStatus if status not in _NOT_ERRORS)
+# In a filter, this stands for all of `ERRORS`.
+ANY_ERROR = "error"

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from routerapp.catalog.statuses import CallStatus
+from routerapp.catalog.statuses import ANY_ERROR, CallStatus
 from routerapp.catalog.wire import compact, storable
 from routerapp.cli.base import chosen_slug, command, current_tenant
-from routerapp.cli.options import Moment, choice
+from routerapp.cli.options import Moment
 from routerapp.cli.output import cell, json_option, note, print_json, print_list
 
 if TYPE_CHECKING:
@@ -45,9 +45,15 @@ _all_tenants_option = click.option("--all-tenants", is_flag=True, help="Of every
 @click.option("--since", type=Moment(), help="A date or time in UTC, or a span such as 15m, 12h or 30d.")
 @click.option("--until", type=Moment(), help="Likewise.")
 @click.option(
-    "--status", type=choice(CallStatus), metavar="S", multiple=True, help=f"{', '.join(CallStatus)}. Repeatable."
+    "--status",
+    type=click.Choice([*map(str, CallStatus), ANY_ERROR]),
+    metavar="S",
+    multiple=True,
+    help=f"{', '.join(CallStatus)}, or {ANY_ERROR} for any error. Repeatable.",
 )
 @click.option("--key", metavar="NAME", help="Only this key's calls.")
+@click.option("--key-id", metavar="ID", help="Likewise, by the key's ID.")
+@click.option("--user", metavar="USER", help="Only this user's calls.")
 @click.option("--server", metavar="NAME", help="Only calls to this server.")
 @click.option("--tool", metavar="NAME", help="Only calls to this tool.")
 @_all_tenants_option
@@ -55,14 +61,22 @@ _all_tenants_option = click.option("--all-tenants", is_flag=True, help="Of every
 @json_option
 @click.option("--jsonl", is_flag=True, help="Print one JSON object a line.")
 @click.option("--csv", is_flag=True, help="Print CSV.")
-def audit(limit: int, all_tenants: bool, follow: bool, as_json: bool, jsonl: bool, csv: bool, **filters: Any) -> None:
+@click.option("--count", is_flag=True, help="Print only how many calls match.")
+def audit(
+    limit: int, all_tenants: bool, follow: bool, as_json: bool, jsonl: bool, csv: bool, count: bool, **filters: Any
+) -> None:
     """Show the audit log, newest first."""
     from routerapp.control.audit import batches, export, filtered
     from tenants.models import AuditRow
 
     if as_json + jsonl + csv > 1:
         raise click.UsageError("Give only one of --json, --jsonl and --csv.")
+    if count and follow:
+        raise click.UsageError("Give only one of --count and --follow.")
     log = AuditRow.objects.filter(_scope(all_tenants))
+    if count:
+        click.echo(filtered(log, **filters).count())
+        return
     rows = _followed(log, filters, limit) if follow else batches(filtered(log, **filters), limit)
     if csv or jsonl or (as_json and follow):
         chunks = export(rows, "csv" if csv else "jsonl")
@@ -105,8 +119,9 @@ def usage(since: datetime, as_json: bool) -> None:
             since, **used["totals"]
         )
     )
-    columns = ["server", "tool", "key", "calls", "errors", "last_called_at"]
-    return print_list(used["tools"], columns, False, "No tool has been called.")
+    columns = ["server", "tool", "key", "calls", "errors", "refused", "last_called_at"]
+    tools = [tool | {"server": f"{tool['server']} (removed)"} if tool["removed"] else tool for tool in used["tools"]]
+    return print_list(tools, columns, False, "No tool has been called.")
 
 
 def _note_if_cut(rows: "QuerySet[Any]") -> None:
@@ -119,14 +134,14 @@ def _note_if_cut(rows: "QuerySet[Any]") -> None:
 def _scope(all_tenants: bool) -> "Q":
     from django.db.models import Q
 
-    from tenants.models import Change, Tenant
+    from routerapp.control.history import find_removed_tenants
+    from tenants.models import Tenant
 
     if all_tenants:
         return Q()
     slug = storable(chosen_slug() or "")
-    was_removed = Change.objects.filter(tenant_slug=slug, kind="tenant", action="remove")
-    if not Tenant.objects.filter(slug=slug).exists() and was_removed.exists():
-        return Q(tenant_slug=slug)
+    if not Tenant.objects.filter(slug=slug).exists() and (removed := find_removed_tenants(slug)):
+        return Q(tenant__in=removed)
     return Q(tenant=current_tenant())
 
 
@@ -168,7 +183,7 @@ def _lines(rows: Iterable[list["AuditRow"]]) -> Iterator[str]:
 
 
 def _cells(row: "AuditRow") -> list[str]:
-    from routerapp.control.representation import timestamp
+    from routerapp.control.moments import timestamp
 
     called = f"{row.server}/{row.tool}" if row.server or row.tool else row.method
     milliseconds = None if row.duration_ms is None else round(row.duration_ms)

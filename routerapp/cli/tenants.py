@@ -82,12 +82,18 @@ def set_tenant(current_slug: str, unset: Sequence[str], **options: Any) -> None:
 
 
 @tenant.command("list")
+@click.option("--removed", is_flag=True, help="List removed ones. `audit` and `history` take a handle as -t.")
 @json_option
-def list_tenants(as_json: bool) -> None:
+def list_tenants(removed: bool, as_json: bool) -> None:
     """List the tenants."""
-    from routerapp.control.representation import tenant_json
+    from routerapp.control.history import removed_tenants
+    from routerapp.control.representation import removed_tenant_json, tenant_json
     from tenants.models import Tenant
 
+    if removed:
+        entries = [removed_tenant_json(each) for each in removed_tenants()]
+        print_list(entries, ["handle", "removed_at", "removed_by"], as_json, "No tenant has been removed.")
+        return
     entries = [tenant_json(each) for each in Tenant.objects.all()]
     print_list(
         entries, ["slug", "view", "endpoint", "name"], as_json, "No tenants. Add one with `toolcrib tenant add`."

@@ -12,7 +12,7 @@ from routerapp.catalog.wire import Json
 from routerapp.control.actor import Actor
 from routerapp.control.edits import locked
 from routerapp.control.history import record
-from routerapp.control.representation import timestamp
+from routerapp.control.moments import timestamp
 from tenants.models import Approval, Tenant
 
 State = Approval.State
@@ -29,6 +29,11 @@ class NotOpenError(ToolcribError):
 @transaction.atomic
 def approve(actor: Actor, approval: Approval) -> None:
     stored = _open(actor, approval, State.PENDING)
+    if stored.key and stored.key.status != "active":
+        raise NotOpenError(
+            f"The key {stored.key.name} is {stored.key.status}, so its call cannot run. "
+            f"Deny approval {stored.pk} to clear it."
+        )
     if not stored.arguments:
         raise NotOpenError(f"The arguments of approval {stored.pk} were discarded. Deny it, so that it can be redone.")
     _decide(actor, stored, "approve", State.APPROVED, _APPROVED_FOR)

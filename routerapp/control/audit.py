@@ -12,8 +12,9 @@ from django.core.handlers.asgi import ASGIRequest
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest, StreamingHttpResponse
 
-from routerapp.catalog.statuses import CallStatus
+from routerapp.catalog.statuses import ANY_ERROR, ERRORS, CallStatus
 from routerapp.catalog.wire import compact, storable
+from routerapp.control.history import of_server
 from routerapp.control.representation import AUDIT_FIELDS, audit_json
 from tenants.models import AuditRow
 
@@ -29,10 +30,17 @@ def filtered(
     status: Sequence[str] = (),
     since: datetime | None = None,
     until: datetime | None = None,
+    server: str | None = None,
     **names: str | None,
 ) -> QuerySet[AuditRow]:
-    """`names` are exact matches on key, client, method, server or tool."""
-    conditions = {"status__in": status, "time__gte": since, "time__lt": until}
+    """`names` are exact matches on key, key_id, user, client, method or tool."""
+    if server:
+        rows = rows.filter(of_server(storable(server), "server"))
+    conditions = {
+        "status__in": [*status, *ERRORS] if ANY_ERROR in status else status,
+        "time__gte": since,
+        "time__lt": until,
+    }
     conditions |= {column: storable(name) for column, name in names.items() if name}
     return rows.filter(**{lookup: value for lookup, value in conditions.items() if value})
 

@@ -28,5 +28,5 @@ def save_member(actor: Actor, tenant: Tenant, user: User, role: str) -> Membersh
 def remove_member(actor: Actor, member: Membership) -> None:
     stored = locked(member)
     actor.require_admin(stored.tenant)
-    record(actor, stored.tenant, "remove", "member", stored.user.username)
+    record(actor, stored.tenant, "remove", "member", stored.user.username, {"role": {"old": stored.role, "new": None}})
     stored.delete()

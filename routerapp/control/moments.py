@@ -1,4 +1,4 @@
-"""A moment as people type it: a date, a time, or a span from now. No Django, so that options can use it."""
+"""A moment as people type it (a date, a time, a span from now) and as JSON shows it. No Django, for the options."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -19,3 +19,7 @@ def parse_moment(text: str, *, ahead: bool = False) -> datetime:
         raise ValueError(
             "Give a date (2027-01-31), a time (2027-01-31T09:30Z) or a span such as 15m, 12h or 30d."
         ) from None
+
+
+def timestamp(time: datetime | None) -> str | None:
+    return time.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z") if time else None

@@ -1,15 +1,16 @@
 """Rows as the JSON that the CLI prints and the REST API returns. Secrets are masked."""
 
 from dataclasses import replace
-from datetime import UTC, datetime
 
 from django.contrib.auth.models import User
 from django.db.models import QuerySet
 
 from routerapp.catalog.wire import Json
 from routerapp.control.auth_state import auth_state
+from routerapp.control.history import RemovedTenant
 from routerapp.control.keys import KEY_FIELDS
 from routerapp.control.masking import masked
+from routerapp.control.moments import timestamp
 from routerapp.control.servers import SERVER_FIELDS
 from routerapp.control.tenants import TENANT_SETTINGS
 from routerapp.store.specs import oauth_of, spec_of, state_of, this_host
@@ -19,6 +20,8 @@ from tenants.models import AuditRow, Change, Key, Membership, Server, Tenant, To
 AUDIT_FIELDS = (
     *("id", "time", "tenant", "key", "client", "method", "server", "tool", "arguments"),
     *("status", "error", "duration_ms", "result_bytes"),
+    # A new field goes last, since programs may read the CSV by position.
+    *("key_id", "user", "approval", "decided_by", "parent"),
 )
 
 
@@ -33,6 +36,10 @@ def tenant_json(tenant: Tenant) -> Json:
         "endpoint": tenant.endpoint_url,
         "created_at": timestamp(tenant.created_at),
     }
+
+
+def removed_tenant_json(tenant: RemovedTenant) -> Json:
+    return vars(tenant) | {"handle": tenant.handle, "removed_at": timestamp(tenant.removed_at)}
 
 
 def servers_of(tenant: Tenant) -> QuerySet[Server]:
@@ -98,10 +105,6 @@ def audit_json(row: AuditRow) -> Json:
 def change_json(change: Change) -> Json:
     described = {name: getattr(change, name) for name in ("actor", "via", "action", "kind", "name", "details")}
     return {"id": change.pk, "time": timestamp(change.time), "tenant": change.tenant_slug, **described}
-
-
-def timestamp(time: datetime | None) -> str | None:
-    return time.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z") if time else None
 
 
 def _bearer_json(bearer: Key | Token) -> Json:

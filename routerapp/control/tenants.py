@@ -4,7 +4,10 @@ from django.db import transaction
 
 from routerapp.control.actor import Actor
 from routerapp.control.edits import Changes, Edit, locked
-from routerapp.control.history import record
+from routerapp.control.history import record, removed_settings
+from routerapp.control.members import remove_member
+from routerapp.control.servers import remove_server
+from routerapp.control.webhooks import remove_webhook
 from tenants.models import Tenant
 
 TENANT_SETTINGS = (
@@ -37,5 +40,11 @@ def check_tenant(actor: Actor, tenant: Tenant, changes: Changes, *, dry_run: boo
 def remove_tenant(actor: Actor, tenant: Tenant) -> None:
     actor.require_operator("remove a tenant")
     stored = locked(tenant)
-    record(actor, stored, "remove", "tenant", stored.slug)
+    # One by one, so that the history says what each was.
+    for server in stored.servers.all():
+        remove_server(actor, server)
+    for member in stored.memberships.all():
+        remove_member(actor, member)
+    remove_webhook(actor, stored)
+    record(actor, stored, "remove", "tenant", stored.slug, removed_settings(stored, TENANT_FIELDS))
     stored.delete()

@@ -11,7 +11,7 @@ from routerapp.catalog.wire import Json
 from routerapp.control.actor import Actor
 from routerapp.control.edits import locked
 from routerapp.control.history import record
-from routerapp.control.representation import timestamp
+from routerapp.control.moments import timestamp
 from tenants.models import Tenant, Webhook
 
 _LONGEST_URL = 2000
@@ -35,8 +35,9 @@ def set_webhook(actor: Actor, tenant: Tenant, url: str) -> Webhook:
 @transaction.atomic
 def remove_webhook(actor: Actor, tenant: Tenant) -> None:
     actor.require_admin(tenant)
-    if Webhook.objects.filter(tenant=tenant).delete()[0]:
-        record(actor, tenant, "remove", "webhook", tenant.slug)
+    if webhook := webhook_of(locked(tenant)):
+        record(actor, tenant, "remove", "webhook", tenant.slug, {"origin": {"old": _origin(webhook.url), "new": None}})
+        webhook.delete()
 
 
 def webhook_of(tenant: Tenant) -> Webhook | None:

@@ -12,6 +12,7 @@ from routerapp.catalog.tools import Tool
 from routerapp.catalog.wire import Json
 from routerapp.gateway.exchange import Exchange
 from routerapp.gateway.round_state import RoundState
+from routerapp.store.approvals import Verdict
 from routerapp.upstream.spec import ServerSpec
 
 
@@ -25,6 +26,8 @@ class Call:
     tool: Tool | None = None
     # Set when this repeats a call that was answered with `input_required`.
     state: RoundState | None = None
+    # The approval that this call has asked for, used or been denied.
+    verdict: Verdict | None = None
     # The approval that this call has used, and for which of its rounds.
     approval: str | None = None
     rounds: int = 0

@@ -69,7 +69,7 @@ async def _run(call: Call, caller: Caller) -> Json:
         trail.end(CallStatus.FAILED, "Internal error.")
         raise
     else:
-        trail.end(CallStatus.TOOL_ERROR if result.get("isError") is True else CallStatus.OK, result_bytes=size)
+        trail.end_with(result, size)
         return reply
     finally:
         if call.afterwards:

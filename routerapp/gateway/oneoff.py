@@ -15,7 +15,9 @@ from routerapp.gateway.runtime import Gateway
 from routerapp.store.snapshots import slug_of
 
 
-def call_tool(tenant_id: int, caller_name: str, client: str, server: str, tool: str, arguments: object) -> Json:
+def call_tool(
+    tenant_id: int, caller_name: str, client: str, server: str, tool: str, arguments: object, user: str | None = None
+) -> Json:
     """`caller_name` stands where the audit row has a key's name. Every failure is a result with `isError`."""
     slug = slug_of(tenant_id)
     params = {"name": "invoke_tool", "arguments": {"server": server, "tool": tool, "arguments": arguments}}
@@ -24,7 +26,10 @@ def call_tool(tenant_id: int, caller_name: str, client: str, server: str, tool: 
         if (tenant := await gateway.directory.reload(slug)) is None:
             raise ToolcribError(f"There is no tenant {slug}.")
         key = replace(
-            tenant.local_key(caller_name, ViewName.ROUTER), whole_results=True, scope=KeyScope(app_tools=True)
+            tenant.local_key(caller_name, ViewName.ROUTER),
+            user=user,
+            whole_results=True,
+            scope=KeyScope(app_tools=True),
         )
         response = await answer(Exchange(gateway, tenant, key, Client(name=client), 1, "tools/call", params))
         if response is None:

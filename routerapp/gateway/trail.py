@@ -1,12 +1,14 @@
 """One call's audit row, from before the upstream hears of it to its outcome."""
 
+import asyncio
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 
 from routerapp.catalog.masking import Masker
+from routerapp.catalog.results import reason_of
 from routerapp.catalog.statuses import CallStatus
-from routerapp.catalog.wire import storable
+from routerapp.catalog.wire import Json, storable
 from routerapp.gateway.call import Call, CallError
 from routerapp.gateway.monitoring import report_call
 from routerapp.store.audit import NAME_LENGTH, AuditEntry
@@ -14,12 +16,15 @@ from routerapp.store.thread import DatabaseAwayError
 from routerapp.upstream.spec import ServerSpec
 
 _ERROR_LENGTH = 1000
+_REASON_WITHHELD = "The tool's reason may quote the arguments, which this tenant does not log."
 
 
 class Trail:
     def __init__(self, call: Call) -> None:
         exchange, tenant = call.exchange, call.exchange.tenant.snapshot
+        self._call = call
         self._gateway = exchange.gateway
+        self._logs_arguments = tenant.log_arguments
         self._of_known_tool = call.tool is not None
         self._of_known_server = call.server in tenant.specs
         self._began = time.perf_counter()
@@ -31,6 +36,9 @@ class Trail:
             tenant_id=tenant.id,
             tenant_slug=tenant.slug,
             key=exchange.key.name,
+            key_id=exchange.key.public_id,
+            user=exchange.key.user,
+            server_id=tenant.server_ids.get(call.server),
             client=exchange.client.name,
             method=exchange.method,
             server=call.server if call.tool else self._masker.text(call.server, NAME_LENGTH),
@@ -42,7 +50,7 @@ class Trail:
         """No row, no call."""
         self._submitted = True
         try:
-            await self._gateway.audit.begin(self.entry)
+            await self._begin()
         except DatabaseAwayError:
             reason = "The call was not made, because the gateway cannot write its audit log. Try again shortly."
             raise CallError(CallStatus.FAILED, reason) from None
@@ -63,8 +71,19 @@ class Trail:
         if self._submitted:
             self._gateway.audit.end(self.entry)
         else:
-            self._gateway.audit.begin(self.entry).cancel()
+            self._begin().cancel()
         self._report()
+
+    def end_with(self, result: Json, size: int) -> None:
+        if result.get("isError") is True:
+            self.end(CallStatus.TOOL_ERROR, reason_of(result) if self._logs_arguments else _REASON_WITHHELD, size)
+        else:
+            self.end(CallStatus.OK, result_bytes=size)
+
+    def _begin(self) -> "asyncio.Future[None]":
+        if verdict := self._call.verdict:
+            self.entry.approval, self.entry.decided_by = verdict.id, verdict.decided_by or None
+        return self._gateway.audit.begin(self.entry)
 
     def _settle(self, status: CallStatus, error: str) -> None:
         self.entry.status = status

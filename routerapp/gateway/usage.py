@@ -3,16 +3,16 @@
 import asyncio
 import time
 
-from routerapp.catalog.statuses import CallStatus
+from routerapp.catalog.options import ViewName
+from routerapp.catalog.statuses import ERRORS, REFUSED
 from routerapp.catalog.wire import Json
 from routerapp.store.audit import AuditEntry
 from routerapp.store.snapshots import KeySnapshot
 from routerapp.store.thread import StoreThread
-from routerapp.store.usage import Counts, add_usage
+from routerapp.store.usage import CalledTool, Counts, add_usage
 
 FLUSH_SECONDS = 1
 _LAST_USED_SECONDS = 60
-_NOT_ERRORS = (CallStatus.OK, CallStatus.CANCELLED, CallStatus.NEEDS_APPROVAL)
 
 
 class Usage:
@@ -22,18 +22,25 @@ class Usage:
         self._next_mention: dict[int, float] = {}
 
     def count_call(self, entry: AuditEntry, *, of_known_tool: bool) -> None:
-        failed = entry.status not in _NOT_ERRORS
+        failed, refused = entry.status in ERRORS, entry.status in REFUSED
         totals = self._counts.by_tenant[entry.tenant_id]
         totals["calls"] += 1
         totals["errors"] += failed
-        totals["duration_ms"] += round(entry.duration_ms or 0)
+        totals["refused"] += refused
+        totals["duration_ms"] += 0 if refused else round(entry.duration_ms or 0)
         if of_known_tool:
-            totals = self._counts.by_tool[entry.tenant_id, entry.server, entry.tool, entry.key]
+            totals = self._counts.by_tool[
+                CalledTool(entry.tenant_id, entry.server_id, entry.server, entry.tool, entry.key)
+            ]
             totals["calls"] += 1
             totals["errors"] += failed
+            totals["refused"] += refused
 
-    def count_listing(self, tenant_id: int) -> None:
-        self._counts.by_tenant[tenant_id]["listings"] += 1
+    def count_listing(self, tenant_id: int, view: ViewName) -> None:
+        totals = self._counts.by_tenant[tenant_id]
+        totals["listings"] += 1
+        if view != ViewName.FLAT:
+            totals[f"{view}_listings"] += 1
 
     def count_lookup(self, tenant_id: int, result: Json) -> None:
         totals = self._counts.by_tenant[tenant_id]

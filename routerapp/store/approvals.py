@@ -54,6 +54,7 @@ class Verdict:
     state: Approval.State
     url: str
     is_new: bool
+    decided_by: str
 
 
 @dataclass(frozen=True)
@@ -72,13 +73,18 @@ def use_or_file(request: Request) -> Verdict:
     if approval.state == State.APPROVED:
         approval.state, approval.rounds = State.USED, 1
         approval.save(update_fields=["state", "rounds"])
-    return Verdict(approval.pk, State(approval.state), approval.url, is_new=not found)
+    return Verdict(approval.pk, State(approval.state), approval.url, is_new=not found, decided_by=approval.decided_by)
 
 
 def use_again(request: Request, approval_id: str, rounds: int) -> bool:
     """Let the next round of an approved call through, unless it has been."""
     so_far = Approval.objects.filter(pk=approval_id, fingerprint=request.fingerprint, state=State.USED, rounds=rounds)
     return bool(so_far.update(rounds=F("rounds") + 1))
+
+
+def verdict_of(approval_id: str) -> Verdict:
+    approval = Approval.objects.defer("arguments").get(pk=approval_id)
+    return Verdict(approval.pk, State(approval.state), approval.url, is_new=False, decided_by=approval.decided_by)
 
 
 def give_back(approval_id: str, rounds: int) -> None:

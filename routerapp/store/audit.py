@@ -15,7 +15,10 @@ NAME_LENGTH = AuditRow.NAME_LENGTH
 
 _TABLE = AuditRow._meta.db_table
 _OUTCOME_COLUMNS = "status, error, duration_ms, result_bytes"
-_COLUMNS = f'"time", tenant_id, tenant_slug, "key", client, method, server, tool, arguments, worker, {_OUTCOME_COLUMNS}'
+_COLUMNS = (
+    '"time", tenant_id, tenant_slug, "key", key_id, "user", client, method, server, server_id, tool, arguments, '
+    f"approval, decided_by, worker, {_OUTCOME_COLUMNS}"
+)
 _ROWS_PER_STATEMENT = 500
 
 
@@ -32,6 +35,11 @@ class AuditEntry:
     server: str
     tool: str
     arguments: str | None
+    server_id: int | None = None
+    key_id: str | None = None
+    user: str | None = None
+    approval: str | None = None
+    decided_by: str | None = None
     status: CallStatus = CallStatus.RUNNING
     error: str = ""
     duration_ms: float | None = None
@@ -56,7 +64,8 @@ def _insert(cursor: CursorWrapper, entries: Sequence[AuditEntry], worker: int) -
     rows = [
         (
             *(adapt(datetime.fromtimestamp(entry.time, UTC)), entry.tenant_id, entry.tenant_slug, entry.key),
-            *(entry.client, entry.method, entry.server, entry.tool, entry.arguments, worker),
+            *(entry.key_id, entry.user, entry.client, entry.method, entry.server, entry.server_id, entry.tool),
+            *(entry.arguments, entry.approval, entry.decided_by, worker),
             *(entry.status.value, entry.error, entry.duration_ms, entry.result_bytes),
         )
         for entry in entries

@@ -52,6 +52,7 @@ def record_relisting(server: Server, old: Listing, new: Listing) -> None:
         via="upstream",
         action="redefine",
         kind="server",
+        server_id=server.pk,
         name=server.name,
         details=history_details(changes),
     )

@@ -24,6 +24,9 @@ class KeySnapshot:
 
     name: str
     id: int | None = None
+    public_id: str | None = None
+    # The name of the person who calls, if that is known.
+    user: str | None = None
     digest: str = field(default="", repr=False)
     view: ViewName | None = None
     scope: KeyScope = field(default_factory=KeyScope)
@@ -55,6 +58,8 @@ class TenantSnapshot:
     # Enabled servers only, so that nothing on the call path can reach a disabled one.
     entries: tuple[ServerEntry, ...]
     specs: Mapping[str, ServerSpec]
+    # Disabled ones too, for the audit rows of calls that name them.
+    server_ids: Mapping[str, int]
 
 
 def load_tenant(tenant_id: int) -> TenantSnapshot:
@@ -92,6 +97,7 @@ def _snapshot(tenant: Tenant) -> TenantSnapshot:
         keys={key.digest: _key(key) for key in tenant.keys.filter(revoked_at=None)},
         entries=tuple(entry_of(server) for server in servers),
         specs={server.name: spec_of(server) for server in servers},
+        server_ids=dict(tenant.servers.values_list("name", "pk")),
     )
 
 
@@ -111,6 +117,7 @@ def _options(tenant: Tenant) -> ViewOptions:
 def _key(key: Key) -> KeySnapshot:
     return KeySnapshot(
         id=key.pk,
+        public_id=key.public_id,
         name=key.name,
         digest=key.digest,
         view=ViewName(key.view) if key.view else None,

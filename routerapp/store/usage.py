@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db import models, transaction
 from django.db.models import F
@@ -11,12 +11,20 @@ from django.utils import timezone
 from tenants.models import HourlyUsage, Key, Tenant, ToolUsage
 
 
+class CalledTool(NamedTuple):
+    tenant_id: int
+    server_id: int | None
+    server: str
+    tool: str
+    key: str
+
+
 @dataclass
 class Counts:
     """Each counter is keyed by the names of its model's columns."""
 
     by_tenant: defaultdict[int, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
-    by_tool: defaultdict[tuple[int, str, str, str], Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    by_tool: defaultdict[CalledTool, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     used_keys: set[int] = field(default_factory=set)
 
     def __bool__(self) -> bool:
@@ -35,10 +43,9 @@ def add_usage(counts: Counts) -> None:
     Key.objects.filter(pk__in=list(free_keys.values_list("pk", flat=True))).update(last_used_at=now)
     for tenant_id in tenants:
         _add(HourlyUsage, {"tenant_id": tenant_id, "hour": hour}, counts.by_tenant[tenant_id])
-    for (tenant_id, server, tool, key), amounts in counts.by_tool.items():
-        if tenant_id in tenants:
-            row = {"tenant_id": tenant_id, "server": server, "tool": tool, "key": key}
-            _add(ToolUsage, row, amounts, last_called_at=now)
+    for called, amounts in counts.by_tool.items():
+        if called.tenant_id in tenants:
+            _add(ToolUsage, called._asdict(), amounts, last_called_at=now)
 
 
 def _add(model: type[models.Model], row: dict[str, Any], amounts: Counter[str], **values: object) -> None:

@@ -15,6 +15,8 @@ class LogRow(models.Model):
         Tenant, models.DO_NOTHING, null=True, db_constraint=False, db_index=False, related_name="+"
     )
     tenant_slug = models.CharField("tenant", max_length=50)
+    # Ties the row to its server through a rename. Ids are never given out twice.
+    server_id = models.BigIntegerField(null=True)
 
     objects = TenantQuerySet.as_manager()
 
@@ -36,6 +38,13 @@ class AuditRow(LogRow):
     duration_ms = models.FloatField("duration (ms)", null=True)
     result_bytes = models.PositiveIntegerField(null=True)
     worker = models.BigIntegerField(null=True, editable=False)
+    # The key's public ID at the time.
+    key_id = models.TextField("key ID", null=True)  # noqa: DJ001
+    user = models.TextField(null=True)  # noqa: DJ001
+    approval = models.TextField(null=True)  # noqa: DJ001
+    decided_by = models.TextField(null=True)  # noqa: DJ001
+    # The row of the script that made the call.
+    parent = models.BigIntegerField(null=True)
 
     class Meta:
         ordering = ["-id"]

@@ -105,8 +105,11 @@ def set_tools(server, tools):
 
 def add_call(tenant, server, tool, key, **more):
     now, names = timezone.now(), {"tenant": tenant, "server": server, "tool": tool, "key": key}
+    names["server_id"] = tenant.servers.filter(name=server).values_list("pk", flat=True).first()
     hour = now.replace(minute=0, second=0, microsecond=0)
-    HourlyUsage.objects.get_or_create(tenant=tenant, hour=hour, defaults={"calls": 1, "listings": 1})
+    HourlyUsage.objects.get_or_create(
+        tenant=tenant, hour=hour, defaults={"calls": 1, "listings": 1, "router_listings": 1}
+    )
     ToolUsage.objects.get_or_create(**names, defaults={"calls": 1, "last_called_at": now})
     usual = {"time": now, "method": "tools/call", "status": "ok", "arguments": {"text": tenant.slug}, "duration_ms": 3}
     return AuditRow.objects.create(tenant_slug=tenant.slug, **names, **usual | more)

@@ -48,7 +48,7 @@ def test_only_what_a_model_reads_counts_as_tokens(operator, ours):
 
 
 def test_the_saving_is_an_estimate_that_subtracts_lookups(operator, ours):
-    HourlyUsage.objects.update(listings=10, lookups=2, lookup_characters=400)
+    HourlyUsage.objects.update(listings=10, router_listings=10, lookups=2, lookup_characters=400)
     page = operator.get(page_url(ours.tenant))
     seen = page.context["seen"]
     assert page.context["savings"].tokens == 10 * (seen.uncompressed_tokens - seen.views["router"].tokens) - 100

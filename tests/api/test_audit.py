@@ -19,6 +19,7 @@ def test_a_row_has_the_documented_fields(world):
     row = world.viewer.get(f"{AUDIT}/{world.call.pk}")
     assert (
         " ".join(row) == "id time tenant key client method server tool arguments status error duration_ms result_bytes"
+        " key_id user approval decided_by parent"
     )
     assert (row["tenant"], row["arguments"]) == ("acme", {"text": PRIVATE})
     assert world.viewer.get(AUDIT) == {"items": [row], "next_cursor": None}
@@ -101,3 +102,23 @@ def test_usage_adds_up_the_hours_of_the_period(world):
     world.rival.hourly_usage.create(hour=hour, calls=1000)
     for query, calls in (("", 11), ("since=30d", 111), ("since=30d&until=1d", 110)):
         assert world.viewer.get(f"{ACME}/usage?{query}")["totals"]["calls"] == calls
+
+
+def test_any_error_and_a_keys_id_are_filters_that_can_be_counted(world):
+    add_calls(world.acme, {"status": "timeout", "key_id": "tck_1"}, {"status": "denied"}, {"status": "cancelled"})
+
+    assert [row["status"] for row in world.viewer.get(f"{ACME}/audit?status=error")["items"]] == ["denied", "timeout"]
+    assert world.viewer.get(f"{ACME}/audit/count?status=error&key_id=tck_1") == {"count": 1}
+
+
+def test_only_an_operator_reads_a_removed_tenants_logs(world):
+    world.operator.refused(404, "GET", f"/removed-tenants/{world.acme.pk}/audit")
+    world.operator.ok("DELETE", ACME)
+
+    [removed] = world.operator.get("/removed-tenants")
+    path = f"/removed-tenants/{removed['id']}"
+    assert (removed["slug"], removed["removed_by"]) == ("acme", "olga")
+    assert [row["id"] for row in world.operator.get(f"{path}/audit")["items"]] == [world.call.pk]
+    assert world.operator.get(f"{path}/history")["items"][0]["action"] == "remove"
+    for log in ("audit", "history"):
+        world.admin.refused(403, "GET", f"{path}/{log}")

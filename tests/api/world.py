@@ -76,7 +76,10 @@ class World:
 def add_calls(tenant, *differences):
     usual = {"time": timezone.now(), "key": "agent", "method": "tools/call", "server": "wiki", "tool": "echo"}
     rows = [{**usual, "status": "ok", **each} for each in differences]
-    return AuditRow.objects.bulk_create(AuditRow(tenant=tenant, tenant_slug=tenant.slug, **row) for row in rows)
+    ids = dict(tenant.servers.values_list("name", "pk"))
+    return AuditRow.objects.bulk_create(
+        AuditRow(tenant=tenant, tenant_slug=tenant.slug, server_id=ids.get(row["server"]), **row) for row in rows
+    )
 
 
 def everything_stored():

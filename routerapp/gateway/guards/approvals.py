@@ -52,9 +52,11 @@ class Approvals:
             reason = f"This round of approval {approval_id} has already run."
             return CallError(CallStatus.DENIED, reason, StaleStateError())
         call.approval, call.rounds = approval_id, rounds + 1
+        call.verdict = await self._thread.run(approvals.verdict_of, approval_id)
         return None
 
     def _apply(self, call: Call, verdict: Verdict) -> CallError | None:
+        call.verdict = verdict
         if verdict.state == State.USED:
             call.approval, call.rounds = verdict.id, 1
             return None

@@ -16,7 +16,8 @@ from routerapp.gateway.invoke import invoke, recording_cancellation, refuse
 
 async def list_tools(exchange: Exchange) -> Json:
     await exchange.gateway.listings.await_new(exchange.tenant)
-    exchange.gateway.usage.count_listing(exchange.tenant.snapshot.id)
+    tenant = exchange.tenant.snapshot
+    exchange.gateway.usage.count_listing(tenant.id, exchange.key.view or tenant.options.view)
     view = exchange.view
     return {"tools": view.tools + view.app_tools if apps.is_host(exchange.client.capabilities) else view.tools}
 

@@ -102,6 +102,9 @@ const behaviours = {
       const next = older.getElementById("older");
       link.replaceWith(next ?? "");
       link = next;
+      const [matches, found] = [document.getElementById("matches"), rowsOf(document).length];
+      matches.textContent = link ? `${found}+` : found;
+      matches.parentElement.hidden = !found;
     }
   },
 

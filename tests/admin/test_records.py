@@ -1,0 +1,132 @@
+"""What the logs, the history and the totals say after things are renamed, removed or refused."""
+
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from routerapp.admin import log_pages
+from routerapp.admin.base import page_url
+from routerapp.control.keys import revoke_key
+from routerapp.control.servers import remove_server, save_server
+from routerapp.control.tenants import remove_tenant, save_tenant
+from routerapp.store.approvals import record_delivery
+from tenants.models import AuditRow, HourlyUsage, Key, Tenant, ToolUsage
+from tests.admin.forms import fields_of
+from tests.admin.teams import OPERATOR, add_call, add_local_server, logged_in
+
+AUDIT, HISTORY = "/admin/tenants/auditrow/", "/admin/tenants/change/"
+
+
+def listed(client, url, **query):
+    return client.get(url, query or None, follow=True).context["cl"].result_list
+
+
+def test_a_renamed_server_keeps_its_calls_history_and_usage_from_one_that_takes_its_name(operator, ours):
+    call = AuditRow.objects.get()
+    save_server(OPERATOR, ours.local, {"name": "renamed"})
+    successor = add_local_server(ours.tenant, "heron-local")
+
+    assert listed(operator, AUDIT, server="renamed") == [call]
+    assert listed(operator, AUDIT, server="heron-local") == []
+    assert "Now named renamed" in operator.get(page_url(call)).text
+    assert [row.action for row in listed(operator, page_url(ours.local, "history"))] == ["change", "add"]
+    assert [row.action for row in listed(operator, page_url(successor, "history"))] == ["add"]
+    most_used = operator.get(page_url(ours.tenant)).context["use"].most_used
+    assert [(tool.server, calls) for tool, calls in most_used] == [("renamed", 1)]
+
+
+def test_a_removed_servers_name_finds_its_calls_until_another_takes_it(operator, ours):
+    remove_server(OPERATOR, ours.local)
+    assert len(listed(operator, AUDIT, server="heron-local")) == 1
+
+    add_local_server(ours.tenant, "heron-local")
+    assert listed(operator, AUDIT, server="heron-local") == []
+    assert operator.get(page_url(ours.tenant)).context["use"].most_used == []
+
+
+def test_only_an_operator_finds_a_removed_tenant_that_was_renamed_and_whose_slug_is_taken(operator, ours, theirs):
+    call, handle = AuditRow.objects.get(tenant=theirs.tenant), f"okapi~{theirs.tenant.pk}"
+    save_tenant(OPERATOR, theirs.tenant, {"slug": "okapi"})
+    remove_tenant(OPERATOR, theirs.tenant)
+    save_tenant(OPERATOR, Tenant(), {"slug": "okapi"})
+
+    assert f"{AUDIT}?tenant={handle}" in operator.get("/admin/tenants/tenant/").text
+    assert f"?tenant={handle}" in operator.get(page_url(call)).text
+    assert listed(operator, AUDIT, tenant=handle) == [call]
+    assert str(listed(operator, HISTORY, tenant=handle)[0]) == "remove tenant okapi"
+    assert listed(operator, AUDIT, tenant="okapi") == []
+    member = logged_in(ours.admin)
+    assert "okapi" not in member.get("/admin/tenants/tenant/").text
+    assert listed(member, AUDIT, tenant=handle) == listed(member, HISTORY, tenant=handle) == []
+
+
+def test_home_counts_nothing_of_a_removed_tenant(operator, ours, theirs):
+    add_call(theirs.tenant, "zebra-local", "zebra_read", "zebra-key", duration_ms=9000)
+    remove_tenant(OPERATOR, theirs.tenant)
+
+    home = operator.get("/admin/")
+
+    assert "zebra" not in home.text
+    assert (home.context["activity"].calls, home.context["activity"].durations) == (1, [3])
+    assert home.context["attention"]["count"] == 1
+
+
+def test_any_error_finds_every_kind_and_matches_are_counted_up_to_a_bound(operator, ours, monkeypatch):
+    for status in ("tool_error", "denied", "timeout", "needs_approval", "cancelled", "running"):
+        add_call(ours.tenant, "heron-local", "heron_read", "heron-key", status=status)
+
+    assert [row.status for row in listed(operator, AUDIT, status="error")] == ["timeout", "denied", "tool_error"]
+    assert '"matches">3<' in operator.get(AUDIT, {"status": "error"}).text
+    monkeypatch.setattr(log_pages, "MOST_COUNTED", 5)
+    assert '"matches">5+<' in operator.get(AUDIT).text
+
+
+def test_a_count_from_an_unfinished_search_does_not_claim_to_be_exact(operator, ours, monkeypatch):
+    monkeypatch.setattr(log_pages, "STRETCH_IDS", 1)
+    monkeypatch.setattr(log_pages, "STRETCH_ROWS", 2)
+    for _ in range(5):
+        add_call(ours.tenant, "heron-local", "heron_read", "heron-key")
+    assert '"matches">2+<' in operator.get(AUDIT, {"tool": "heron_read"}).text
+
+
+def test_the_saving_counts_each_view_at_its_own_cost_and_flat_listings_not_at_all(operator, ours):
+    HourlyUsage.objects.update(listings=100, router_listings=3, groups_listings=2)
+    page = operator.get(page_url(ours.tenant)).context
+    saved = {view: page["seen"].uncompressed_tokens - sent.tokens for view, sent in page["seen"].views.items()}
+    assert (page["savings"].listings, page["savings"].tokens) == (5, 3 * saved["router"] + 2 * saved["groups"])
+
+
+def test_latency_and_most_used_leave_out_refused_calls(operator, ours):
+    for status in ("denied", "invalid", "rate_limited", "needs_approval"):
+        add_call(ours.tenant, "heron-local", "heron_write", "heron-key", status=status, duration_ms=0.1)
+    ToolUsage.objects.filter(tool="heron_write").update(calls=4, refused=4)
+
+    page = operator.get(page_url(ours.tenant)).context
+
+    assert page["activity"].durations == operator.get("/admin/").context["activity"].durations == [3]
+    assert [tool.name for tool, _ in page["use"].most_used] == ["heron_read"]
+
+
+@pytest.mark.parametrize("status", ["revoked", "expired"])
+def test_the_call_of_a_key_that_no_longer_works_cannot_be_approved(operator, ours, status):
+    approval = ours.tenant.approvals.get()
+    if status == "revoked":
+        revoke_key(OPERATOR, ours.key)
+    else:
+        Key.objects.update(expires_at=timezone.now() - timedelta(seconds=1))
+
+    page = operator.post(page_url(approval, "approve"), fields_of(operator.get(page_url(approval))), follow=True)
+
+    assert f"The key heron-key is {status}" in page.text
+    assert ours.tenant.approvals.get().status == "pending"
+
+
+def test_a_failing_webhook_shows_on_its_own_tenants_home_until_it_works(ours, theirs):
+    client, approval = logged_in(ours.viewer), ours.tenant.approvals.get()
+    record_delivery(approval.pk, "It answered with status 500.")
+    assert "status 500" in client.get("/admin/").text
+    assert "Failing webhooks" not in logged_in(theirs.admin).get("/admin/").text
+
+    record_delivery(approval.pk, "")
+    assert "Failing webhooks" not in client.get("/admin/").text
