@@ -1,6 +1,6 @@
 """Try a tool: a form made from its schema, and a call that takes the same path as an agent's."""
 
-from contextlib import suppress
+from collections.abc import Iterator
 from typing import Any
 
 from django import forms
@@ -8,6 +8,7 @@ from django.http import Http404, HttpRequest
 from django.utils.html import escape
 
 from routerapp.admin.fields import code_box
+from routerapp.catalog.schemas.inputs import ANYTHING, Parameter, parameters_of
 from routerapp.catalog.schemas.walk import as_list, as_object, as_text
 from routerapp.catalog.tools import Tool
 from routerapp.catalog.wire import Json, compact, decode
@@ -21,17 +22,14 @@ class ArgumentsForm(forms.Form):
 
     def __init__(self, tool: Tool, data: Any) -> None:
         super().__init__(data, label_suffix="")
-        required = as_list(tool.input_schema.get("required"))
-        required_first = sorted(tool.parameters.items(), key=lambda pair: pair[0] not in required)
         # Fields go by position, since a parameter's name may be any text.
-        self._parameters = {f"argument_{index}": pair for index, pair in enumerate(required_first)}
-        for field, (name, schema) in self._parameters.items():
-            self.fields[field] = _field(name, as_object(schema), name in required)
+        self._parameters = {f"argument_{index}": each for index, each in enumerate(parameters_of(tool.input_schema))}
+        self.fields |= {field: _field(parameter) for field, parameter in self._parameters.items()}
         self.fields["more"] = forms.CharField(
             label="More arguments" if self._parameters else "Arguments",
             required=False,
             widget=code_box(1, "{}"),
-            help_text="A JSON object. A box that is left blank is not sent.",
+            help_text='A JSON object. A box that is left blank is not sent: type "" to send an empty string.',
         )
 
     def clean_more(self) -> Json:
@@ -46,8 +44,8 @@ class ArgumentsForm(forms.Form):
     @property
     def arguments(self) -> Json:
         typed = {
-            name: _value(text, as_object(schema))
-            for field, (name, schema) in self._parameters.items()
+            parameter.name: parameter.domain.read(text.replace("\r\n", "\n"))
+            for field, parameter in self._parameters.items()
             if (text := self.cleaned_data[field])
         }
         return typed | as_object(self.cleaned_data["more"])
@@ -67,26 +65,29 @@ def trial(request: HttpRequest, server: Server) -> Json:
     return page | {"called": True, "result": result, "texts": list(filter(None, texts))}
 
 
-def _field(name: str, schema: Json, required: bool) -> forms.Field:
+def _field(parameter: Parameter) -> forms.Field:
+    domain = parameter.domain
     options: Json = {
-        "label": f"{name} (required)" if required else name,
+        "label": f"{parameter.name} (required)" if parameter.required else parameter.name,
         "required": False,
-        "help_text": escape(as_text(schema.get("description"))),
+        "help_text": escape(" ".join(filter(None, [parameter.description, *_advice(parameter)]))),
     }
-    if choices := _choices(schema):
-        menu = [(compact(choice), as_text(choice) or compact(choice)) for choice in choices]
+    if domain.is_menu:
+        menu = [(key, _choice_label(value)) for key, value in domain.choices.items()]
         return forms.ChoiceField(choices=[("", ""), *menu], **options)
-    hint = f"Default: {compact(schema['default'])}" if "default" in schema else as_text(schema.get("type"))
-    return forms.CharField(strip=False, widget=code_box(1, hint), **options)
+    return forms.CharField(strip=False, widget=code_box(1, str(domain)), **options)
 
 
-def _choices(schema: Json) -> list[Any]:
-    return as_list(schema.get("enum")) or ([True, False] if schema.get("type") == "boolean" else [])
+def _advice(parameter: Parameter) -> Iterator[str]:
+    if parameter.default:
+        yield f"Default: {parameter.default}."
+    if "array" in parameter.domain.types and parameter.items.is_menu:
+        yield f"A JSON array whose items are {parameter.items}."
+    if "string" in parameter.domain.types and len(parameter.domain.types) > 1:
+        yield 'To send a number or other JSON as a string, put it in quotes: "12".'
 
 
-def _value(text: str, schema: Json) -> Any:
-    kinds = [as_object(option).get("type") for option in (schema, *as_list(schema.get("anyOf")))]
-    if _choices(schema) or not any(kind == "string" or "string" in as_list(kind) for kind in kinds):
-        with suppress(ValueError):
-            return decode(text)
-    return text.replace("\r\n", "\n")
+def _choice_label(value: Any) -> str:
+    """A string has quotes only where it could be taken for another choice, as "1" for 1."""
+    is_plain = isinstance(value, str) and value and value == value.strip() and ANYTHING.read(value) == value
+    return str(value) if is_plain else compact(value)
