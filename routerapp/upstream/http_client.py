@@ -16,7 +16,7 @@ from routerapp.upstream.errors import AddressRefusedError, UnreachableError, Ups
 from routerapp.upstream.guard import Network, is_permitted
 from routerapp.upstream.proxies import Proxy, environment_proxy
 from routerapp.upstream.spec import Host
-from routerapp.upstream.tls import Certificates, ssl_context
+from routerapp.upstream.tls import Certificates, explain_without_options, ssl_context
 
 # Each call in flight holds a socket, so a cap would make quick calls queue behind slow ones. Idle sockets are
 # dropped before the five seconds after which Node and uvicorn close theirs.
@@ -107,7 +107,7 @@ class _Route(httpx2.AsyncHTTPTransport):
 
     def _raise_explained(self, url: httpx2.URL, error: Exception) -> None:
         target = url.netloc.decode() + (f" through the proxy in {self._proxy.variable}" if self._proxy else "")
-        if self._certificates and (problem := self._certificates.explain(error)):
+        if problem := self._certificates.explain(error) if self._certificates else explain_without_options(error):
             raise UnreachableError(f"Cannot connect to {target}: {problem}") from None
         if isinstance(error, httpx2.ConnectError | httpx2.ProxyError):
             raise UnreachableError(f"Cannot connect to {target}: {reason_of(error)}") from None

@@ -32,10 +32,9 @@ class Certificates:
 
     def explain(self, error: BaseException | None) -> str:
         """Empty unless a certificate caused the error."""
-        while error and not isinstance(error, ssl.SSLError):
-            error = error.__cause__ or error.__context__
+        error = _tls_error(error)
         if isinstance(error, ssl.SSLCertVerificationError):
-            problem = f"its certificate is not trusted ({error.verify_message.rstrip('.')})."
+            problem = _untrusted(error)
             if error.verify_code not in _UNKNOWN_AUTHORITY:
                 return f"{problem} --ca-cert cannot make up for that."
             if self.ca_cert:
@@ -46,6 +45,24 @@ class Certificates:
             reason = alert.lower().replace("_", " ")
             return f"it refused the TLS handshake ({reason}). If it wants a client certificate, {self.client_advice}."
         return ""
+
+
+def explain_without_options(error: BaseException | None) -> str:
+    """As `Certificates.explain`, for a peer that has no certificate options, such as a webhook."""
+    if not isinstance(error := _tls_error(error), ssl.SSLCertVerificationError):
+        return ""
+    remedy = " If a private authority signed it, an operator can add that to SSL_CERT_FILE."
+    return _untrusted(error) + (remedy if error.verify_code in _UNKNOWN_AUTHORITY else "")
+
+
+def _tls_error(error: BaseException | None) -> BaseException | None:
+    while error and not isinstance(error, ssl.SSLError):
+        error = error.__cause__ or error.__context__
+    return error
+
+
+def _untrusted(error: ssl.SSLCertVerificationError) -> str:
+    return f"its certificate is not trusted ({error.verify_message.rstrip('.')})."
 
 
 @lru_cache(maxsize=64)  # reading the system's authorities takes tens of milliseconds

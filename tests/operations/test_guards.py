@@ -7,6 +7,7 @@ import pytest
 
 from tests.harness.agent import Agent, at_once
 from tests.harness.waiting import eventually
+from tests.operations.traffic import operator_token
 
 
 def agents(team, workers):
@@ -34,6 +35,31 @@ def test_calls_racing_at_two_workers_use_one_approval_once(workers, team):
     team.cli("approvals", "approve", approval["id"])
 
     assert race(pair).count("ran") == len(team.received()) == 1
+
+
+def test_an_approval_decided_at_one_worker_is_used_at_the_other(workers, team):
+    team.add_sample("sample", "--approval-tools", "echo")
+    pair = agents(team, workers)
+    operator = {"authorization": f"Bearer {operator_token(team.installation)}"}
+
+    def decide(worker, approval, decision):
+        url = f"/api/v1/tenants/{team.slug}/approvals/{approval}/{decision}"
+        worker.http.post(url, headers=operator).raise_for_status()
+
+    for asking, using in ((0, 1), (1, 0)):
+        text = f"asked at {asking}"
+        approval = pair[asking].ask_for("echo", text=text)
+        assert pair[using].ask_for("echo", text=text) == approval
+        decide(workers[asking], approval, "approve")
+
+        assert pair[using].says("echo", text=text) == text
+
+        again = pair[asking].ask_for("echo", text=text)
+        assert again != approval
+        decide(workers[asking], again, "deny")
+        assert "denied" in pair[using].says("echo", text=text)
+
+    assert [call["params"]["arguments"]["text"] for call in team.received()] == ["asked at 0", "asked at 1"]
 
 
 def test_a_result_stored_by_one_worker_is_read_at_the_other(workers, team):

@@ -2,6 +2,9 @@ import base64
 import hashlib
 import hmac
 import json
+import ssl
+import subprocess
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from threading import Thread
 
@@ -21,20 +24,56 @@ class Receiver(BaseHTTPRequestHandler):
         self.end_headers()
 
 
+@contextmanager
+def receiving(context=None):
+    with HTTPServer(("127.0.0.1", 0), Receiver) as server:
+        if context:
+            server.socket = context.wrap_socket(server.socket, server_side=True)
+        server.posts, server.statuses = [], []
+        server.url = f"{'https' if context else 'http'}://127.0.0.1:{server.server_port}/hooks/token-4711"
+        Thread(target=server.serve_forever, args=[0.05]).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
 @pytest.fixture
 def receiver():
-    with HTTPServer(("127.0.0.1", 0), Receiver) as server:
-        server.posts, server.statuses = [], []
-        server.url = f"http://127.0.0.1:{server.server_port}/hooks/token-4711"
-        Thread(target=server.serve_forever, args=[0.05]).start()
+    with receiving() as server:
         yield server
-        server.shutdown()
+
+
+def certify(stem, *options):
+    new = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
+    files = ["-keyout", f"{stem}.key", "-out", f"{stem}.pem", "-subj", f"/CN={stem.name}"]
+    subprocess.run([*new, *files, *options], capture_output=True, check=True)
+    return stem
+
+
+def new_authority(folder):
+    return certify(folder / "authority", "-addext", "keyUsage=keyCertSign")
+
+
+def signed_by(authority, address, folder):
+    """A receiver's TLS context."""
+    signer = ["-CA", f"{authority}.pem", "-CAkey", f"{authority}.key"]
+    extensions = ["-addext", f"subjectAltName=IP:{address}", "-addext", "basicConstraints=CA:FALSE"]
+    stem, context = certify(folder / "receiver", *signer, *extensions), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(f"{stem}.pem", f"{stem}.key")
+    return context
 
 
 @pytest.fixture(scope="module")
-def trusting(tmp_path_factory):
-    """A gateway that may reach the receiver."""
+def authority(tmp_path_factory):
+    return new_authority(tmp_path_factory.mktemp("authority"))
+
+
+@pytest.fixture(scope="module")
+def trusting(tmp_path_factory, authority):
+    """A gateway that may reach the receiver, and whose operator trusts the authority."""
     with Installation(tmp_path_factory.mktemp("webhook"), ALLOWED_NETWORKS="127.0.0.1/32") as installation:
+        installation.env["SSL_CERT_FILE"] = f"{authority}.pem"
         yield installation.serve()
 
 
@@ -58,6 +97,37 @@ def test_a_new_approval_is_announced_once_signed_and_without_its_arguments(trust
     assert b"confidential" not in body
     kept = trusting.installation.stored_bytes() + (trusting.log + tenant.cli("webhook", "get")).encode()
     assert not any(text.encode() in kept for text in ("token-4711", secret))
+
+
+def test_an_https_receiver_with_a_trusted_certificate_gets_the_announcement(trusting, authority, tmp_path):
+    tenant = trusting.new_tenant()
+    with receiving(signed_by(authority, "127.0.0.1", tmp_path)) as receiver:
+        announcing(tenant, receiver)
+
+        approval = Agent(tenant).ask_for("echo", text="hi")
+
+        eventually(lambda: tenant.json("webhook", "get")["last_sent_at"])
+    assert tenant.json("webhook", "get")["last_error"] == ""
+    assert [json.loads(body)["data"]["id"] for _, body in receiver.posts] == [approval]
+
+
+@pytest.mark.parametrize(
+    ("is_trusted", "address", "reason"), [(False, "127.0.0.1", "SSL_CERT_FILE"), (True, "127.0.0.2", "mismatch")]
+)
+def test_a_certificate_of_another_authority_or_address_gets_nothing(
+    trusting, authority, tmp_path, is_trusted, address, reason
+):
+    tenant = trusting.new_tenant()
+    with receiving(signed_by(authority if is_trusted else new_authority(tmp_path), address, tmp_path)) as receiver:
+        announcing(tenant, receiver)
+
+        Agent(tenant).ask_for("echo", text="hi")
+
+        error = eventually(lambda: tenant.json("webhook", "get")["last_error"])
+        tenant.cli("webhook", "remove")  # or it would be tried again, on a port that is no longer ours
+    assert "certificate is not trusted" in error
+    assert reason in error
+    assert receiver.posts == []
 
 
 def test_a_delivery_that_fails_is_tried_again_and_no_redirect_is_followed(trusting, receiver):
