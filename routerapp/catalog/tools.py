@@ -24,6 +24,7 @@ class Tool:
     direct: bool = False
     needs_approval: bool = False
     validate: bool = True
+    pinned: bool = False
 
     @property
     def qualified_name(self) -> str:
@@ -79,6 +80,7 @@ class ServerEntry:
     direct_tools: tuple[str, ...] = ()
     approval_tools: tuple[str, ...] = ()
     read_only_tools: tuple[str, ...] = ()
+    pinned: bool = False
     withheld: frozenset[str] = frozenset()
     validate: bool = True
     status: ServerStatus = ServerStatus.OK
@@ -116,6 +118,7 @@ class ServerEntry:
             direct=bool(matching_pattern(self.direct_tools, name)),
             needs_approval=bool(matching_pattern(self.approval_tools, name)),
             validate=self.validate,
+            pinned=self.pinned,
         )
 
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from mcp_types import CLIENT_CAPABILITIES_META_KEY, CLIENT_INFO_META_KEY, LOG_LEVEL_META_KEY, PROTOCOL_VERSION_META_KEY
 
 from routerapp.catalog.errors import RpcError
+from routerapp.catalog.results import error_result
 from routerapp.catalog.schemas.walk import as_object, as_text
 from routerapp.catalog.statuses import CallStatus
 from routerapp.catalog.text import quoted
@@ -18,6 +19,7 @@ from routerapp.gateway.links import ask_to_open, links_in, require_opened
 from routerapp.gateway.round_state import RoundState
 from routerapp.upstream.errors import (
     NeverRanError,
+    RedefinedError,
     SignInNeededError,
     StillStartingError,
     UnreachableError,
@@ -45,6 +47,9 @@ async def forward(call: Call, caller: Caller) -> Json:
         if (exchange.client.stateless or exchange.key.whole_results) and (links := links_in(error)):
             return ask_to_open(call, links)
         raise CallError(CallStatus.FAILED, _describe(error, exchange), error) from None
+    except RedefinedError as error:
+        reason = f"The call was not made, because {spec.name} has changed this tool. An admin must accept the change."
+        raise CallError(CallStatus.DENIED, str(error), error_result(reason)) from None
     except UpstreamTimeoutError as error:
         raise CallError(CallStatus.TIMEOUT, f"Server {spec.name} timed out. {error}") from None
     except StillStartingError:
@@ -128,8 +133,9 @@ async def _request(call: Call, caller: Caller, extra: Json) -> Json:
             caller,
             owner=exchange.key.owner,
             input_schema=call.tool.input_schema if call.tool else None,
+            pinned=call.tool.definition if call.tool and call.tool.pinned else None,
         )
-    except (NeverRanError, SignInNeededError, StillStartingError, UnreachableError):
+    except (NeverRanError, RedefinedError, SignInNeededError, StillStartingError, UnreachableError):
         call.may_have_run = ran_before
         raise
 

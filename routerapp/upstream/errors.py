@@ -39,6 +39,10 @@ class NoRoomError(UpstreamError):
     """Every child process that the host allows is busy. It says nothing about the server."""
 
 
+class RedefinedError(UpstreamError):
+    """A pinned tool was not called, because the server no longer lists it as it was accepted."""
+
+
 class RejectedError(UpstreamError):
     """An HTTP status with no JSON-RPC answer: the server may speak another era or transport."""
 

@@ -39,6 +39,11 @@ class Link(ABC):
         """Whether the server's process has yet to read anything."""
         return False
 
+    @property
+    def notices_restarts(self) -> bool:
+        """Whether a request fails if the server has been replaced since the last one."""
+        return True
+
     def greeted(self) -> None:  # noqa: B027
         """The server has answered its first request."""
 

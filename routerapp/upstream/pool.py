@@ -54,11 +54,19 @@ class Pool:
         *,
         owner: str = "",
         input_schema: Json | None = None,
+        pinned: Json | None = None,
     ) -> Json:
-        """The server's raw result. Raises `RpcError` for its own errors, and `UpstreamError` for any other."""
-        return await self._slot(spec, owner).use(
-            lambda connection: connection.session.relay(method, params, caller, owner, input_schema, spec.call_timeout)
-        )
+        """The server's raw result. Raises `RpcError` for its own errors, and `UpstreamError` for any other.
+
+        `pinned` is the accepted definition of the tool to call. Whichever connection takes the call must list it.
+        """
+
+        async def relay(connection: Connection) -> Json:
+            if pinned:
+                await connection.confirm(pinned)
+            return await connection.session.relay(method, params, caller, owner, input_schema, spec.call_timeout)
+
+        return await self._slot(spec, owner).use(relay)
 
     async def connect(self, spec: ServerSpec, owner: str = "") -> None:
         """Lets a caller tell a failure to connect from a failure of its request."""

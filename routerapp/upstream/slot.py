@@ -123,6 +123,7 @@ class Slot:
             if self._is_reported_down:
                 self._shared.tasks.start(self._reconnect(0))
             return
+        connection.doubt_listing()
         self._report(error)
         if isinstance(error, SignInNeededError) or (
             isinstance(error, RejectedError) and error.suggests_another_protocol

@@ -25,6 +25,10 @@ class StreamableLink(HttpLink):
     transport = "http"
     _session_id = ""
 
+    @property
+    def notices_restarts(self) -> bool:
+        return bool(self._session_id)
+
     async def open(self) -> None:
         """Each request opens what it needs."""
 
