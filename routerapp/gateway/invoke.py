@@ -1,8 +1,8 @@
 """The one way to an upstream's tools, prompts and resources: admit, audit, forward, shorten, record the outcome."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 
 from mcp.shared.inbound import mcp_param_headers, validate_mcp_param_headers, x_mcp_header_map
 
@@ -40,6 +40,17 @@ async def refuse(call: Call, error: CallError) -> Json:
     return error.answer(call.exchange.method)
 
 
+@asynccontextmanager
+async def within_limits(call: Call) -> AsyncIterator[None]:
+    """For a request that reaches an upstream and has no audit row: a completion or a subscription."""
+    try:
+        for step in (require_fresh_settings, _limit_rate, _limit_in_flight):
+            await step(call)
+        yield
+    finally:
+        await _release(call)
+
+
 @contextmanager
 def recording_cancellation(call: Call) -> Iterator[None]:
     """A call that is given up while it waits for its server's first listing still gets a row."""
@@ -72,8 +83,12 @@ async def _run(call: Call, caller: Caller) -> Json:
         trail.end_with(result, size)
         return reply
     finally:
-        if call.afterwards:
-            await asyncio.shield(asyncio.gather(*(undo() for undo in call.afterwards)))
+        await _release(call)
+
+
+async def _release(call: Call) -> None:
+    if call.afterwards:
+        await asyncio.shield(asyncio.gather(*(undo() for undo in call.afterwards)))
 
 
 def _may_have_to_park(call: Call) -> bool:

@@ -7,7 +7,9 @@ from mcp_types.jsonrpc import INVALID_PARAMS, INVALID_REQUEST
 from routerapp.catalog.errors import RpcError, ToolcribError
 from routerapp.catalog.limits import MAX_SUBSCRIPTIONS, TOO_MANY_SUBSCRIPTIONS
 from routerapp.catalog.wire import Json
+from routerapp.gateway.call import Call
 from routerapp.gateway.exchange import Exchange
+from routerapp.gateway.invoke import within_limits
 from routerapp.gateway.methods.routing import locate
 from routerapp.gateway.stream import LISTS, Stream
 from routerapp.gateway.tenant import LiveTenant
@@ -51,8 +53,13 @@ def _wanted(wanted: object) -> tuple[list[str], list[str]]:
 
 
 async def _follow(exchange: Exchange, stream: Stream, uri: str) -> bool:
-    with suppress(ToolcribError):
-        await locate(exchange, LiveTenant.resource, uri)
-        await stream.follow(uri)
-        return True
+    """A resource that cannot be followed is left out of the acknowledgement, but a limit refuses the request."""
+    try:
+        spec, own_uri = await locate(exchange, LiveTenant.resource, uri)
+    except RpcError:
+        return False
+    async with within_limits(Call(exchange, spec.name, own_uri)):
+        with suppress(ToolcribError):
+            await stream.follow(uri)
+            return True
     return False

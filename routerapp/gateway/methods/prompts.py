@@ -5,8 +5,10 @@ from mcp_types.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND
 from routerapp.catalog.errors import RpcError
 from routerapp.catalog.schemas.walk import as_object
 from routerapp.catalog.wire import Json
+from routerapp.gateway.call import Call
 from routerapp.gateway.exchange import Exchange
 from routerapp.gateway.forward import passed_on
+from routerapp.gateway.invoke import within_limits
 from routerapp.gateway.jsonrpc import text_param
 from routerapp.gateway.methods.routing import invoke_at, locate
 from routerapp.gateway.tenant import LiveTenant
@@ -30,7 +32,8 @@ async def complete(exchange: Exchange) -> Json:
     params = {name: value for name, value in exchange.params.items() if name != "_meta"}
     params |= {"ref": ref | {field: own_name}} | passed_on(exchange)
     try:
-        return await exchange.gateway.pool.request(spec, exchange.method, params, None, owner=exchange.key.owner)
+        async with within_limits(Call(exchange, spec.name, own_name)):
+            return await exchange.gateway.pool.request(spec, exchange.method, params, None, owner=exchange.key.owner)
     except RpcError as error:
         # We offer completion when any one server does.
         if error.code != METHOD_NOT_FOUND:

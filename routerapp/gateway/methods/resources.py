@@ -5,7 +5,9 @@ from mcp_types.jsonrpc import INVALID_PARAMS, INVALID_REQUEST
 from routerapp.catalog.errors import RpcError
 from routerapp.catalog.schemas.walk import as_object
 from routerapp.catalog.wire import Json, storable
+from routerapp.gateway.call import Call
 from routerapp.gateway.exchange import Exchange
+from routerapp.gateway.invoke import within_limits
 from routerapp.gateway.jsonrpc import text_param
 from routerapp.gateway.methods.routing import invoke_at, locate
 from routerapp.gateway.tenant import LiveTenant
@@ -37,8 +39,9 @@ async def read_resource(exchange: Exchange) -> Json:
 
 async def subscribe(exchange: Exchange) -> Json:
     uri = _subscription_uri(exchange)
-    await locate(exchange, LiveTenant.resource, uri)
-    await exchange.gateway.streams.set_following(exchange, uri, True)
+    spec, own_uri = await locate(exchange, LiveTenant.resource, uri)
+    async with within_limits(Call(exchange, spec.name, own_uri)):
+        await exchange.gateway.streams.set_following(exchange, uri, True)
     return {}
 
 

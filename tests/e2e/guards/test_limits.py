@@ -64,6 +64,24 @@ def test_prompts_and_resources_count_too_but_look_ups_do_not(tenant):
     assert "echo" in text_of(client.call("get_tool_schema", {"server": "sample"}))
 
 
+def test_completions_and_subscriptions_count_too(tenant, era):
+    tenant.set("--rate-limit", "2/hour")
+    client, uri = tenant.client(era), "toolcrib://sample/sample://greeting"
+    completion = {"ref": {"type": "ref/prompt", "name": "sample_greet"}, "argument": {"name": "name", "value": "A"}}
+    subscription = {
+        "handshake": ("resources/subscribe", {"uri": uri}),
+        "stateless": ("subscriptions/listen", {"notifications": {"resourceSubscriptions": [uri]}}),
+    }
+    client.request("completion/complete", completion)
+    with client.listening(uri):
+        pass
+
+    for request in (("completion/complete", completion), subscription[era]):
+        with pytest.raises(RpcError, match="rate limit"):
+            client.request(*request)
+    assert len(tenant.received(method="completion/complete")) == 1
+
+
 def test_a_call_past_the_cap_in_flight_is_refused_until_another_ends(tenant, agent, gateway):
     tenant.set("--max-in-flight", "1")
     neighbour = gateway.new_tenant("--max-in-flight", "1")
