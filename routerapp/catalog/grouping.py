@@ -43,7 +43,7 @@ class Group:
 
 
 def group_tools(tools: Iterable[Tool], options: ViewOptions) -> list[Group]:
-    explicit = _ExplicitGroups(options)
+    explicit = ExplicitGroups(options)
     members: dict[str, list[Tool]] = defaultdict(list)
     for tool in tools:
         members[explicit.name_for(tool) or _prefix(tool, options) or tool.server].append(tool)
@@ -57,7 +57,7 @@ def _prefix(tool: Tool, options: ViewOptions) -> str:
     return prefix if rest else ""
 
 
-class _ExplicitGroups:
+class ExplicitGroups:
     """A member is `tool`, `server/tool` or a glob over either. The more exact claim wins."""
 
     def __init__(self, options: ViewOptions) -> None:

@@ -7,12 +7,13 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 
 from routerapp.catalog.filters import unmatched
+from routerapp.catalog.masking import MASK, URL_FIELDS, mask_url, masked, restore_arguments
 from routerapp.catalog.wire import Json
 from routerapp.control.actor import Actor
 from routerapp.control.edits import Changes, Edit, locked
 from routerapp.control.exposure import HOME_REMEDY, home_warning
 from routerapp.control.history import record
-from routerapp.control.masking import MASK, URL_FIELDS, mask_url, restore_arguments
+from routerapp.control.renaming import RulesEdit
 from routerapp.control.server_values import ValuesEdit
 from routerapp.store.specs import state_of
 from tenants.models import EnvironmentValue, Header, Server
@@ -57,7 +58,7 @@ def pattern_warnings(server: Server, tool_names: list[str]) -> list[str]:
 
 
 class ServerEdit:
-    """A change that has passed every check and is not saved yet. Use it inside a transaction, unless it is a dry run."""
+    """A change that has passed every check and is not saved yet. Only a dry run may be outside a transaction."""
 
     def __init__(self, actor: Actor, server: Server, changes: Changes, *, dry_run: bool = False) -> None:
         self._actor = actor
@@ -76,6 +77,7 @@ class ServerEdit:
         if self.origin_changed:
             self._drop_secrets(changes)
         self._edit.validate()
+        self._rules = self._follow_rename()
         self._warn_of_patterns()
         if actor.is_operator and {"args", "cwd", "roots"} & set(changes) and (warning := home_warning(self._draft)):
             self.warnings.append(f"{warning} {HOME_REMEDY}")
@@ -88,6 +90,8 @@ class ServerEdit:
         self._edit.commit(self._actor, self._draft.tenant, "server", self._draft.name, self.details)
         for values in self._values:
             values.save(self._draft)
+        if self._rules:
+            self._rules.commit()
         if self.origin_changed or set(self._edit.changed) & _SIGN_IN_FIELDS:
             self._draft.credentials.all().delete()
         self._edit.row.refresh_from_db()
@@ -110,7 +114,7 @@ class ServerEdit:
             if getattr(draft, name) == MASK:
                 setattr(draft, name, before[name] or MASK)
         for name in URL_FIELDS:
-            if getattr(draft, name) == mask_url(before[name]):
+            if getattr(draft, name) in (masked(name, before[name]), mask_url(before[name])):
                 setattr(draft, name, before[name])
         draft.args = restore_arguments(draft.args, before["args"])
         maskable = (*Server.SECRET_FIELDS, "args", *URL_FIELDS)
@@ -139,6 +143,13 @@ class ServerEdit:
                 f"The origin of {self._draft.name} changed, so these secrets were dropped: {', '.join(dropped)}. "
                 "Enter them again if it still needs them."
             )
+
+    def _follow_rename(self) -> RulesEdit | None:
+        if self._edit.is_new or "name" not in self._edit.changed:
+            return None
+        rules = RulesEdit(self._actor, self._draft.tenant, self._edit.before["name"], self._draft.name)
+        self.warnings += rules.warnings
+        return rules
 
     def _warn_of_patterns(self) -> None:
         listing = state_of(self._draft).listing

@@ -86,6 +86,11 @@ def key_exists(slug: str, digest: str) -> bool:
 def _snapshot(tenant: Tenant) -> TenantSnapshot:
     # The revision was read first, so an edit made while the rest loads is picked up by the next poll.
     servers = tenant.servers.filter(enabled=True).select_related("state", "pins").prefetch_related("headers", "env")
+    names = {server.pk: server.name for server in servers}
+    keys = {key.digest: _key(key) for key in tenant.keys.filter(revoked_at=None)}
+    # A rename rewrites keys' rules too. Rules from one side of it with names from the other would hide nothing.
+    if any(names.get(pk, name) != name for pk, name in tenant.servers.values_list("pk", "name")):
+        return _snapshot(tenant)
     return TenantSnapshot(
         id=tenant.pk,
         slug=tenant.slug,
@@ -94,7 +99,7 @@ def _snapshot(tenant: Tenant) -> TenantSnapshot:
         log_arguments=tenant.log_arguments,
         rate_limit=tenant.rate_limit,
         max_in_flight=tenant.max_in_flight,
-        keys={key.digest: _key(key) for key in tenant.keys.filter(revoked_at=None)},
+        keys=keys,
         entries=tuple(entry_of(server) for server in servers),
         specs={server.name: spec_of(server) for server in servers},
         server_ids=dict(tenant.servers.values_list("name", "pk")),
@@ -136,6 +141,7 @@ def entry_of(server: Server) -> ServerEntry:
         description=server.description,
         level=Level(server.compression_level) if server.compression_level else None,
         listing=listing,
+        pinned=server.pin_tools,
         withheld=withheld,
         filter=server.tool_filter,
         direct_tools=tuple(server.direct_tools),
