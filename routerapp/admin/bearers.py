@@ -1,10 +1,12 @@
 """What keys and API tokens share: a secret that is shown once, a last use, and revoking."""
 
+from datetime import datetime
 from typing import Any, TypeVar
 
+from django import forms
 from django.contrib import admin
+from django.core.exceptions import ValidationError
 from django.db.models import DateTimeField
-from django.forms import DateTimeField as DateTimeFormField
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
@@ -12,21 +14,33 @@ from django.utils.html import format_html
 
 from routerapp.admin.base import ControlAdmin, page_url
 from routerapp.admin.display import ago, badge
-from routerapp.admin.fields import time_box
 from routerapp.admin.requester import requester_of
 from routerapp.control.actor import Actor
+from routerapp.control.moments import parse_moment
 from tenants.models.bearer import BearerSecret
 
 B = TypeVar("B", bound=BearerSecret)
+
+
+class ExpiryField(forms.DateTimeField):
+    """A text box, because a browser's date-and-time box sends nothing unless both are filled in."""
+
+    def to_python(self, value: Any) -> datetime | None:
+        if not isinstance(value, str) or not value.strip():
+            return value if isinstance(value, datetime) else None
+        try:
+            return parse_moment(value, ahead=True)
+        except ValueError as error:
+            raise ValidationError(str(error)) from None
 
 
 class BearerAdmin(ControlAdmin[B]):
     ordering = ["-pk"]
     formfield_overrides = {
         DateTimeField: {
-            "form_class": DateTimeFormField,
-            "widget": time_box(),
-            "help_text": "In UTC. Leave blank for never.",
+            "form_class": ExpiryField,
+            "widget": forms.DateTimeInput({"placeholder": "YYYY-MM-DD", "autocomplete": "off"}),
+            "help_text": "A date, a date and time in UTC, or a span such as 30d. Leave blank for never.",
         }
     }
 
@@ -35,6 +49,12 @@ class BearerAdmin(ControlAdmin[B]):
 
     def show_secret(self, request: HttpRequest, row: B, secret: str) -> HttpResponse:
         raise NotImplementedError
+
+    def announce(self, request: HttpRequest, row: B, warnings: list[str]) -> str:
+        """Shows why a new secret opens nothing, and returns the title of its page."""
+        for warning in warnings:
+            self.message_user(request, warning, "warning")
+        return f"The {self.kind} {row} {'does not work' if warnings else 'is ready'}"
 
     def get_urls(self) -> list[URLPattern]:
         return [self.row_route("revoke", self._revoke_view), *super().get_urls()]

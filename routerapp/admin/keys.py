@@ -15,7 +15,7 @@ from routerapp.admin.lists import TenantFilterForm
 from routerapp.admin.requester import Requester, requester_of
 from routerapp.catalog.wire import Json
 from routerapp.control.actor import Actor
-from routerapp.control.keys import revoke_key, rotate_key, save_key
+from routerapp.control.keys import key_warnings, revoke_key, rotate_key, save_key
 from routerapp.control.snippets import snippets
 from tenants.models import Key
 
@@ -74,7 +74,7 @@ class KeyAdmin(BearerAdmin[Key], TenantPartAdmin[Key]):
         return self.render(
             request,
             "admin/tenants/key/secret.html",
-            title=f"The key {row} is ready",
+            title=self.announce(request, row, key_warnings(row)),
             original=row,
             secret=secret,
             snippets=snippets(row.tenant.slug, row.tenant.endpoint_url, secret),

@@ -12,7 +12,7 @@ from routerapp.admin.fields import SearchMenu
 from routerapp.admin.requester import Requester, requester_of
 from routerapp.catalog.wire import Json
 from routerapp.control.actor import Actor
-from routerapp.control.tokens import add_token, revoke_token
+from routerapp.control.tokens import add_token, revoke_token, token_warnings
 from tenants.models import Token
 
 
@@ -55,7 +55,7 @@ class TokenAdmin(BearerAdmin[Token]):
         return self.render(
             request,
             "admin/tenants/token/secret.html",
-            title=f"The token {row} is ready",
+            title=self.announce(request, row, token_warnings(row)),
             original=row,
             secret=secret,
             public_url=settings.TOOLCRIB_PUBLIC_URL,

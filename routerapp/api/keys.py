@@ -26,7 +26,7 @@ class BearerOut(BaseModel):
 
 
 class KeySettings(Settings):
-    READ_ONLY = frozenset({*BearerOut.model_fields, "key"})
+    READ_ONLY = frozenset({*BearerOut.model_fields, "key", "warnings"})
 
     view: Literal["", "router", "groups", "flat"] = Field("", description="Empty follows the tenant.")
     read_only: bool = False
@@ -48,6 +48,7 @@ class KeyOut(KeySettings, BearerOut):
 
 class KeyWithSecret(KeyOut):
     key: str = Field(description="The secret. It cannot be shown again.")
+    warnings: list[str] = Field(description="Why the key opens nothing, if it does not.")
 
 
 @router.get("", response=list[KeyOut])
@@ -58,7 +59,7 @@ def list_keys(request: ApiRequest, slug: Slug) -> list[Json]:
 @router.post("", response={201: KeyWithSecret})
 def add_key(request: ApiRequest, slug: Slug, body: KeyIn) -> Status[Json]:
     key, secret = keys.add_key(request.auth, tenant_of(request, slug), body.changes)
-    return Status(201, {**key_json(key), "key": secret})
+    return Status(201, _with_secret(key, secret))
 
 
 @router.get("/{name}", response=KeyOut)
@@ -83,7 +84,11 @@ def rotate_key(request: ApiRequest, slug: Slug, name: str) -> Json:
     """The old secret stops working."""
     key = _key(request, slug, name)
     secret = keys.rotate_key(request.auth, key)
-    return {**key_json(key), "key": secret}
+    return _with_secret(key, secret)
+
+
+def _with_secret(key: Key, secret: str) -> Json:
+    return {**key_json(key), "key": secret, "warnings": keys.key_warnings(key)}
 
 
 def _key(request: ApiRequest, slug: str, name: str) -> Key:

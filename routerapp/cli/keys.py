@@ -112,10 +112,10 @@ def _find(name: str) -> "Key":
 
 
 def _print_secret(stored: "Key", secret: str, as_json: bool) -> None:
+    from routerapp.control.keys import key_warnings
     from routerapp.control.representation import key_json
 
-    if stored.status == "expired":
-        warn([f"The key {stored.name} has already expired."])
+    warn(key_warnings(stored))
     if as_json:
         print_json({**key_json(stored), "key": secret})
     else:

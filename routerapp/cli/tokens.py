@@ -25,13 +25,10 @@ def token() -> None:
 def add(user: str, as_json: bool, **options: Any) -> None:
     """Add a token that acts as USER, and print it. It cannot be shown again."""
     from routerapp.control.representation import token_json
-    from routerapp.control.tokens import add_token
+    from routerapp.control.tokens import add_token, token_warnings
 
     added, secret = add_token(operator(), find_user(user), changes_from(options))
-    if added.status == "expired":
-        warn([f"The token {added.name} has already expired."])
-    if not added.user.is_active:
-        warn([f"{user} is inactive, so the token opens nothing until `toolcrib user set {user} --active`."])
+    warn(token_warnings(added))
     if as_json:
         print_json({**token_json(added), "token": secret})
     else:

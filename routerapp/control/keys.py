@@ -64,6 +64,13 @@ def rotate_key(actor: Actor, key: Key) -> str:
     return secret
 
 
+def key_warnings(key: Key) -> list[str]:
+    """For whoever is shown its secret. A past expiry is not refused, since it is a way to keep a key shut."""
+    if key.status != "expired":
+        return []
+    return [f"The key {key} has already expired. It opens nothing until it is given a later expiry."]
+
+
 def find_key(tenant: Tenant, name_or_id: str) -> Key | None:
     """Of the keys that have had this name, the one that is not revoked, or else the last one that was."""
     wanted = storable(name_or_id)

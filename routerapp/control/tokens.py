@@ -40,6 +40,17 @@ def revoke_token(actor: Actor, token: Token) -> None:
     token.refresh_from_db()
 
 
+def token_warnings(token: Token) -> list[str]:
+    """For whoever is shown its secret: why it opens nothing."""
+    warnings = []
+    if token.status == "expired":
+        warnings.append(f"The token {token} has already expired, so it opens nothing. Add one with a later expiry.")
+    if not token.user.is_active:
+        remedy = f"toolcrib user set {token.user} --active"
+        warnings.append(f"{token.user} is inactive, so the token opens nothing until `{remedy}`.")
+    return warnings
+
+
 def user_of_token(secret: str) -> User | None:
     """Whom the token acts as, or None if it is unknown, expired or revoked, or its user is inactive."""
     token = Token.objects.select_related("user").filter(digest=digest_of(secret), user__is_active=True).first()
