@@ -7,9 +7,9 @@ from datetime import datetime
 from django.db.models import Model, Q
 from django.utils import timezone
 
+from routerapp.catalog.masking import masked
 from routerapp.catalog.wire import Json
 from routerapp.control.actor import Actor
-from routerapp.control.masking import masked
 from tenants.models import Change, Server, Tenant
 
 

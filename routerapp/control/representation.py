@@ -5,11 +5,11 @@ from dataclasses import replace
 from django.contrib.auth.models import User
 from django.db.models import QuerySet
 
+from routerapp.catalog.masking import masked
 from routerapp.catalog.wire import Json
 from routerapp.control.auth_state import auth_state
 from routerapp.control.history import RemovedTenant
 from routerapp.control.keys import KEY_FIELDS
-from routerapp.control.masking import masked
 from routerapp.control.moments import timestamp
 from routerapp.control.servers import SERVER_FIELDS
 from routerapp.control.tenants import TENANT_SETTINGS

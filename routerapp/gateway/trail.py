@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 
 from routerapp.catalog.masking import Masker
@@ -13,7 +12,6 @@ from routerapp.gateway.call import Call, CallError
 from routerapp.gateway.monitoring import report_call
 from routerapp.store.audit import NAME_LENGTH, AuditEntry
 from routerapp.store.thread import DatabaseAwayError
-from routerapp.upstream.spec import ServerSpec
 
 _ERROR_LENGTH = 1000
 _REASON_WITHHELD = "The tool's reason may quote the arguments, which this tenant does not log."
@@ -29,7 +27,7 @@ class Trail:
         self._of_known_server = call.server in tenant.specs
         self._began = time.perf_counter()
         self._submitted = False
-        self._masker = Masker(_secrets_of(tenant.specs.get(call.server)))
+        self._masker = Masker(spec.secrets if (spec := tenant.specs.get(call.server)) else ())
         arguments = None if call.arguments is None else self._masker.arguments(call.arguments)
         self.entry = AuditEntry(
             time=time.time(),
@@ -94,12 +92,3 @@ class Trail:
         entry = self.entry
         self._gateway.usage.count_call(entry, of_known_tool=self._of_known_tool)
         report_call(entry, of_known_server=self._of_known_server)
-
-
-def _secrets_of(spec: ServerSpec | None) -> Iterator[str]:
-    if spec:
-        yield from spec.env.values()
-        # The last word, so that a token is recognised without its "Bearer".
-        yield from (value.rpartition(" ")[2] for value in spec.headers.values())
-        if spec.oauth:
-            yield spec.oauth.client_secret

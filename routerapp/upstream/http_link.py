@@ -10,12 +10,12 @@ import httpx2
 
 from routerapp.catalog import wire
 from routerapp.catalog.limits import MAX_UPSTREAM_MESSAGE_BYTES
+from routerapp.catalog.masking import Mask
 from routerapp.catalog.wire import Json
 from routerapp.upstream.errors import RejectedError, SignInNeededError, UpstreamError
 from routerapp.upstream.http_client import open_client, reason_of
 from routerapp.upstream.inbox import Inbox
 from routerapp.upstream.link import TOO_LARGE, Link
-from routerapp.upstream.masking import Mask
 from routerapp.upstream.spec import Host, ServerSpec
 from routerapp.upstream.tasks import Tasks
 from routerapp.upstream.tls import Certificates
