@@ -2,7 +2,7 @@
 
 from django.contrib import admin
 
-from routerapp.admin import approvals, audit, history, keys, members, servers, tenants, tokens, users
+from routerapp.admin import approvals, audit, history, keys, lockout, members, servers, tenants, tokens, users
 
 __all__ = ["approvals", "audit", "history", "keys", "members", "servers", "tenants", "tokens", "users"]
 
@@ -10,6 +10,7 @@ admin.site.site_header = admin.site.site_title = "toolcrib"
 admin.site.index_title = "Home"
 admin.site.password_change_template = "admin/password.html"
 admin.site.password_change_done_template = "admin/password_done.html"
+admin.site.login_form = lockout.LoginForm
 admin.site.site_url = None
 admin.site.enable_nav_sidebar = False
 admin.site.empty_value_display = "—"

@@ -1,9 +1,42 @@
-"""Whose failed logins count together: one user name from one address, so that nobody can lock out anyone else."""
+"""Tells people why they cannot log in.
 
+Failed logins count together for one user name from one address, so that nobody can lock out anyone else.
+"""
+
+import math
 from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
 
+from axes.helpers import get_client_username
 from django.conf import settings
-from django.http import HttpRequest
+from django.contrib.admin.forms import AdminAuthenticationForm
+from django.contrib.auth.models import User
+from django.core.exceptions import ValidationError
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.utils import timezone
+
+from routerapp.catalog.wire import Json
+from routerapp.control.users import current_locks
+
+
+class LoginForm(AdminAuthenticationForm):
+    def get_invalid_login_error(self) -> ValidationError:
+        """Django tells an inactive user that the password is wrong. Only the right password earns the true reason."""
+        user = User.objects.filter(username=self.cleaned_data["username"], is_active=False).first()
+        if user and user.check_password(self.cleaned_data["password"]):
+            return ValidationError("This user has been deactivated. Ask an operator to make it active again.")
+        return super().get_invalid_login_error()
+
+
+def locked_out(request: HttpRequest, response: HttpResponse, credentials: Json | None) -> HttpResponse:
+    now, address = timezone.now(), client_address(request)
+    locks = current_locks(get_client_username(request, credentials))
+    until = next((lock.until for lock in locks if lock.address == address), now)
+    seconds = math.ceil((until - now).total_seconds())
+    context = {"until": until, "minutes": math.ceil(seconds / 60)}
+    page = render(request, "admin/locked_out.html", context, status=429)
+    page["Retry-After"] = seconds
+    return page
 
 
 def client_address(request: HttpRequest) -> str | None:

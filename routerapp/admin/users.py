@@ -1,20 +1,25 @@
 """The people who log in. Only an operator sees these pages."""
 
 from importlib import import_module
+from typing import Any
 
 from django import forms
 from django.contrib import admin
 from django.contrib.auth import update_session_auth_hash
 from django.contrib.auth.models import Group, User
-from django.http import HttpRequest
+from django.core.exceptions import ValidationError
+from django.db.models import BooleanField, ExpressionWrapper, Q, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import URLPattern
 
-from routerapp.admin.base import ControlAdmin
+from routerapp.admin.base import ControlAdmin, page_url
 from routerapp.admin.display import ago, badge
 from routerapp.admin.forms import ControlForm
 from routerapp.admin.lists import FilterForm
 from routerapp.admin.requester import Requester, requester_of
 from routerapp.catalog.wire import Json
-from routerapp.control.users import new_user, remove_user, save_user
+from routerapp.control.users import current_locks, new_user, remove_user, save_user, unlock_user
 
 
 class UserForm(ControlForm):
@@ -67,7 +72,14 @@ class UserAdmin(ControlAdmin[User]):
     def may_change(self, requester: Requester, row: User | None) -> bool:
         return requester.is_operator
 
-    # Operators cannot take away their own rights, so one always remains.
+    def get_urls(self) -> list[URLPattern]:
+        return [self.row_route("unlock", self._unlock), *super().get_urls()]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[User]:
+        is_locked = Q(username__in={lock.username for lock in current_locks()})
+        return super().get_queryset(request).annotate(is_locked=ExpressionWrapper(is_locked, BooleanField()))
+
+    # Operators cannot take away their own rights.
     def has_delete_permission(self, request: HttpRequest, obj: User | None = None) -> bool:
         return obj != request.user and super().has_delete_permission(request, obj)
 
@@ -75,7 +87,7 @@ class UserAdmin(ControlAdmin[User]):
         return ["is_superuser", "is_active"] if obj == request.user else []
 
     def panels(self, request: HttpRequest, row: User) -> Json:
-        return {"memberships": row.memberships.select_related("tenant")}
+        return {"memberships": row.memberships.select_related("tenant"), "locks": current_locks(row.username)}
 
     def save(self, request: HttpRequest, row: User, changes: Json) -> None:
         if changes.get("password") == "":
@@ -85,6 +97,13 @@ class UserAdmin(ControlAdmin[User]):
         if "password" in changes and row == request.user:
             update_session_auth_hash(request, row)
 
+    def delete_view(self, request: HttpRequest, object_id: str, extra_context: Json | None = None) -> HttpResponse:
+        try:
+            return super().delete_view(request, object_id, extra_context)
+        except ValidationError as refusal:  # two operators have removed each other at once
+            self.message_user(request, " ".join(refusal.messages), "error")
+            return redirect("admin:auth_user_changelist")
+
     def delete_model(self, request: HttpRequest, obj: User) -> None:
         remove_user(requester_of(request).actor, obj)
 
@@ -92,5 +111,10 @@ class UserAdmin(ControlAdmin[User]):
         return badge("inactive" if not user.is_active else "operator" if user.is_superuser else "member")
 
     @admin.display(description="Last login", ordering="last_login")
-    def logged_in(self, user: User) -> str:
-        return ago(user.last_login)
+    def logged_in(self, user: Any) -> str:
+        return badge("locked_out") if user.is_locked else ago(user.last_login)
+
+    def _unlock(self, request: HttpRequest, user: User) -> HttpResponse:
+        unlock_user(requester_of(request).actor, user)
+        self.message_user(request, f"{user} can log in again.", "success")
+        return redirect(page_url(user))

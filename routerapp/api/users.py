@@ -13,6 +13,7 @@ from routerapp.api.keys import BearerOut
 from routerapp.api.schemas import Future, Settings
 from routerapp.catalog.wire import Json, storable
 from routerapp.control import tokens, users
+from routerapp.control.moments import timestamp
 from routerapp.control.representation import token_json, user_json
 from tenants.models import Token
 
@@ -37,6 +38,11 @@ class UserOut(BaseModel):
     tenants: dict[str, Literal["admin", "viewer"]]
 
 
+class LockOut(BaseModel):
+    address: str | None = Field(description="Where the failed logins came from.")
+    until: str
+
+
 class TokenIn(Settings):
     name: str = ""
     expires_at: Future | None = Field(None, description="An ISO 8601 date or time, or a span such as 90d.")
@@ -48,6 +54,7 @@ class TokenOut(BearerOut):
 
 class TokenWithSecret(TokenOut):
     token: str = Field(description="The secret. It cannot be shown again.")
+    warnings: list[str] = Field(description="Why the token opens nothing, if it does not.")
 
 
 @router.get("/me", response=UserOut)
@@ -87,11 +94,25 @@ def delete_user(request: ApiRequest, name: str) -> Status[None]:
     return Status(204, None)
 
 
+@router.get("/users/{name}/locks", response=list[LockOut])
+def list_locks(request: ApiRequest, name: str) -> list[Json]:
+    """For operators. The addresses from which the user cannot log in, after too many failures."""
+    locks = users.current_locks(_user(request, name).username)
+    return [{"address": lock.address, "until": timestamp(lock.until)} for lock in locks]
+
+
+@router.delete("/users/{name}/locks", response={204: None})
+def unlock_user(request: ApiRequest, name: str) -> Status[None]:
+    """For operators."""
+    users.unlock_user(request.auth, _user(request, name))
+    return Status(204, None)
+
+
 @router.post("/users/{name}/tokens", response={201: TokenWithSecret})
 def add_token(request: ApiRequest, name: str, body: TokenIn | None = None) -> Status[Json]:
     """For operators, so that a member's token cannot be traded for one that outlives it."""
     token, secret = tokens.add_token(request.auth, _user(request, name), body.changes if body else {})
-    return Status(201, {**token_json(token), "token": secret})
+    return Status(201, {**token_json(token), "token": secret, "warnings": tokens.token_warnings(token)})
 
 
 @router.get("/tokens", response=list[TokenOut])

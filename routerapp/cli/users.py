@@ -96,6 +96,33 @@ def remove(name: str) -> None:
     note(f"Removed {name}.")
 
 
+@user.command()
+@json_option
+def locks(as_json: bool) -> None:
+    """List who is locked out after too many failed logins."""
+    from django.contrib.auth.models import User
+
+    from routerapp.control.moments import timestamp
+    from routerapp.control.users import current_locks
+
+    names = set(User.objects.values_list("username", flat=True))
+    entries = [
+        {"user": lock.username, "address": lock.address, "until": timestamp(lock.until)}
+        for lock in current_locks()
+        if lock.username in names
+    ]
+    print_list(entries, ["user", "address", "until"], as_json, "Nobody is locked out.")
+
+
+@user.command()
+@click.argument("name")
+def unlock(name: str) -> None:
+    """Let a user who is locked out log in again."""
+    from routerapp.control.users import unlock_user
+
+    note(f"Unlocked {name}." if unlock_user(operator(), find_user(name)) else f"{name} was not locked out.")
+
+
 def find_user(name: str) -> "User":
     from django.contrib.auth.models import User
 
