@@ -8,7 +8,6 @@ __all__ = ["approvals", "audit", "history", "keys", "members", "servers", "tenan
 
 admin.site.site_header = admin.site.site_title = "toolcrib"
 admin.site.index_title = "Home"
-admin.site.password_change_template = "admin/password.html"
 admin.site.password_change_done_template = "admin/password_done.html"
 admin.site.login_form = lockout.LoginForm
 admin.site.site_url = None

@@ -59,8 +59,9 @@ def trial(request: HttpRequest, server: Server) -> Json:
     page: Json = {"title": f"Try {tool.name}", "original": server, "tool": tool, "form": form}
     if not form.is_valid():
         return page
-    caller = f"admin/{request.user.get_username()}"  # no key's name has a slash
-    result = call_tool(server.tenant_id, caller, "admin", server.name, tool.name, form.arguments)
+    user = request.user.get_username()
+    caller = f"admin/{user}"  # no key's name has a slash
+    result = call_tool(server.tenant_id, caller, "admin", server.name, tool.name, form.arguments, user)
     texts = [as_text(as_object(block).get("text")) for block in as_list(result.get("content"))]
     return page | {"called": True, "result": result, "texts": list(filter(None, texts))}
 

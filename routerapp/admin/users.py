@@ -1,17 +1,19 @@
-"""The people who log in. Only an operator sees these pages."""
+"""The people who log in. Only an operator sees these pages, except the one for a user's own password."""
 
 from importlib import import_module
 from typing import Any
 
 from django import forms
 from django.contrib import admin
+from django.contrib.admin.forms import AdminPasswordChangeForm
 from django.contrib.auth import update_session_auth_hash
 from django.contrib.auth.models import Group, User
+from django.contrib.auth.views import PasswordChangeView
 from django.core.exceptions import ValidationError
 from django.db.models import BooleanField, ExpressionWrapper, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.urls import URLPattern
+from django.urls import URLPattern, reverse_lazy
 
 from routerapp.admin.base import ControlAdmin, page_url
 from routerapp.admin.display import ago, badge
@@ -19,7 +21,8 @@ from routerapp.admin.forms import ControlForm
 from routerapp.admin.lists import FilterForm
 from routerapp.admin.requester import Requester, requester_of
 from routerapp.catalog.wire import Json
-from routerapp.control.users import current_locks, new_user, remove_user, save_user, unlock_user
+from routerapp.control.actor import Actor
+from routerapp.control.users import change_own_password, current_locks, new_user, remove_user, save_user, unlock_user
 
 
 class UserForm(ControlForm):
@@ -38,6 +41,26 @@ class UserForm(ControlForm):
             "is_superuser": "Manages every tenant and user, and may run commands on this host.",
             "is_active": "Turn off to stop this user's logins and API tokens.",
         }
+
+
+class OwnPasswordForm(AdminPasswordChangeForm):
+    user: User
+
+    def save(self, commit: bool = True) -> User:
+        self.user = User.objects.get(pk=self.user.pk)  # the request's user is a lazy proxy, not a row
+        change_own_password(Actor.of(self.user, "admin"), self.cleaned_data["new_password1"])
+        return self.user
+
+
+class OwnPasswordView(PasswordChangeView):
+    """Replaces the admin's own, whose form saves without a word to the history."""
+
+    form_class = OwnPasswordForm
+    template_name = "admin/password.html"
+    success_url = reverse_lazy("admin:password_change_done")
+
+    def get_context_data(self, **kwargs: Any) -> Json:
+        return admin.site.each_context(self.request) | super().get_context_data(**kwargs)
 
 
 class UserFilterForm(FilterForm):

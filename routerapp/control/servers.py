@@ -12,7 +12,7 @@ from routerapp.catalog.wire import Json
 from routerapp.control.actor import Actor
 from routerapp.control.edits import Changes, Edit, locked
 from routerapp.control.exposure import HOME_REMEDY, home_warning
-from routerapp.control.history import record
+from routerapp.control.history import record, removed_settings
 from routerapp.control.renaming import RulesEdit
 from routerapp.control.server_values import ValuesEdit
 from routerapp.store.specs import state_of
@@ -45,7 +45,11 @@ def check_server(actor: Actor, server: Server, changes: Changes) -> list[str]:
 def remove_server(actor: Actor, server: Server) -> None:
     stored = locked(server)
     actor.require_admin(stored.tenant)
-    record(actor, stored.tenant, "remove", "server", stored.name)
+    details = removed_settings(stored, SERVER_FIELDS)
+    for values in (ValuesEdit("headers", Header, stored), ValuesEdit("env", EnvironmentValue, stored)):
+        values.apply({})
+        details |= values.details
+    record(actor, stored.tenant, "remove", "server", stored.name, details)
     stored.delete()
 
 

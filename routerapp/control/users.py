@@ -13,10 +13,11 @@ from django.db import transaction
 from django.utils import timezone
 
 from routerapp.catalog.masking import MASK
+from routerapp.control.members import remove_member
 from routerapp.catalog.wire import Json
 from routerapp.control.actor import Actor
 from routerapp.control.edits import Changes, Edit, locked
-from routerapp.control.history import record
+from routerapp.control.history import record, removed_settings
 from tenants.validators import validate_text
 
 USER_FIELDS = ("username", "email", "first_name", "last_name", "is_superuser", "is_active")
@@ -58,11 +59,21 @@ def save_user(actor: Actor, user: User, changes: Changes) -> User:
 
 
 @transaction.atomic
+def change_own_password(actor: Actor, password: str) -> None:
+    if actor.user is None:
+        raise ValidationError("Only a user has a password.")
+    edit = Edit(actor.user, ())
+    edit.commit(actor, None, "user", edit.draft.username, _set_password(edit, password))
+
+
+@transaction.atomic
 def remove_user(actor: Actor, user: User) -> None:
     actor.require_operator("remove a user")
     _require_another(_hold_operators(), user)
     stored = locked(user)
-    record(actor, None, "remove", "user", stored.username)
+    for member in stored.memberships.order_by("tenant_id"):
+        remove_member(actor, member)
+    record(actor, None, "remove", "user", stored.username, removed_settings(stored, USER_FIELDS))
     stored.delete()
 
 

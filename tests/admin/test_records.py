@@ -1,25 +1,36 @@
 """What the logs, the history and the totals say after things are renamed, removed or refused."""
 
+import json
 from datetime import timedelta
 
 import pytest
+from django.contrib.auth.models import User
 from django.utils import timezone
 
 from routerapp.admin import log_pages
 from routerapp.admin.base import page_url
 from routerapp.control.keys import revoke_key
+from routerapp.control.members import remove_member
 from routerapp.control.servers import remove_server, save_server
 from routerapp.control.tenants import remove_tenant, save_tenant
+from routerapp.control.users import remove_user, save_user
+from routerapp.control.webhooks import remove_webhook
 from routerapp.store.approvals import record_delivery
-from tenants.models import AuditRow, HourlyUsage, Key, Tenant, ToolUsage
-from tests.admin.forms import fields_of
-from tests.admin.teams import OPERATOR, add_call, add_local_server, logged_in
+from tenants.models import AuditRow, Change, HourlyUsage, Key, Tenant, ToolUsage
+from tests.admin.forms import fields_of, submit
+from tests.admin.teams import OPERATOR, REMOTE_URL, SECRET, add_call, add_local_server, logged_in
 
 AUDIT, HISTORY = "/admin/tenants/auditrow/", "/admin/tenants/change/"
 
 
 def listed(client, url, **query):
     return client.get(url, query or None, follow=True).context["cl"].result_list
+
+
+def removed(kind, name):
+    details = Change.objects.get(action="remove", kind=kind, name=name).details
+    assert SECRET not in json.dumps(details)
+    return {setting: change["old"] for setting, change in details.items()}
 
 
 def test_a_renamed_server_keeps_its_calls_history_and_usage_from_one_that_takes_its_name(operator, ours):
@@ -90,6 +101,47 @@ def test_a_count_from_an_unfinished_search_does_not_claim_to_be_exact(operator, 
     assert '"matches">2+<' in operator.get(AUDIT, {"tool": "heron_read"}).text
 
 
+def test_changing_ones_own_password_is_recorded_and_keeps_the_session(ours):
+    old, new = "an old pass phrase", "a new pass phrase"
+    save_user(OPERATOR, ours.viewer, {"password": old})
+    client = logged_in(ours.viewer)
+
+    page = submit(client, "/admin/password_change/", old_password=old, new_password1=new, new_password2=new)
+
+    assert page.redirect_chain[-1][0] == "/admin/password_change/done/"
+    assert User.objects.get(pk=ours.viewer.pk).check_password(new)
+    change = Change.objects.first()
+    assert (change.actor, change.via, str(change)) == ("heron-viewer", "admin", "change user heron-viewer")
+    assert change.details == {"password": {"old": "********", "new": "********"}}
+
+
+def test_a_removed_member_is_in_the_tenants_history_with_their_role(ours):
+    remove_member(OPERATOR, ours.admin.memberships.get())
+    remove_user(OPERATOR, ours.viewer)
+
+    assert removed("member", "heron-admin") == {"role": "admin"}
+    assert removed("member", "heron-viewer") == {"role": "viewer"}
+    assert Change.objects.filter(tenant=ours.tenant, action="remove").count() == 2
+
+
+@pytest.mark.parametrize("with_its_tenant", [False, True])
+def test_the_history_keeps_what_a_removed_thing_had_without_its_secrets(ours, with_its_tenant):
+    if with_its_tenant:
+        remove_tenant(OPERATOR, ours.tenant)
+        assert removed("tenant", "heron") == {"slug": "heron", "name": "The heron team"}
+        assert removed("member", "heron-admin") == {"role": "admin"}
+    else:
+        remove_server(OPERATOR, ours.remote)
+        remove_server(OPERATOR, ours.local)
+        remove_webhook(OPERATOR, ours.tenant)
+
+    remote = removed("server", "heron-remote")
+    assert remote["url"].startswith(REMOTE_URL)
+    assert remote["client_secret"] == remote["headers.X-heron-remote"] == "********"
+    assert removed("server", "heron-local")["args"][-2:] == ["--token", "********"]
+    assert removed("webhook", "heron") == {"origin": REMOTE_URL.removesuffix("/mcp")}
+
+
 def test_the_saving_counts_each_view_at_its_own_cost_and_flat_listings_not_at_all(operator, ours):
     HourlyUsage.objects.update(listings=100, router_listings=3, groups_listings=2)
     page = operator.get(page_url(ours.tenant)).context
@@ -130,3 +182,11 @@ def test_a_failing_webhook_shows_on_its_own_tenants_home_until_it_works(ours, th
 
     record_delivery(approval.pk, "")
     assert "Failing webhooks" not in client.get("/admin/").text
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_call_from_the_try_page_has_its_user(operator, ours):
+    submit(operator, f"{page_url(ours.local, 'try')}?tool=heron_read")
+
+    [call] = listed(operator, AUDIT, person="root")
+    assert (call.key, call.key_id, call.tool) == ("admin/root", None, "heron_read")
