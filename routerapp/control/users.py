@@ -13,11 +13,11 @@ from django.db import transaction
 from django.utils import timezone
 
 from routerapp.catalog.masking import MASK
-from routerapp.control.members import remove_member
 from routerapp.catalog.wire import Json
 from routerapp.control.actor import Actor
 from routerapp.control.edits import Changes, Edit, locked
 from routerapp.control.history import record, removed_settings
+from routerapp.control.members import remove_member
 from tenants.validators import validate_text
 
 USER_FIELDS = ("username", "email", "first_name", "last_name", "is_superuser", "is_active")
