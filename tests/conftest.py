@@ -4,7 +4,7 @@ from tests.harness.client import ERAS
 from tests.harness.installation import Installation
 
 _NO_DATABASE = ("tests/catalog/", "tests/upstream/")
-_OWN_DATABASE = {"new_cluster", "sqlite_home", "empty_sqlite_home"}
+_OWN_DATABASE = {"new_cluster", "sqlite_home", "empty_sqlite_home", "empty_home"}
 
 
 @pytest.hookimpl(tryfirst=True)

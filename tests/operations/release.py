@@ -1,12 +1,14 @@
 """Uses this version until each of its tables has rows, and saves that home for later versions to open.
 
-A release's folder holds `database.sql`, `rows.json` (the same rows, decrypted) and `keys.json`. Every key and secret
-in them was made for this purpose and opens nothing else.
+A release's folder holds `database.sql`, `rows.json` (the same rows, decrypted) and `keys.json` for SQLite, the
+same three under `postgresql/`, and `export.json`. Every key and secret in them was made for this purpose and opens
+nothing else.
 """
 
 import json
 import socket
 import sqlite3
+import subprocess
 import sys
 import tempfile
 from contextlib import closing
@@ -16,6 +18,7 @@ from routerapp import __version__
 from tests.harness.client import McpClient
 from tests.harness.installation import ROOT, Installation
 from tests.harness.waiting import eventually
+from tests.operations.services import Postgres
 from tests.operations.traffic import admin_login
 from tests.servers.authorization import AuthorizationServer
 from tests.servers.authorization_resource import ProtectedServer
@@ -32,6 +35,17 @@ _UNUSED = {
     *("auth_group", "auth_group_permissions", "auth_user_groups", "auth_user_user_permissions", "django_admin_log"),
     *("axes_accesslog", "axes_accessfailurelog", "axes_accessattemptexpiration"),
 }
+_CHECK_FILLED = f"""
+from django.db import connection
+for table in set(connection.introspection.table_names()) - {_UNUSED}:
+    with connection.cursor() as cursor:
+        cursor.execute(f'SELECT 1 FROM "{{table}}"')
+        assert cursor.fetchone(), f"Nothing here fills {{table}}."
+"""
+_RETIRE_HOST = """
+from django.db import connection
+connection.cursor().execute("UPDATE tenants_worker SET host = 'retired-host'")
+"""
 _ADD_WEBHOOK = """
 from tenants.models import Tenant, Webhook
 Webhook.objects.create(tenant=Tenant.objects.get(slug="acme"), url="http://127.0.0.1/hook", secret="test-only-hook")
@@ -43,22 +57,41 @@ def rows_of(installation):
 
 
 def save_release(folder):
-    with tempfile.TemporaryDirectory() as scratch, Installation(scratch, DATABASE_URL="", REDIS_URL="") as installation:
+    export = _save_home(folder)
+    with Postgres() as postgres:
+        _save_home(folder / "postgresql", postgres)
+    _write(folder / "export.json", export)
+
+
+def _save_home(folder, postgres=None):
+    """Returns what `toolcrib export` prints of it."""
+    url = postgres.url if postgres else ""
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        Installation(scratch, DATABASE_URL=url, REDIS_URL="") as installation,
+    ):
         installation.env |= SAMPLE_VARIABLES | {"LOGNAME": "operator"}
         with AuthorizationServer() as provider, ProtectedServer(provider) as protected:
             _configure(installation, protected.url, provider.add_client("known"))
             keys = _use(installation)
+        installation.cli("manage", "shell", "-c", _RETIRE_HOST)
+        installation.cli("manage", "shell", "-c", _CHECK_FILLED)
         keys |= {name: (installation.home / name).read_text() for name in KEY_FILES}
         texts = {
-            "database.sql": _dump(installation.home / "toolcrib.sqlite3"),
+            "database.sql": _dump_postgres(postgres) if postgres else _dump_sqlite(installation.home),
             "rows.json": "[\n" + ",\n".join(map(json.dumps, rows_of(installation))) + "\n]",
             "keys.json": json.dumps(keys, indent=2),
         }
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, text in texts.items():
-        for local in (scratch, str(ROOT), sys.executable, json.dumps(socket.gethostname())):
-            assert local not in text, f"{name} would name {local}, which belongs to this machine."
-        (folder / name).write_text(text + "\n")
+        for name, text in texts.items():
+            _write(folder / name, text)
+        return installation.cli("-t", "acme", "export")
+
+
+def _write(path, text):
+    for local in (f"{tempfile.gettempdir()}/", str(ROOT), sys.executable, json.dumps(socket.gethostname())):
+        assert local not in text, f"{path.name} would name {local}, which belongs to this machine."
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text + "\n")
 
 
 def _configure(installation, protected_url, client_secret):
@@ -101,13 +134,16 @@ def _use(installation):
     return {"key": key, "token": installation.cli("token", "add", "admin"), "password": gateway.admin_password}
 
 
-def _dump(path):
-    with closing(sqlite3.connect(path, isolation_level=None)) as database:
-        database.execute("UPDATE tenants_worker SET host = 'retired-host'")
-        tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
-        empty = [name for name in tables - _UNUSED if not database.execute(f'SELECT 1 FROM "{name}"').fetchone()]
-        assert not empty, f"Nothing here fills {', '.join(empty)}."
+def _dump_sqlite(home):
+    with closing(sqlite3.connect(home / "toolcrib.sqlite3")) as database:
         return "\n".join(database.iterdump())
+
+
+def _dump_postgres(postgres):
+    """Plain SQL, without pg_dump's comments and the commands that only psql reads."""
+    command = [postgres.bin / "pg_dump", "--no-owner", "--no-privileges", "--inserts", postgres.url]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split("\n")
+    return "\n".join(line for line in lines if line and not line.startswith(("--", "\\restrict", "\\unrestrict")))
 
 
 if __name__ == "__main__":

@@ -100,7 +100,7 @@ class Postgres(Service):
         require(find_spec("psycopg"), "the postgres extra")
         debians = sorted(map(str, Path("/usr/lib/postgresql").glob("*/bin")), reverse=True)
         initdb = shutil.which("initdb", path=os.pathsep.join([*debians, os.environ["PATH"]]))
-        self._bin = Path(require(initdb, "PostgreSQL's initdb")).resolve().parent
+        self.bin = Path(require(initdb, "PostgreSQL's initdb")).resolve().parent
         super().__init__()
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root
             shutil.chown(self.folder, "nobody")
@@ -111,10 +111,10 @@ class Postgres(Service):
 
     def command(self):
         # Without fsync a commit still outlasts the server's crash, though not the machine's.
-        return [self._bin / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", "", "-F"]
+        return [self.bin / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", "", "-F"]
 
     def answers(self):
-        ask = [self._bin / "pg_isready", "-q", "-h", "127.0.0.1", "-p", str(self.port), "-U", "postgres"]
+        ask = [self.bin / "pg_isready", "-q", "-h", "127.0.0.1", "-p", str(self.port), "-U", "postgres"]
         return subprocess.run(ask).returncode == 0
 
     def query(self, sql, url=None):

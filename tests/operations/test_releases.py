@@ -1,6 +1,7 @@
 """Every release's home, as scripts/release-fixture saved it, still opens."""
 
 import json
+import re
 import sqlite3
 from contextlib import closing
 
@@ -16,42 +17,77 @@ from tests.servers.launch import text_of
 each_release = pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), ids=lambda folder: folder.name)
 
 
+@pytest.fixture(params=["sqlite", "postgresql"])
+def empty_home(request):
+    if request.param == "sqlite":
+        yield request.getfixturevalue("empty_sqlite_home")
+    else:
+        with request.getfixturevalue("new_cluster")() as installation:
+            yield installation
+
+
+def saved_for(installation, release):
+    return release / "postgresql" if installation.env["TOOLCRIB_DATABASE_URL"] else release
+
+
 def unpack(release, installation, more_sql=""):
-    keys = json.loads((release / "keys.json").read_text())
+    saved = saved_for(installation, release)
+    keys, sql = json.loads((saved / "keys.json").read_text()), (saved / "database.sql").read_text() + more_sql
     installation.env |= SAMPLE_VARIABLES
     installation.home.mkdir()
     for name in KEY_FILES:
         (installation.home / name).write_text(keys[name])
-    with closing(sqlite3.connect(installation.home / "toolcrib.sqlite3")) as database:
-        database.executescript((release / "database.sql").read_text() + more_sql)
+    if url := installation.env["TOOLCRIB_DATABASE_URL"]:
+        import psycopg
+
+        with psycopg.connect(url) as database:
+            database.execute(sql)
+    else:
+        with closing(sqlite3.connect(installation.home / "toolcrib.sqlite3")) as database:
+            database.executescript(sql)
     return keys
 
 
 @each_release
-def test_every_row_and_secret_reads_back_after_the_migrations(release, empty_sqlite_home):
-    unpack(release, empty_sqlite_home)
+def test_every_row_and_secret_reads_back_after_the_migrations(release, empty_home):
+    unpack(release, empty_home)
 
-    now = {(row["model"], row["pk"]): row["fields"] for row in rows_of(empty_sqlite_home)}
+    now = {(row["model"], row["pk"]): row["fields"] for row in rows_of(empty_home)}
 
-    for row in json.loads((release / "rows.json").read_text()):
+    for row in json.loads((saved_for(empty_home, release) / "rows.json").read_text()):
         fields = now[row["model"], row["pk"]]
         assert {name: fields[name] for name in row["fields"]} == row["fields"], row["model"]
 
 
 @each_release
-def test_its_key_token_password_and_server_still_work(release, empty_sqlite_home):
-    keys = unpack(release, empty_sqlite_home)
-    empty_sqlite_home.cli("tenant", "set", "acme", "--max-result-tokens", 100_000)
-    empty_sqlite_home.cli("-t", "acme", "disable", "crm")  # its port has long been someone else's
+def test_its_key_token_password_and_server_still_work(release, empty_home):
+    keys = unpack(release, empty_home)
+    empty_home.cli("tenant", "set", "acme", "--max-result-tokens", 100_000)
+    empty_home.cli("-t", "acme", "disable", "crm")  # its port has long been someone else's
 
-    gateway = empty_sqlite_home.serve()
+    gateway = empty_home.serve()
 
     client = McpClient(gateway.http, f"{gateway.url}/t/acme/mcp", keys["key"])
     assert json.loads(text_of(client.invoke("env")))["API_KEY"] == ENV_SECRET
     assert gateway.http.get("/api/v1/tenants/acme", headers={"authorization": f"Bearer {keys['token']}"}).is_success
     assert admin_login(gateway.http, keys["password"]).is_redirect
-    [interrupted] = eventually(lambda: empty_sqlite_home.json("-t", "acme", "audit", "--status", "unknown"))
+    [interrupted] = eventually(lambda: empty_home.json("-t", "acme", "audit", "--status", "unknown"))
     assert interrupted["tool"] == "progress"
+
+
+@each_release
+def test_its_export_imports_with_every_setting(release, tenant):
+    file = release / "export.json"
+    saved, secrets = json.loads(file.read_text()), re.findall(r"\$\{input:(.+?)\}", file.read_text())
+
+    report = tenant.json("import", file, *(f"--set={name}=test-only" for name in secrets))
+
+    assert secrets
+    assert (report["added"], report["warnings"]) == (list(saved["mcpServers"]), [])
+    now = tenant.json("export")
+    assert now["toolcrib"].items() >= saved["toolcrib"].items()
+    for name, entry in saved["mcpServers"].items():
+        assert now["mcpServers"][name].items() >= entry.items()
 
 
 def test_a_database_that_a_newer_version_has_migrated_is_refused(empty_sqlite_home):
