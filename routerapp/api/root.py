@@ -15,6 +15,7 @@ from ninja.parser import Parser
 from routerapp.api import audit, guards, keys, members, servers, sign_in, tenants, users
 from routerapp.api.access import TokenAuth
 from routerapp.api.errors import Error, respond_to
+from routerapp.api.etags import conditional, describe_etags, with_etag
 from routerapp.catalog import wire
 
 
@@ -43,6 +44,7 @@ class Api(NinjaAPI):
         for operations in schema["paths"].values():
             for operation in operations.values():
                 operation["responses"]["default"] = {"description": "An error", "content": content}
+        describe_etags(schema["paths"])
         return schema
 
 
@@ -77,7 +79,9 @@ api = Api(
 )
 for handled in list(api._exception_handlers):
     api.add_exception_handler(handled, respond_to)
+api.add_decorator(conditional)
 api.add_decorator(_known_query_only)
+api.add_decorator(with_etag, mode="view")
 
 api.add_router("", tenants.router)
 api.add_router("/tenants/{slug}/servers", servers.router)

@@ -1,0 +1,117 @@
+"""`ETag` and `If-Match` on each single resource that can be changed."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any
+
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.db.models import Model
+from django.http import HttpResponseBase
+from django.utils.http import parse_etags, quote_etag
+from ninja.errors import HttpError
+
+from routerapp.api.access import ApiRequest, found, server_of, tenant_of
+from routerapp.catalog.wire import Json, storable
+from routerapp.control.edits import locked
+from routerapp.control.keys import find_key
+from routerapp.control.versions import version_of
+from tenants.models import Membership, Webhook
+
+
+@dataclass(frozen=True)
+class Resource:
+    """`find` takes the path's parameters and gives the row to lock. `rows` gives those that the tag covers."""
+
+    find: Callable[..., Model]
+    rows: Callable[[Any], Iterable[Model]] = lambda row: [row]
+
+    def etag(self, row: Model) -> str | None:
+        rows = list(self.rows(row))
+        return quote_etag(version_of(rows)) if rows else None
+
+
+def _key(request: ApiRequest, slug: str, name: str) -> Model:
+    return found(find_key(tenant_of(request, slug), name), "key")
+
+
+def _member(request: ApiRequest, slug: str, user: str) -> Model:
+    members = Membership.objects.filter(tenant=tenant_of(request, slug), user__username=storable(user))
+    return found(members.first(), "member")
+
+
+def _user(request: ApiRequest, name: str) -> Model:
+    request.auth.require_operator("manage users")
+    return found(User.objects.filter(username=storable(name)).first(), "user")
+
+
+RESOURCES = {
+    "/api/v1/tenants/{slug}": Resource(tenant_of),
+    "/api/v1/tenants/{slug}/config": Resource(
+        tenant_of, lambda tenant: [tenant, *tenant.servers.prefetch_related("headers", "env")]
+    ),
+    "/api/v1/tenants/{slug}/webhook": Resource(tenant_of, lambda tenant: Webhook.objects.filter(tenant=tenant)),
+    "/api/v1/tenants/{slug}/servers/{name}": Resource(server_of),
+    "/api/v1/tenants/{slug}/keys/{name}": Resource(_key),
+    "/api/v1/tenants/{slug}/members/{user}": Resource(_member),
+    "/api/v1/users/{name}": Resource(_user),
+}
+
+
+def conditional(view: Callable[..., Any]) -> Callable[..., Any]:
+    """Compares `If-Match` and makes the change under one lock."""
+
+    @wraps(view)
+    def checked(request: ApiRequest, **values: Any) -> Any:
+        match = request.resolver_match
+        resource = match and RESOURCES.get("/" + match.route.replace("<", "{").replace(">", "}"))
+        if not match or not resource:
+            return view(request, **values)
+        row = resource.find(request, **match.kwargs)
+        if request.method == "GET":
+            # Before the body is read. A tag that is newer than its body would let a stale change through.
+            vars(request)["etag"] = resource.etag(row)
+            return view(request, **values)
+        with transaction.atomic():
+            row = locked(row)
+            if "If-Match" in request.headers:
+                _require_match(request.headers["If-Match"], resource.etag(row))
+            result = view(request, **values)
+            if request.method != "DELETE":
+                vars(request)["etag"] = resource.etag(locked(row))
+        return result
+
+    return checked
+
+
+def with_etag(run: Callable[..., HttpResponseBase]) -> Callable[..., HttpResponseBase]:
+    @wraps(run)
+    def tagged(request: ApiRequest, **values: Any) -> HttpResponseBase:
+        response = run(request, **values)
+        if response.status_code == 200 and (etag := vars(request).get("etag")):
+            response["ETag"] = etag
+        return response
+
+    return tagged
+
+
+def describe_etags(paths: Json) -> None:
+    """Adds both headers to OpenAPI's paths."""
+    text = {"type": "string"}
+    for path in RESOURCES:
+        for method, operation in paths[path].items():
+            if method != "delete":
+                etag = {"description": "Stands for the present settings.", "schema": text}
+                operation["responses"][200]["headers"] = {"ETag": etag}
+            if method != "get":
+                meaning = "An ETag. If the resource has changed since, nothing is done and the reply is a 412."
+                header = {"in": "header", "name": "If-Match", "required": False, "description": meaning, "schema": text}
+                operation["parameters"] = [*operation["parameters"], header]
+
+
+def _require_match(header: str, etag: str | None) -> None:
+    # A proxy that compresses a reply marks its tag as weak.
+    wanted = {each.removeprefix("W/") for each in parse_etags(header)}
+    if etag is None or not wanted & {etag, "*"}:
+        raise HttpError(412, "If-Match is not the present ETag, so nothing was changed. GET it again, then retry.")
