@@ -8,7 +8,7 @@ admin.autodiscover()
 
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),
-    path("admin/password_change/", admin.site.admin_view(OwnPasswordView.as_view())),
+    path("admin/password_change/", admin.site.admin_view(OwnPasswordView.as_view()), name="password_change"),
     path("admin/", admin.site.urls),
     path("", include("routerapp.admin.sign_in")),
     path("api/v1/", include("routerapp.api.urls")),

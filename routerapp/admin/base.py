@@ -1,12 +1,12 @@
 """What every model's pages share: rights from roles, and writes that go through `routerapp.control`."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar, TypeVar, cast
 
 from django.contrib import admin
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.db.models import Model, QuerySet
-from django.forms import ModelForm
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
@@ -28,7 +28,7 @@ def page_url(row: Model, page: str = "change") -> str:
 
 
 class ControlAdmin(admin.ModelAdmin[M]):
-    """A subclass says who `may_change` a row, how to `save` one and, with `delete_model`, how to remove one."""
+    """A subclass says who `may_change` a row, how to check and save a change, and how to remove a row."""
 
     form = ControlForm
     filter_form: ClassVar[type[FilterForm]] = FilterForm
@@ -47,15 +47,16 @@ class ControlAdmin(admin.ModelAdmin[M]):
     def may_change(self, requester: Requester, row: M | None) -> bool:
         return False
 
+    def check_changes(self, requester: Requester, row: M, changes: Json) -> list[str] | None:
+        """Raises what `save` would, and stores nothing. Returns what the person must be told before it is saved."""
+        raise NotImplementedError
+
     def save(self, request: HttpRequest, row: M, changes: Json) -> None:
         raise NotImplementedError
 
     def panels(self, request: HttpRequest, row: M) -> Json:
         """What a stored row's page shows beside its form."""
         return {}
-
-    def changes_of(self, form: Any, formsets: Any) -> Json:
-        return cast(Json, form.changes)
 
     def history_filter(self, row: M) -> dict[str, str]:
         return {"kind": self.kind, "name": str(row)}
@@ -82,6 +83,7 @@ class ControlAdmin(admin.ModelAdmin[M]):
     def get_form(self, request: HttpRequest, obj: M | None = None, change: bool = False, **kwargs: Any) -> Any:
         form = cast(type[ControlForm], super().get_form(request, obj, change, **kwargs))
         form.requester = requester_of(request)
+        form.check = partial(self.check_changes, form.requester)
         return form
 
     def formfield_for_choice_field(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
@@ -95,9 +97,9 @@ class ControlAdmin(admin.ModelAdmin[M]):
         try:
             response = super().changeform_view(request, *args, **kwargs)
         except ValidationError as refusal:
-            # The attempt is rolled back. The second pass saves nothing, since the form now holds the refusal.
-            requester_of(request).refusal = refusal
-            response = super().changeform_view(request, *args, **kwargs)
+            # The form's check has passed, so another request has just taken the same name.
+            self.message_user(request, f"Nothing was saved. {' '.join(refusal.messages)}", "error")
+            return HttpResponseRedirect(request.get_full_path())
         context = getattr(response, "context_data", {})
         if "adminform" in context:
             context["section"] = self.section
@@ -107,10 +109,10 @@ class ControlAdmin(admin.ModelAdmin[M]):
         return response
 
     def save_model(self, request: HttpRequest, obj: M, form: Any, change: bool) -> None:
-        """A row is saved together with its inlines, in `save_related`."""
+        self.save(request, obj, form.changes)
 
-    def save_related(self, request: HttpRequest, form: ModelForm[M], formsets: Any, change: bool) -> None:
-        self.save(request, form.instance, self.changes_of(form, formsets))
+    def save_related(self, *args: Any, **kwargs: Any) -> None:
+        """Control saves a row together with its parts."""
 
     def response_add(self, request: HttpRequest, obj: M, post_url_continue: str | None = None) -> HttpResponse:
         return self.response_change(request, obj)
@@ -145,11 +147,11 @@ class ControlAdmin(admin.ModelAdmin[M]):
             row = self.visible_row(request, object_id)
             if not self.may_change(requester_of(request), row):
                 raise PermissionDenied
-            return view(request, row)
+            return (require_POST(view) if post else view)(request, row)
 
         return path(
             f"<slug:object_id>/{name.replace('_', '-')}/",
-            self.admin_site.admin_view(require_POST(checked) if post else checked),
+            self.admin_site.admin_view(checked),
             name=f"{self.opts.app_label}_{self.opts.model_name}_{name}",
         )
 

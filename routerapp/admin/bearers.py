@@ -17,6 +17,7 @@ from routerapp.admin.display import ago, badge
 from routerapp.admin.requester import requester_of
 from routerapp.control.actor import Actor
 from routerapp.control.moments import parse_moment
+from routerapp.submissions import showing_secret
 from tenants.models.bearer import BearerSecret
 
 B = TypeVar("B", bound=BearerSecret)
@@ -61,7 +62,7 @@ class BearerAdmin(ControlAdmin[B]):
 
     def response_add(self, request: HttpRequest, obj: B, post_url_continue: Any = None) -> HttpResponse:
         """No redirect: the secret exists only in this response."""
-        return self.show_secret(request, obj, requester_of(request).new_secret)
+        return showing_secret(self.show_secret(request, obj, requester_of(request).new_secret), obj)
 
     @admin.display(description="ID")
     def identifier(self, row: B) -> str:

@@ -11,7 +11,7 @@ from django.core.exceptions import ValidationError
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from routerapp.catalog.masking import mask_arguments, mask_url
+from routerapp.catalog.masking import mask_arguments, mask_url, restore_arguments
 from routerapp.catalog.wire import compact
 
 CODE = {"class": "code", "spellcheck": "false", "autocapitalize": "off", "autocomplete": "off"}
@@ -40,7 +40,7 @@ class OrEmpty(forms.Widget):
         return "" if data.get(f"{name}_empty") else None
 
     def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
-        checkbox = forms.CheckboxInput().render(f"{name}_empty", value == "")
+        checkbox = forms.CheckboxInput().render(f"{name}_empty", value == "", {"autocomplete": "off"})
         box = self.box.render(name, value, attrs, renderer)
         return format_html('{}<div class="help"><label>{} {}</label></div>', box, checkbox, self.label)
 
@@ -111,17 +111,31 @@ class PemField(ProseField):
         return self.to_python(initial) != self.to_python(data)
 
 
-class ArgumentsField(LinesField):
+class HidesSecrets:
+    """A field that does not show again all that was typed into it. A refused form keeps that aside."""
+
+    def restore(self, posted: Any, kept: str | None) -> Any:
+        """What the person means by `posted`, if they typed `kept` before. None stands for a text that is lost."""
+        raise NotImplementedError
+
+
+class ArgumentsField(HidesSecrets, LinesField):
+    def restore(self, posted: Any, kept: str | None) -> Any:
+        return self.prepare_value(restore_arguments(self.to_python(posted) or [], self.to_python(kept) or []))
+
     def bound_data(self, data: Any, initial: Any) -> Any:
         return mask_arguments(self.to_python(data) or [])
 
 
-class UrlField(forms.CharField):
+class UrlField(HidesSecrets, forms.CharField):
     def __init__(self, placeholder: str = "", **kwargs: Any) -> None:
         super().__init__(required=False, widget=forms.TextInput({**CODE, "placeholder": placeholder}), **kwargs)
 
     def bound_data(self, data: Any, initial: Any) -> Any:
         return mask_url(data or "")
+
+    def restore(self, posted: Any, kept: str | None) -> Any:
+        return kept if kept and posted == mask_url(kept) else posted
 
 
 def allow_list_field(label: str, placeholder: str, help_text: str = "") -> LinesField:
@@ -136,17 +150,13 @@ class SecretBox(forms.Textarea):
         super().__init__({**CODE, "class": "code secret", "rows": 1})
 
     def value_from_datadict(self, data: Any, files: Any, name: str) -> Any:
-        return data.get(name) or (_FORGOTTEN if data.get(f"{name}_again") else None)
+        return data.get(name) or None
 
-    def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
-        if not isinstance(value, str) or not value:
-            return super().render(name, None, attrs, renderer)
-        # The form came back without what was typed. The mark stops it from being saved that way unnoticed.
-        box = super().render(name, None, {**(attrs or {}), "placeholder": "Enter it again"}, renderer)
-        return box + forms.HiddenInput().render(f"{name}_again", "1")
+    def format_value(self, value: Any) -> None:
+        return None
 
 
-class SecretField(forms.Field):
+class SecretField(HidesSecrets, forms.Field):
     """Cleans to None when it is left blank, which keeps the stored secret."""
 
     widget = SecretBox
@@ -154,13 +164,30 @@ class SecretField(forms.Field):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(required=False, **kwargs)
 
+    def restore(self, posted: Any, kept: str | None) -> Any:
+        return (kept or _FORGOTTEN) if posted is None else posted
+
     def to_python(self, value: Any) -> str | None:
         if value is _FORGOTTEN:
-            raise ValidationError("Enter the secret again: it is never sent back to the browser.")
+            raise ValidationError("Enter the secret again: it was typed before your last login.")
         return None if value is None else str(value).replace("\r\n", "\n").strip()
 
     def has_changed(self, initial: Any, data: Any) -> bool:
         return data is not None
+
+
+class PasswordField(SecretField):
+    widget = forms.PasswordInput({"autocomplete": "new-password"})  # type: ignore[assignment]
+
+    def restore(self, posted: Any, kept: str | None) -> Any:
+        return super().restore(posted or None, kept)
+
+    def to_python(self, value: Any) -> str | None:
+        """Its outer spaces count."""
+        return None if super().to_python(value or None) is None else str(value)
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return bool(data)
 
 
 def _as_line(item: str) -> str:

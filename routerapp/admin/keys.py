@@ -3,6 +3,7 @@
 from django import forms
 from django.contrib import admin
 from django.core.exceptions import ValidationError
+from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
@@ -15,8 +16,10 @@ from routerapp.admin.lists import TenantFilterForm
 from routerapp.admin.requester import Requester, requester_of
 from routerapp.catalog.wire import Json
 from routerapp.control.actor import Actor
-from routerapp.control.keys import key_warnings, revoke_key, rotate_key, save_key
+from routerapp.control.edits import locked, rolled_back
+from routerapp.control.keys import add_key, key_warnings, revoke_key, rotate_key, save_key
 from routerapp.control.snippets import snippets
+from routerapp.submissions import showing_secret
 from tenants.models import Key
 
 
@@ -61,6 +64,13 @@ class KeyAdmin(BearerAdmin[Key], TenantPartAdmin[Key]):
     def get_urls(self) -> list[URLPattern]:
         return [self.row_route("rotate", self._rotate), *super().get_urls()]
 
+    def check_changes(self, requester: Requester, row: Key, changes: Json) -> None:
+        with rolled_back():
+            if row.pk is None:
+                add_key(requester.actor, row.tenant, changes)
+            else:
+                save_key(requester.actor, locked(row), changes)
+
     def save(self, request: HttpRequest, row: Key, changes: Json) -> None:
         requester = requester_of(request)
         if row.pk is None:
@@ -82,10 +92,12 @@ class KeyAdmin(BearerAdmin[Key], TenantPartAdmin[Key]):
 
     def _rotate(self, request: HttpRequest, key: Key) -> HttpResponse:
         try:
-            # Reloading the page that shows a new secret must not replace that secret.
-            if request.POST.get("public_id") != key.public_id:
-                raise ValidationError(f"The key {key} has been rotated already. A secret is shown only once.")
-            return self.show_secret(request, key, rotate_key(requester_of(request).actor, key))
+            with transaction.atomic():
+                # A second tab must not replace the secret that the first one shows.
+                if request.POST.get("public_id") != locked(key).public_id:
+                    raise ValidationError(f"The key {key} has been rotated already. A secret is shown only once.")
+                secret = rotate_key(requester_of(request).actor, key)
+            return showing_secret(self.show_secret(request, key, secret), key)
         except ValidationError as refusal:
             self.message_user(request, " ".join(refusal.messages), "warning")
             return redirect(page_url(key))

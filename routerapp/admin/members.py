@@ -13,7 +13,7 @@ from django.shortcuts import redirect
 from routerapp.admin.base import TenantPartAdmin, page_url
 from routerapp.admin.forms import ControlForm
 from routerapp.admin.lists import TenantFilterForm
-from routerapp.admin.requester import requester_of
+from routerapp.admin.requester import Requester, requester_of
 from routerapp.catalog.wire import Json
 from routerapp.control.members import remove_member, save_member
 from tenants.models import Membership
@@ -58,11 +58,13 @@ class MemberAdmin(TenantPartAdmin[Membership]):
     def history_filter(self, row: Any) -> dict[str, str]:
         return {**super().history_filter(row), "name": row.user.username}
 
+    def check_changes(self, requester: Requester, row: Membership, changes: Json) -> None:
+        if row.pk is None and row.tenant.memberships.filter(user=changes["user"]).exists():
+            raise ValidationError({"user": f"{changes['user']} is already a member of {row.tenant}."})
+
     def save(self, request: HttpRequest, row: Membership, changes: Json) -> None:
         if row.pk is None:
             row.user = changes["user"]
-            if row.tenant.memberships.filter(user=row.user).exists():
-                raise ValidationError({"user": f"{row.user} is already a member of {row.tenant}."})
         row.role = save_member(requester_of(request).actor, row.tenant, row.user, changes.get("role", row.role)).role
 
     def response_change(self, request: HttpRequest, obj: Membership) -> HttpResponse:

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import TypeVar, cast
 
 from django.contrib.auth.models import User
-from django.core.exceptions import ValidationError
 from django.db.models import Model, QuerySet
 from django.http import HttpRequest
 
@@ -18,7 +17,7 @@ M = TypeVar("M", bound=Model)
 @dataclass
 class Requester:
     user: User
-    refusal: ValidationError | None = None
+    session_key: str
     # Lives as long as the request, so that it reaches neither the session nor a cookie.
     new_secret: str = ""
 
@@ -48,4 +47,5 @@ class Requester:
 
 
 def requester_of(request: HttpRequest) -> Requester:
-    return cast(Requester, vars(request).setdefault("toolcrib_requester", Requester(cast(User, request.user))))
+    requester = Requester(cast(User, request.user), str(request.session.session_key))
+    return cast(Requester, vars(request).setdefault("toolcrib_requester", requester))

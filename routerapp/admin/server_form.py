@@ -2,6 +2,7 @@
 
 import copy
 import json
+from functools import cached_property
 from typing import Any
 
 from django import forms
@@ -22,10 +23,13 @@ from routerapp.admin.fields import (
     code_box,
 )
 from routerapp.admin.forms import ControlForm
-from routerapp.catalog.masking import masked
+from routerapp.admin.server_values import ValueRows, may_reconnect, value_rows
+from routerapp.catalog.masking import MASK, masked
 from routerapp.catalog.wire import Json
+from routerapp.control.versions import value_setting
 from tenants.models import Server
 
+_VALUE_FIELDS = ("headers", "env")
 _FOLDED = ["collapse"]
 _SHOWN_FOR_TRANSPORT = {
     ".field-command, .field-args, .field-cwd, #env-group": ["stdio"],
@@ -126,9 +130,12 @@ class ServerForm(ControlForm, ServerFilterForm):
             "callback_port": "For <code>toolcrib login</code>.",
         }
 
+    class Media:
+        js = ["admin/js/jquery.init.js", "admin/js/inlines.js"]
+
+    stored: Server | None
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        if server := kwargs.get("instance"):
-            kwargs["instance"] = _masked_copy(server)
         super().__init__(*args, **kwargs)
         for name in Server.SECRET_FIELDS:
             self.initial[name] = None
@@ -141,10 +148,58 @@ class ServerForm(ControlForm, ServerFilterForm):
             if not self.requester.is_operator:
                 transport.choices = [choice for choice in Server.Transport.choices if choice[0] != "stdio"]
 
+    def as_shown(self, row: Server) -> Server:
+        shown = copy.copy(row)
+        for name in Server.CONNECTION_FIELDS:
+            setattr(shown, name, masked(name, getattr(row, name)))
+        return shown
+
+    @property
+    def may_reconnect(self) -> bool:
+        return may_reconnect(self.requester, self.stored)
+
+    @cached_property
+    def value_rows(self) -> list[ValueRows]:
+        data = self.data if self.is_bound and self.may_reconnect else None
+        return [
+            value_rows(self.requester, field, self.baseline.shown.get(field, []), data, 0 if self.stored else 1)
+            for field in _VALUE_FIELDS
+        ]
+
     @property
     def changes(self) -> Json:
+        """A row that was not edited stays as it is stored now, and so does one that the page never showed."""
         changes = super().changes
-        return {name: value for name, value in changes.items() if value is not None or name not in Server.SECRET_FIELDS}
+        for field, edits in self._value_edits().items():
+            edited = {value_setting(field, name) for name in edits}
+            kept = {name: MASK for name in self._stored_names(field) if value_setting(field, name) not in edited}
+            changes[field] = kept | {name: value for name, value in edits.items() if value is not None}
+        return changes
+
+    def shown_now(self) -> Json:
+        return super().shown_now() | {field: self._stored_names(field) for field in _VALUE_FIELDS}
+
+    def clean(self) -> None:
+        for rows in self.value_rows:
+            if rows.is_bound and not rows.is_valid():
+                self.add_error(None, f"{rows.title}: Correct the rows below.")
+        super().clean()
+
+    def refuse_conflicts(self) -> None:
+        super().refuse_conflicts()
+        for field, edits in self._value_edits().items():
+            stored = {value_setting(field, name) for name in self._stored_names(field)}
+            for name, value in edits.items():
+                setting = value_setting(field, name)
+                if self.changed_elsewhere(setting) and (value is not None or setting in stored):
+                    theirs, ours = MASK if setting in stored else "removed", "its removal" if value is None else MASK
+                    self.add_error(None, f"{name}: {self.conflict(setting, theirs, ours)}")
+
+    def _value_edits(self) -> dict[str, dict[str, str | None]]:
+        return {str(rows.prefix): edits for rows in self.value_rows if rows.is_valid() and (edits := rows.edits())}
+
+    def _stored_names(self, field: str) -> list[str]:
+        return list(getattr(self.stored, field).values_list("name", flat=True)) if self.stored else []
 
 
 def fieldsets_for(transport: str) -> Any:
@@ -155,10 +210,3 @@ def fieldsets_for(transport: str) -> Any:
         for title, options in FIELDSETS
         if transport != "stdio" or title not in ("OAuth", "Certificates")
     ]
-
-
-def _masked_copy(server: Server) -> Server:
-    shown = copy.copy(server)
-    for name in Server.CONNECTION_FIELDS:
-        setattr(shown, name, masked(name, getattr(server, name)))
-    return shown

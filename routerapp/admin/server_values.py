@@ -1,16 +1,16 @@
-"""A server's headers and environment, as inline rows whose values are write-only."""
+"""A server's headers and environment, as rows whose values are write-only."""
 
+import json
 import re
 from typing import Any
 
 from django import forms
-from django.contrib import admin
-from django.http import HttpRequest
 
 from routerapp.admin.fields import CODE, SecretField
-from routerapp.admin.requester import Requester, requester_of
+from routerapp.admin.forms import KeepingBoundField
+from routerapp.admin.requester import Requester
 from routerapp.catalog.masking import MASK
-from tenants.models import EnvironmentValue, Header, Server
+from tenants.models import Server
 
 
 def may_reconnect(requester: Requester, server: Server | None) -> bool:
@@ -26,66 +26,55 @@ class NameField(forms.CharField):
         return re.split("[:=]", data or "")[0]
 
 
-class ValueForm(forms.ModelForm[Any]):
+class ValueForm(forms.Form):
+    bound_field_class = KeepingBoundField
+
     name = NameField(widget=forms.TextInput({**CODE, "placeholder": "Name", "aria-label": "Name"}))
     value = SecretField()
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.initial["value"] = None
-        if value := self.fields.get("value"):
-            hint = "Unchanged" if self.instance.pk else "Value"
-            value.widget.attrs |= {"placeholder": hint, "aria-label": "Value"}
-
-    def _post_clean(self) -> None:
-        """Control checks the whole mapping."""
+    def __init__(self, requester: Requester, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.requester = requester
+        hint = "Unchanged" if self.initial else "Value"
+        self.fields["value"].widget.attrs |= {"placeholder": hint, "aria-label": "Value"}
 
 
-class ValueFormSet(forms.BaseInlineFormSet[Any, Server, forms.ModelForm[Any]]):
-    def mapping(self) -> dict[str, str]:
-        """As control takes it, with the mask for each value that stays."""
-        return {form.cleaned_data["name"]: _value_of(form) for form in self._kept()}
+class ValueRows(forms.BaseFormSet[ValueForm]):
+    """Its `initial` has the names that the page showed, whatever is stored by now."""
+
+    @property
+    def title(self) -> str:
+        return "Headers" if self.prefix == "headers" else "Environment"
+
+    def script_options(self) -> str:
+        """For the admin's inlines.js, which adds and removes rows."""
+        add = f"Add another {'Header' if self.prefix == 'headers' else 'Variable'}"
+        options = {"prefix": self.prefix, "addText": add, "deleteText": "Remove"}
+        return json.dumps({"name": f"#{self.prefix}", "options": options})
+
+    def edits(self) -> dict[str, str | None]:
+        """The new value of each name whose row was edited. None removes it."""
+        edits: dict[str, str | None] = {row.initial["name"]: None for row in self.forms if row.initial}
+        for row in self._kept():
+            name, typed = row.cleaned_data["name"], row.cleaned_data["value"]
+            if typed is not None or not row.initial:
+                edits[name] = typed or ""
+            elif name == row.initial["name"]:
+                del edits[name]
+            else:
+                edits[name] = MASK
+        return edits
 
     def clean(self) -> None:
         if any(self.errors):
             return
-        if len(self.mapping()) < len(self._kept()):
+        if len({row.cleaned_data["name"] for row in self._kept()}) < len(self._kept()):
             raise forms.ValidationError("Two rows have the same name.")
 
-    def _kept(self) -> list[forms.ModelForm[Any]]:
-        return [form for form in self.forms if form.cleaned_data.get("name") and not form.cleaned_data.get("DELETE")]
+    def _kept(self) -> list[ValueForm]:
+        return [row for row in self.forms if row.cleaned_data.get("name") and not row.cleaned_data.get("DELETE")]
 
 
-def _value_of(form: forms.ModelForm[Any]) -> str:
-    typed: str | None = form.cleaned_data["value"]
-    if typed is None:
-        return MASK if form.instance.pk else ""
-    return typed
-
-
-class ValueInline(admin.TabularInline[Any, Server]):
-    form = ValueForm
-    formset = ValueFormSet
-    fields = ["name", "value"]
-    template = "admin/tenants/server/values.html"
-
-    def get_extra(self, request: HttpRequest, obj: Server | None = None, **kwargs: Any) -> int:
-        return 0 if obj else 1
-
-    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        """Whoever sees the server sees the names."""
-        return True
-
-    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return may_reconnect(requester_of(request), obj)
-
-    has_add_permission = has_delete_permission = has_change_permission
-
-
-class HeaderInline(ValueInline):
-    model = Header
-
-
-class EnvironmentInline(ValueInline):
-    model = EnvironmentValue
-    verbose_name, verbose_name_plural = "variable", "environment"
+def value_rows(requester: Requester, field: str, names: list[str], data: Any, blank_rows: int) -> Any:
+    rows = forms.formset_factory(ValueForm, ValueRows, extra=blank_rows, can_delete=True)
+    return rows(data, prefix=field, initial=[{"name": name} for name in names], form_kwargs={"requester": requester})

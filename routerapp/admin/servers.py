@@ -18,10 +18,10 @@ from routerapp.admin.display import clipped, duration, server_badge
 from routerapp.admin.lists import TenantFilterForm, menu
 from routerapp.admin.pasting import PasteForm
 from routerapp.admin.pins import accept, pins_panel
-from routerapp.admin.requester import requester_of
+from routerapp.admin.requester import Requester, requester_of
 from routerapp.admin.server_form import FIELDSETS, ServerForm, fieldsets_for
 from routerapp.admin.server_tools import filter_preview, tool_table
-from routerapp.admin.server_values import EnvironmentInline, HeaderInline, may_reconnect
+from routerapp.admin.server_values import may_reconnect
 from routerapp.admin.sign_in import sign_in_routes
 from routerapp.admin.try_tool import trial
 from routerapp.catalog.listing import ServerStatus
@@ -31,7 +31,7 @@ from routerapp.catalog.wire import Json
 from routerapp.control.auth_state import auth_state
 from routerapp.control.importing import ConfigError
 from routerapp.control.inspection import inspect_server, inspect_servers
-from routerapp.control.servers import remove_server, save_server
+from routerapp.control.servers import ServerEdit, remove_server, save_server
 from routerapp.store.specs import state_of
 from tenants.models import Server
 from tenants.models.base import choices
@@ -52,7 +52,6 @@ class ServerAdmin(TenantPartAdmin[Server]):
     form = ServerForm
     filter_form = ServerSearchForm
     fieldsets = FIELDSETS
-    inlines = [HeaderInline, EnvironmentInline]
     ordering = ["tenant_id", "name"]
     list_display = ["name", "tenant", "status", "tools", "address"]
 
@@ -91,9 +90,9 @@ class ServerAdmin(TenantPartAdmin[Server]):
             "needs_key": state.status == ServerStatus.OK and not has_key,
         }
 
-    def changes_of(self, form: Any, formsets: Any) -> Json:
-        values = {formset.prefix: formset.mapping() for formset in formsets if formset.has_changed()}
-        return super().changes_of(form, formsets) | values
+    def check_changes(self, requester: Requester, row: Server, changes: Json) -> list[str]:
+        losses = ServerEdit(requester.actor, row, changes, dry_run=True).losses
+        return [f"This change drops what {row} connects with: {', '.join(losses)}."] if losses else []
 
     def save(self, request: HttpRequest, row: Server, changes: Json) -> None:
         for warning in save_server(requester_of(request).actor, row, changes):

@@ -6,6 +6,7 @@ from typing import Any
 from django import forms
 from django.contrib import admin
 from django.core.exceptions import ValidationError
+from django.db import transaction
 from django.db.models import Count, OuterRef, QuerySet, Subquery
 from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404, redirect
@@ -22,9 +23,10 @@ from routerapp.admin.requester import Requester, requester_of
 from routerapp.admin.tool_use import savings_since, tool_use
 from routerapp.admin.webhook import webhook_page, webhook_panel
 from routerapp.catalog.wire import Json
+from routerapp.control.edits import locked
 from routerapp.control.servers import save_server
 from routerapp.control.snippets import snippets
-from routerapp.control.tenants import remove_tenant, save_tenant
+from routerapp.control.tenants import check_tenant, remove_tenant, save_tenant
 from tenants.models import AuditRow, Key, Server, Tenant
 
 _DAYS = 30
@@ -112,6 +114,9 @@ class TenantAdmin(ControlAdmin[Tenant]):
             "members": row.memberships.select_related("user")[:_PANEL_ROWS],
         }
 
+    def check_changes(self, requester: Requester, row: Tenant, changes: Json) -> None:
+        check_tenant(requester.actor, row, changes)
+
     def save(self, request: HttpRequest, row: Tenant, changes: Json) -> None:
         save_tenant(requester_of(request).actor, row, changes)
 
@@ -135,9 +140,10 @@ class TenantAdmin(ControlAdmin[Tenant]):
     def _make_direct(self, request: HttpRequest, tenant: Tenant) -> HttpResponse:
         server_name, _, tool = request.POST.get("tool", "").replace("\0", "").partition("/")
         server = get_object_or_404(tenant.servers, name=server_name)
-        patterns = list(dict.fromkeys([*server.direct_tools, fnmatch.escape(tool)]))
         try:
-            save_server(requester_of(request).actor, server, {"direct_tools": patterns})
+            with transaction.atomic():
+                patterns = list(dict.fromkeys([*locked(server).direct_tools, fnmatch.escape(tool)]))
+                save_server(requester_of(request).actor, server, {"direct_tools": patterns})
         except ValidationError as refusal:
             self.message_user(request, " ".join(refusal.messages), "error")
         else:

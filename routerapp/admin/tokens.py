@@ -12,6 +12,7 @@ from routerapp.admin.fields import SearchMenu
 from routerapp.admin.requester import Requester, requester_of
 from routerapp.catalog.wire import Json
 from routerapp.control.actor import Actor
+from routerapp.control.edits import rolled_back
 from routerapp.control.tokens import add_token, revoke_token, token_warnings
 from tenants.models import Token
 
@@ -41,6 +42,10 @@ class TokenAdmin(BearerAdmin[Token]):
 
     def get_changeform_initial_data(self, request: HttpRequest) -> Json:
         return {"user": request.user.pk}
+
+    def check_changes(self, requester: Requester, row: Token, changes: Json) -> None:
+        with rolled_back():
+            add_token(requester.actor, changes.pop("user", requester.user), changes)
 
     def save(self, request: HttpRequest, row: Token, changes: Json) -> None:
         requester = requester_of(request)

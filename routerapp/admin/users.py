@@ -17,20 +17,19 @@ from django.urls import URLPattern, reverse_lazy
 
 from routerapp.admin.base import ControlAdmin, page_url
 from routerapp.admin.display import ago, badge
+from routerapp.admin.fields import PasswordField
 from routerapp.admin.forms import ControlForm
 from routerapp.admin.lists import FilterForm
 from routerapp.admin.requester import Requester, requester_of
 from routerapp.catalog.wire import Json
 from routerapp.control.actor import Actor
+from routerapp.control.edits import locked, rolled_back
 from routerapp.control.users import change_own_password, current_locks, new_user, remove_user, save_user, unlock_user
 
 
 class UserForm(ControlForm):
-    password = forms.CharField(
+    password = PasswordField(
         label="Password",
-        required=False,
-        strip=False,
-        widget=forms.PasswordInput({"autocomplete": "new-password"}),
         help_text="A blank box changes nothing. A user without a password can own API tokens, but cannot log in.",
     )
 
@@ -112,9 +111,11 @@ class UserAdmin(ControlAdmin[User]):
     def panels(self, request: HttpRequest, row: User) -> Json:
         return {"memberships": row.memberships.select_related("tenant"), "locks": current_locks(row.username)}
 
+    def check_changes(self, requester: Requester, row: User, changes: Json) -> None:
+        with rolled_back():
+            save_user(requester.actor, locked(row) if row.pk else new_user(), changes)
+
     def save(self, request: HttpRequest, row: User, changes: Json) -> None:
-        if changes.get("password") == "":
-            del changes["password"]
         row.pk = save_user(requester_of(request).actor, row if row.pk else new_user(), changes).pk
         row.refresh_from_db()
         if "password" in changes and row == request.user:

@@ -63,20 +63,28 @@ def set_server(server_name: str, target: Sequence[str], url: str | None, unset: 
     Globs, roots and auth parameters replace the stored ones. Headers and variables join the stored ones. A new origin
     drops the stored secrets, unless they are given again.
     """
-    server = find_server(server_name)
-    one_value = [setting for setting in unset if setting.startswith(("env.", "header.", "headers."))]
-    changes = changes_from(options, [setting for setting in unset if setting not in one_value])
-    for field, label in (("headers", "header"), ("env", "env")):
-        removed = [setting.partition(".")[2] for setting in one_value if setting.startswith(label)]
-        if removed or changes.get(field):
-            changes[field] = _merged(server, field, changes.get(field) or {}, removed)
-    if url is not None or target:
-        given = {**options, "cwd": options["cwd"] or server.cwd or None}
-        changes = (
-            target_changes(target if url is None else [url, *target], given, server.transport, is_url=url is not None)
-            | changes
-        )
-    _save(server, require_some(changes))
+    from django.db import transaction
+
+    from routerapp.control.edits import locked
+
+    # The changes build on what is stored, so nobody else may change that in between.
+    with transaction.atomic():
+        server = locked(find_server(server_name))
+        one_value = [setting for setting in unset if setting.startswith(("env.", "header.", "headers."))]
+        changes = changes_from(options, [setting for setting in unset if setting not in one_value])
+        for field, label in (("headers", "header"), ("env", "env")):
+            removed = [setting.partition(".")[2] for setting in one_value if setting.startswith(label)]
+            if removed or changes.get(field):
+                changes[field] = _merged(server, field, changes.get(field) or {}, removed)
+        if url is not None or target:
+            given = {**options, "cwd": options["cwd"] or server.cwd or None}
+            changes = (
+                target_changes(
+                    target if url is None else [url, *target], given, server.transport, is_url=url is not None
+                )
+                | changes
+            )
+        _save(server, require_some(changes))
     note(f"Saved {server.name}.")
 
 

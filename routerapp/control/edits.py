@@ -2,8 +2,8 @@
 
 import copy
 import math
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import datetime
 from typing import Any, Generic, TypeVar, cast
 
@@ -97,6 +97,14 @@ class Edit(Generic[M]):
 def atomic_unless(dry_run: bool) -> AbstractContextManager[None]:
     """On SQLite every transaction takes the write lock, for which calls then wait. A dry run only reads."""
     return nullcontext() if dry_run else transaction.atomic()
+
+
+@contextmanager
+def rolled_back() -> Iterator[None]:
+    """Runs a change for its checks alone."""
+    with transaction.atomic():
+        yield
+        transaction.set_rollback(True)
 
 
 def locked(row: M, *, dry_run: bool = False) -> M:

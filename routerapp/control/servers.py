@@ -71,6 +71,8 @@ class ServerEdit:
         actor.require_admin(self._draft.tenant)
         self._values = [ValuesEdit("headers", Header, self._draft), ValuesEdit("env", EnvironmentValue, self._draft)]
         self.warnings: list[str] = []
+        # What is stored now and would be dropped as a side effect.
+        self.losses: list[str] = []
 
         self._apply(changes)
         self.name, self.is_new = self._draft.name, self._edit.is_new
@@ -80,6 +82,8 @@ class ServerEdit:
         self.origin_changed = not self._edit.is_new and old != new
         if self.origin_changed:
             self._drop_secrets(changes)
+        self._signs_out = self.origin_changed or bool(set(self._edit.changed) & _SIGN_IN_FIELDS)
+        self._warn_of_sign_out()
         self._edit.validate()
         self._rules = self._follow_rename()
         self._warn_of_patterns()
@@ -96,7 +100,7 @@ class ServerEdit:
             values.save(self._draft)
         if self._rules:
             self._rules.commit()
-        if self.origin_changed or set(self._edit.changed) & _SIGN_IN_FIELDS:
+        if self._signs_out:
             self._draft.credentials.all().delete()
         self._edit.row.refresh_from_db()
 
@@ -142,6 +146,7 @@ class ServerEdit:
         if "client_key" in dropped:
             self._draft.client_cert = ""
             dropped.append("client_cert")
+        self.losses += dropped
         if dropped:
             self.warnings.append(
                 f"The origin of {self._draft.name} changed, so these secrets were dropped: {', '.join(dropped)}. "
@@ -154,6 +159,15 @@ class ServerEdit:
         rules = RulesEdit(self._actor, self._draft.tenant, self._edit.before["name"], self._draft.name)
         self.warnings += rules.warnings
         return rules
+
+    def _warn_of_sign_out(self) -> None:
+        by_a_person = self._edit.before["oauth_grant"] == Server.Grant.AUTHORIZATION_CODE
+        if self._signs_out and by_a_person and self._draft.credentials.filter(kind="tokens").exists():
+            self.losses.append("its sign-in")
+            self.warnings.append(
+                f"This change signs {self._draft.name} out, because its tokens are for the former URL and client. "
+                "Sign in again."
+            )
 
     def _warn_of_patterns(self) -> None:
         listing = state_of(self._draft).listing

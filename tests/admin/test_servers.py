@@ -61,18 +61,34 @@ def test_a_client_secret_is_replaced_and_removed(operator, ours):
     assert ours.remote.client_secret == ""
 
 
-def test_a_refused_form_returns_no_secret_and_is_not_saved_without_it(operator, ours):
+def test_a_refused_form_returns_no_secret_and_saving_again_stores_it(operator, ours):
     typed = {"headers-0-name": "X-Key", "headers-0-value": SECRET, "client_secret": SECRET, "tenant": ours.tenant.pk}
     refused = submit(operator, ADD, typed, name="no spaces", url=f"{REMOTE_URL}?token={SECRET}")
     assert "name" in errors_of(refused)
     assert SECRET not in refused.text
-    again = operator.post(ADD, fields_of(refused) | {"name": "fine", "url": REMOTE_URL})
-    assert "Enter the secret again" in again.text
-    assert not Server.objects.filter(name="fine").exists()
+    refused = operator.post(ADD, fields_of(refused) | {"name": "still wrong"})
+    assert SECRET not in refused.text
+    corrected = fields_of(refused) | {"name": "fine"}
+    assert "Enter the secret again" in logged_in(ours.admin).post(ADD, corrected).text
+    operator.post(ADD, corrected)
+    server = Server.objects.get(name="fine")
+    assert (server.headers.get().value, server.client_secret) == (SECRET, SECRET)
+    assert server.url == f"{REMOTE_URL}?token={SECRET}"
 
 
-def test_a_new_origin_drops_the_secrets_and_says_so(ours):
-    page = submit(logged_in(ours.admin), ours.remote, url=REMOTE_URL.replace("http:", "https:"))
+def test_a_refused_form_keeps_a_new_secret_among_the_arguments(operator, ours):
+    refused = submit(operator, ours.local, name="no spaces", args="--token\r\nreplaced-9")
+    assert "replaced-9" not in refused.text
+    operator.post(page_url(ours.local), fields_of(refused) | {"name": "fine"})
+    assert Server.objects.get(name="fine").args == ["--token", "replaced-9"]
+
+
+def test_a_new_origin_drops_the_secrets_and_says_so_first(ours):
+    client = logged_in(ours.admin)
+    asked = submit(client, ours.remote, url=REMOTE_URL.replace("http:", "https:"))
+    assert "headers.X-heron-remote, client_secret" in asked.text
+    assert ours.remote.headers.exists()
+    page = client.post(page_url(ours.remote), fields_of(asked), follow=True)
     assert "these secrets were dropped" in page.text
     assert not ours.remote.headers.exists()
 

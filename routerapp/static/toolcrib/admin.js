@@ -53,9 +53,11 @@ const behaviours = {
     const fieldset = output.closest("fieldset");
     let timer, latest;
     const update = async () => {
-      const wanted = ([name]) => name === "csrfmiddlewaretoken" || fieldset.elements[name];
+      const wanted = ([name]) => fieldset.elements[name];
+      // As a header, so that the post does not count as the form's one submission.
+      const headers = { "X-CSRFToken": fieldset.form.elements.csrfmiddlewaretoken.value };
       const body = new URLSearchParams([...new FormData(fieldset.form)].filter(wanted));
-      const request = (latest = fetch(output.dataset.preview, { method: "POST", body, redirect: "manual" }));
+      const request = (latest = fetch(output.dataset.preview, { method: "POST", headers, body, redirect: "manual" }));
       const response = await request.catch(() => null);
       const html = response?.ok ? await response.text() : "The preview could not be loaded.";
       if (request === latest) Object.assign(output, { innerHTML: html, inert: false });
