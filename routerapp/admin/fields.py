@@ -22,10 +22,6 @@ def code_box(rows: int = 2, placeholder: str = "") -> forms.Textarea:
     return forms.Textarea({**CODE, "rows": rows, "placeholder": placeholder})
 
 
-def time_box() -> forms.DateTimeInput:
-    return forms.DateTimeInput({"type": "datetime-local", "step": 1}, format="%Y-%m-%dT%H:%M:%S")
-
-
 class OrEmpty(forms.Widget):
     """A blank box means None, unless the checkbox beside it asks for an empty value."""
 

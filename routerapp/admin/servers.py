@@ -30,7 +30,7 @@ from routerapp.catalog.text import counted
 from routerapp.catalog.wire import Json
 from routerapp.control.auth_state import auth_state
 from routerapp.control.importing import ConfigError
-from routerapp.control.inspection import inspect_server, inspect_servers
+from routerapp.control.inspection import Inspection, inspect_server, inspect_servers
 from routerapp.control.servers import ServerEdit, remove_server, save_server
 from routerapp.store.specs import state_of
 from tenants.models import Server
@@ -157,5 +157,15 @@ class ServerAdmin(TenantPartAdmin[Server]):
         tenant = form.cleaned_data["tenant"]
         if request.POST["_import"] == "test":
             imported = tenant.servers.filter(enabled=True, name__in=[*report.added, *report.changed])
-            inspect_servers(requester_of(request).actor, list(imported))
+            self._report(request, inspect_servers(requester_of(request).actor, list(imported)))
         return redirect(page_url(tenant))
+
+    def _report(self, request: HttpRequest, inspections: list[Inspection]) -> None:
+        if connected := sum(not inspection.error for inspection in inspections):
+            self.message_user(request, f"Connected to {counted(connected, 'server')}.", "success")
+        for inspection in inspections:
+            link = format_html('<a href="{}">{}</a>', page_url(inspection.server), inspection.server)
+            if inspection.is_starting:
+                self.message_user(request, format_html("{} is still starting.", link), "warning")
+            elif inspection.error:
+                self.message_user(request, format_html("Could not connect to {}. Its page says why.", link), "error")

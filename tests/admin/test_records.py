@@ -184,6 +184,16 @@ def test_a_failing_webhook_shows_on_its_own_tenants_home_until_it_works(ours, th
     assert "Failing webhooks" not in client.get("/admin/").text
 
 
+def test_import_and_test_names_the_servers_that_failed(operator, ours):
+    url = "/admin/tenants/server/import/"
+    config = json.dumps({"mcpServers": {"broken": {"url": REMOTE_URL}}})
+    form = fields_of(operator.get(url)) | {"tenant": ours.tenant.pk, "config": config}
+
+    page = operator.post(url, form | fields_of(operator.post(url, form)) | {"_import": "test"}, follow=True)
+
+    assert f'Could not connect to <a href="{page_url(ours.tenant.servers.get(name="broken"))}">broken' in page.text
+
+
 @pytest.mark.django_db(transaction=True)
 def test_a_call_from_the_try_page_has_its_user(operator, ours):
     submit(operator, f"{page_url(ours.local, 'try')}?tool=heron_read")

@@ -114,6 +114,7 @@ def _run(arguments, cwd, env):
         stream = open(number, mode, buffering=1, errors=errors, closefd=False)  # noqa: SIM115
         setattr(sys, name, stream)
         setattr(sys, f"__{name}__", stream)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell ignores it in a background job
     sys.argv[:] = arguments
     runpy.run_module(arguments[0], run_name="__main__", alter_sys=True)
 
