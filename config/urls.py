@@ -2,7 +2,7 @@ from django.contrib import admin
 from django.urls import include, path
 from django.views.generic import RedirectView
 
-from routerapp.admin.users import OwnPasswordView
+from routerapp.admin.access.users import OwnPasswordView
 
 admin.autodiscover()
 
@@ -10,6 +10,6 @@ urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),
     path("admin/password_change/", admin.site.admin_view(OwnPasswordView.as_view()), name="password_change"),
     path("admin/", admin.site.urls),
-    path("", include("routerapp.admin.sign_in")),
+    path("", include("routerapp.admin.servers.sign_in")),
     path("api/v1/", include("routerapp.api.urls")),
 ]

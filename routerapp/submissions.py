@@ -24,8 +24,8 @@ from django.utils.crypto import salted_hmac
 from django.utils.deprecation import MiddlewareMixin
 from django.utils.http import url_has_allowed_host_and_scheme
 
-from routerapp.catalog.wire import Json
 from routerapp.control.versions import version_of
+from routerapp.core.wire import Json
 from tenants.models import Submission
 
 _RESPONSE_SECONDS = 600

@@ -9,7 +9,7 @@ from pathlib import Path
 from cryptography.fernet import Fernet
 from django.conf import settings
 
-from routerapp.catalog.errors import ToolcribError
+from routerapp.core.errors import ToolcribError
 
 
 class EncryptionKeyError(ToolcribError):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import click
 
-from routerapp.catalog.wire import Json
+from routerapp.core.wire import Json
 from tests.harness.client import McpClient
 from tests.harness.installation import Gateway, Installation
 from tests.harness.tenant import Tenant

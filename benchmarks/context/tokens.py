@@ -6,9 +6,9 @@ import click
 
 from benchmarks.context.replay import Recording, look_up, replay, running_gateway
 from benchmarks.speed.report import table
-from routerapp.catalog.text import client_length
-from routerapp.catalog.tokens import count_tokens
-from routerapp.catalog.wire import compact
+from routerapp.core.text import client_length
+from routerapp.core.tokens import count_tokens
+from routerapp.core.wire import compact
 from tests.harness.client import McpClient
 from tests.harness.tenant import Tenant
 

@@ -12,8 +12,8 @@ from django.db.models import Model
 from django.urls import resolve
 from django.utils import timezone
 
-from routerapp.catalog.wire import Json
-from routerapp.control.users import add_user
+from routerapp.control.access.users import add_user
+from routerapp.core.wire import Json
 from tenants.models import AuditRow, HourlyUsage
 from tests.admin.teams import OPERATOR, Team, add_team, logged_in
 from tests.admin.walk import urls_about

@@ -16,7 +16,7 @@ from benchmarks.context.replay import Recording, replay, running_gateway
 from benchmarks.speed.report import table
 from routerapp.catalog.schemas.examples import candidates
 from routerapp.catalog.tools import Tool
-from routerapp.catalog.wire import Json
+from routerapp.core.wire import Json
 from tests.admin.trying import filled_in
 from tests.harness.tenant import Tenant
 from tests.operations.traffic import admin_login
@@ -57,7 +57,7 @@ def main(folder: Path, quick: bool) -> None:
 def _in_process() -> Iterator[Callable[[list[Json]], Submit]]:
     os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
     django.setup()
-    from routerapp.admin.try_tool import ArgumentsForm
+    from routerapp.admin.servers.try_tool import ArgumentsForm
 
     def submit(definition: Json, arguments: Json) -> list[Json]:
         tool = Tool("sample", definition["name"], definition)

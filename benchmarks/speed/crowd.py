@@ -15,8 +15,8 @@ def main(tenants: int, tools_each: int) -> None:
     from django.db import transaction
 
     from routerapp.catalog.listing import Listing
+    from routerapp.control.access.keys import add_key
     from routerapp.control.actor import Actor
-    from routerapp.control.keys import add_key
     from routerapp.store.specs import spec_of
     from routerapp.store.states import record_listing
     from tenants.models import Tenant

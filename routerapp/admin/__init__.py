@@ -2,7 +2,11 @@
 
 from django.contrib import admin
 
-from routerapp.admin import approvals, audit, history, keys, lockout, members, servers, tenants, tokens, users
+from routerapp.admin import approvals
+from routerapp.admin.access import keys, lockout, members, tokens, users
+from routerapp.admin.logs import audit, history
+from routerapp.admin.servers import pages as servers
+from routerapp.admin.tenants import pages as tenants
 
 __all__ = ["approvals", "audit", "history", "keys", "members", "servers", "tenants", "tokens", "users"]
 

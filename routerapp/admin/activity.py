@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from django.db.models import Exists, OuterRef, QuerySet, Sum
 from django.utils import timezone
 
-from routerapp.catalog.statuses import REFUSED
+from routerapp.core.statuses import REFUSED
 from tenants.models import AuditRow, HourlyUsage, Tenant
 
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)

@@ -14,10 +14,10 @@ from routerapp.admin.base import TenantPartAdmin, page_url
 from routerapp.admin.display import ago, badge, clipped
 from routerapp.admin.lists import TenantFilterForm, menu
 from routerapp.admin.requester import requester_of
-from routerapp.catalog.text import legible_json
-from routerapp.catalog.wire import Json, storable
 from routerapp.control.actor import Actor
 from routerapp.control.approvals import NotOpenError, approve, arguments_for, deny, listed, with_status
+from routerapp.core.text import legible_json
+from routerapp.core.wire import Json, storable
 from tenants.models import Approval
 
 

@@ -17,7 +17,7 @@ from django.views.decorators.http import require_POST
 from routerapp.admin.forms import ControlForm, tenant_field
 from routerapp.admin.lists import FilteredList, FilterForm, TenantFilterForm
 from routerapp.admin.requester import Requester, requester_of
-from routerapp.catalog.wire import Json
+from routerapp.core.wire import Json
 from tenants.models.base import TenantQuerySet
 
 M = TypeVar("M", bound=Model)

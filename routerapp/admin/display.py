@@ -10,7 +10,7 @@ from django.utils.html import escape, format_html, format_html_join
 from django.utils.safestring import SafeString
 from django.utils.timesince import timesince
 
-from routerapp.catalog.wire import compact, storable
+from routerapp.core.wire import compact, storable
 from routerapp.store.specs import state_of
 from tenants.models import Server
 

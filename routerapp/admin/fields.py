@@ -11,8 +11,8 @@ from django.core.exceptions import ValidationError
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from routerapp.catalog.masking import mask_arguments, mask_url, restore_arguments
-from routerapp.catalog.wire import compact
+from routerapp.core.masking import mask_arguments, mask_url, restore_arguments
+from routerapp.core.wire import compact
 
 CODE = {"class": "code", "spellcheck": "false", "autocapitalize": "off", "autocomplete": "off"}
 _FORGOTTEN = object()

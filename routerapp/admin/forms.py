@@ -18,10 +18,10 @@ from django.utils.text import capfirst
 
 from routerapp.admin.fields import HidesSecrets, SearchMenu, SecretField
 from routerapp.admin.requester import Requester
-from routerapp.catalog.masking import MASK, masked
-from routerapp.catalog.wire import Json
 from routerapp.control.edits import locked
 from routerapp.control.versions import fingerprints
+from routerapp.core.masking import MASK, masked
+from routerapp.core.wire import Json
 from routerapp.submissions import cipher
 from tenants.models import Tenant
 

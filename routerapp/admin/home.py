@@ -7,8 +7,8 @@ from django.http import HttpRequest
 from routerapp.admin.activity import HOUR, Activity, activity_of, latest_of
 from routerapp.admin.requester import requester_of
 from routerapp.catalog.listing import ServerStatus
-from routerapp.catalog.wire import Json
 from routerapp.control.approvals import listed, with_status
+from routerapp.core.wire import Json
 from tenants.models import Approval, AuditRow, HourlyUsage, Key, Pins, Server, ServerState, Tenant, Webhook
 
 _PANEL_ROWS = 8

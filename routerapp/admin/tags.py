@@ -7,8 +7,8 @@ from django.contrib import admin
 from django.urls import reverse
 
 from routerapp.admin import display, home
-from routerapp.catalog.wire import storable
-from routerapp.control.history import removed_tenants
+from routerapp.control.records.history import removed_tenants
+from routerapp.core.wire import storable
 
 register = template.Library()
 

@@ -8,9 +8,9 @@ from ninja import Path
 from ninja.errors import HttpError
 from ninja.security import HttpBearer
 
-from routerapp.catalog.wire import storable
+from routerapp.control.access.tokens import user_of_token
 from routerapp.control.actor import Actor
-from routerapp.control.tokens import user_of_token
+from routerapp.core.wire import storable
 from tenants.models import Server, Tenant
 
 T = TypeVar("T")

@@ -13,12 +13,12 @@ from pydantic import BaseModel, Field
 
 from routerapp.api.access import ApiRequest, Slug, found, tenant_of
 from routerapp.api.schemas import Past
-from routerapp.catalog.statuses import ANY_ERROR, CallStatus
-from routerapp.catalog.wire import Json
-from routerapp.control.audit import Format, export_response, filtered
-from routerapp.control.history import removed_tenants
+from routerapp.control.records.audit import Format, export_response, filtered
+from routerapp.control.records.history import removed_tenants
+from routerapp.control.records.usage import usage_of
 from routerapp.control.representation import audit_json, change_json, removed_tenant_json
-from routerapp.control.usage import usage_of
+from routerapp.core.statuses import ANY_ERROR, CallStatus
+from routerapp.core.wire import Json
 from tenants.models import AuditRow, Change
 
 R = TypeVar("R", AuditRow, Change)

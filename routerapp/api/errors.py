@@ -11,8 +11,8 @@ from ninja.errors import AuthenticationError, HttpError
 from ninja.errors import ValidationError as InvalidRequest
 from pydantic import BaseModel, Field
 
-from routerapp.catalog.errors import ToolcribError
-from routerapp.catalog.wire import Json
+from routerapp.core.errors import ToolcribError
+from routerapp.core.wire import Json
 from routerapp.upstream.errors import UpstreamError
 
 logger = logging.getLogger(__name__)

@@ -13,10 +13,10 @@ from django.utils.http import parse_etags, quote_etag
 from ninja.errors import HttpError
 
 from routerapp.api.access import ApiRequest, found, server_of, tenant_of
-from routerapp.catalog.wire import Json, storable
+from routerapp.control.access.keys import find_key
 from routerapp.control.edits import locked
-from routerapp.control.keys import find_key
 from routerapp.control.versions import version_of
+from routerapp.core.wire import Json, storable
 from tenants.models import Membership, Webhook
 
 

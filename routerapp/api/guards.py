@@ -7,8 +7,9 @@ from pydantic import BaseModel, Field
 
 from routerapp.api.access import ApiRequest, Slug, found, server_of, tenant_of
 from routerapp.api.schemas import Settings
-from routerapp.catalog.wire import Json
-from routerapp.control import approvals, pins, webhooks
+from routerapp.control import approvals, webhooks
+from routerapp.control.servers import pins
+from routerapp.core.wire import Json
 from tenants.models import Approval, Server
 
 router = Router(tags=["guard rails"])

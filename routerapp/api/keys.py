@@ -7,9 +7,9 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from routerapp.api.access import ApiRequest, Slug, found, tenant_of
 from routerapp.api.schemas import Future, Settings
-from routerapp.catalog.wire import Json
-from routerapp.control import keys
+from routerapp.control.access import keys
 from routerapp.control.representation import key_json
+from routerapp.core.wire import Json
 from tenants.models import Key
 
 router = Router(tags=["keys"])

@@ -9,9 +9,9 @@ from pydantic import Field
 
 from routerapp.api.access import ApiRequest, Slug, found, tenant_of
 from routerapp.api.schemas import Settings
-from routerapp.catalog.wire import Json, storable
-from routerapp.control.members import remove_member, save_member
+from routerapp.control.access.members import remove_member, save_member
 from routerapp.control.representation import member_json
+from routerapp.core.wire import Json, storable
 from tenants.models import Membership
 
 router = Router(tags=["members"])

@@ -16,7 +16,7 @@ from routerapp.api import audit, guards, keys, members, servers, sign_in, tenant
 from routerapp.api.access import TokenAuth
 from routerapp.api.errors import Error, respond_to
 from routerapp.api.etags import conditional, describe_etags, with_etag
-from routerapp.catalog import wire
+from routerapp.core import wire
 
 
 class OfflineDocs(DocsBase):

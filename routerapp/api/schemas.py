@@ -7,8 +7,8 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
-from routerapp.catalog.wire import Json
 from routerapp.control.moments import parse_moment
+from routerapp.core.wire import Json
 
 
 def _moment(value: object, ahead: bool) -> datetime:

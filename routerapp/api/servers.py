@@ -7,12 +7,12 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from routerapp.api.access import ApiRequest, Slug, server_of, tenant_of
 from routerapp.api.schemas import Settings
-from routerapp.catalog.masking import MASK
-from routerapp.catalog.wire import Json
-from routerapp.control.auth_state import AuthState
-from routerapp.control.inspection import inspect_server, tools_json
 from routerapp.control.representation import server_json, servers_of
-from routerapp.control.servers import remove_server, save_server
+from routerapp.control.servers.auth_state import AuthState
+from routerapp.control.servers.changes import remove_server, save_server
+from routerapp.control.servers.inspection import inspect_server, tools_json
+from routerapp.core.masking import MASK
+from routerapp.core.wire import Json
 from tenants.models import Server
 
 router = Router(tags=["servers"], by_alias=True)

@@ -6,8 +6,8 @@ from ninja import Router
 from pydantic import BaseModel, Field
 
 from routerapp.api.access import ApiRequest, Slug, server_of
-from routerapp.control import sign_in
-from routerapp.control.auth_state import AuthState, auth_state
+from routerapp.control.servers import sign_in
+from routerapp.control.servers.auth_state import AuthState, auth_state
 from tenants.models import Server
 
 router = Router(tags=["servers"])

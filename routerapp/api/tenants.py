@@ -10,10 +10,10 @@ from routerapp.api.access import ApiRequest, Slug, tenant_of
 from routerapp.api.schemas import Settings
 from routerapp.api.servers import ServerSettings
 from routerapp.catalog.options import DEFAULT_CATALOG_BUDGET, GroupBy, SchemaStyle, ViewName
-from routerapp.catalog.wire import Json
 from routerapp.control.representation import tenant_json
 from routerapp.control.tenant_config import apply_config, config_of
 from routerapp.control.tenants import remove_tenant, save_tenant
+from routerapp.core.wire import Json
 from tenants.models import Tenant
 
 router = Router(tags=["tenants"])

@@ -11,10 +11,10 @@ from pydantic import BaseModel, Field
 from routerapp.api.access import ApiRequest, found
 from routerapp.api.keys import BearerOut
 from routerapp.api.schemas import Future, Settings
-from routerapp.catalog.wire import Json, storable
-from routerapp.control import tokens, users
+from routerapp.control.access import tokens, users
 from routerapp.control.moments import timestamp
 from routerapp.control.representation import token_json, user_json
+from routerapp.core.wire import Json, storable
 from tenants.models import Token
 
 router = Router(tags=["users"])

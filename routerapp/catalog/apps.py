@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 
-from routerapp.catalog.schemas.walk import as_list, as_object, as_text
-from routerapp.catalog.wire import Json
+from routerapp.core.wire import Json, as_list, as_object, as_text
 
 SCHEME = "ui://"
 

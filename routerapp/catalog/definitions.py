@@ -11,10 +11,10 @@ from typing import Any
 import jsonschema_rs
 
 from routerapp.catalog.schemas.validation import Checker
-from routerapp.catalog.schemas.walk import as_list, as_object, as_text, reachable
-from routerapp.catalog.text import well_formed_json
+from routerapp.catalog.schemas.walk import reachable
 from routerapp.catalog.tools import Tool
-from routerapp.catalog.wire import Json
+from routerapp.core.text import well_formed_json
+from routerapp.core.wire import Json, as_list, as_object, as_text
 
 Rules = Mapping[str, Callable[[Any], object]]
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from wcmatch import fnmatch
 
-from routerapp.catalog.errors import ToolcribError
+from routerapp.core.errors import ToolcribError
 
 _FLAGS = fnmatch.BRACE | fnmatch.DOTMATCH | fnmatch.CASE | fnmatch.FORCEUNIX
 _MAX_PATTERN_LENGTH = 1000

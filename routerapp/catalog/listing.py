@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from routerapp.catalog.wire import Json
+from routerapp.core.wire import Json
 
 
 class ServerStatus(StrEnum):

@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from typing import TypeVar
 
-from routerapp.catalog.text import label
-from routerapp.catalog.wire import encode
+from routerapp.core.text import label
+from routerapp.core.wire import encode
 
 MAX_NAME_LENGTH = 48
 

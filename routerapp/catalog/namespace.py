@@ -9,7 +9,7 @@ from routerapp.catalog import apps
 from routerapp.catalog.definitions import listed_prompt, listed_resource
 from routerapp.catalog.names import exposed_names, prefixed
 from routerapp.catalog.tools import ServerEntry
-from routerapp.catalog.wire import Json
+from routerapp.core.wire import Json
 
 _SCHEME = "toolcrib://"
 # A host shows only `ui://` resources, so an app's page keeps that scheme.

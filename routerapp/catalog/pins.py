@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from routerapp.catalog.listing import Listing
-from routerapp.catalog.text import legible_json
-from routerapp.catalog.wire import Json
+from routerapp.core.text import legible_json
+from routerapp.core.wire import Json
 
 
 @dataclass(frozen=True)

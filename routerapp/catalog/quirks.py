@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterable
 
 from routerapp.catalog.names import MAX_NAME_LENGTH
-from routerapp.catalog.schemas.walk import as_list, as_object, as_text
 from routerapp.catalog.tools import Tool
-from routerapp.catalog.wire import Json
+from routerapp.core.wire import Json, as_list, as_object, as_text
 
 # Claude Code keeps any other tool from the model until its own tool search finds it.
 ALWAYS_LOAD: Json = {"anthropic/alwaysLoad": True}

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import bracex
 
-from routerapp.catalog.errors import ToolcribError
 from routerapp.catalog.filters import PatternError, check_pattern, matching_pattern
 from routerapp.catalog.grouping import ExplicitGroups
 from routerapp.catalog.options import ViewOptions
 from routerapp.catalog.tools import Tool
+from routerapp.core.errors import ToolcribError
 
 # What matches one character, or a star.
 _GLOB_PART = re.compile(r"\\.|\[[!^]?+.[^\]]*\]|.", re.DOTALL)

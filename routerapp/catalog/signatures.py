@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from routerapp.catalog.options import Level, SchemaStyle
 from routerapp.catalog.schemas.pruning import pruned
 from routerapp.catalog.schemas.typescript import declaration
-from routerapp.catalog.text import first_sentence, label
 from routerapp.catalog.tools import Tool
-from routerapp.catalog.wire import Json, compact
+from routerapp.core.text import first_sentence, label
+from routerapp.core.wire import Json, compact
 
 
 def tool_lines(tools: Iterable[Tool], level: Level) -> str:

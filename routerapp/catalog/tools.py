@@ -9,8 +9,7 @@ from routerapp.catalog.filters import ToolFilter, matching_pattern
 from routerapp.catalog.listing import Listing, ServerStatus
 from routerapp.catalog.options import Level
 from routerapp.catalog.schemas.validation import Checker, InvalidArgumentsError, as_arguments
-from routerapp.catalog.schemas.walk import as_object, as_text
-from routerapp.catalog.wire import Json
+from routerapp.core.wire import Json, as_object, as_text
 
 __all__ = ["Catalog", "InvalidArgumentsError", "KeyScope", "ServerEntry", "Tool"]
 

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from routerapp.catalog.errors import ToolcribError
-from routerapp.catalog.wire import storable
 from routerapp.cli import bootstrap
 from routerapp.cli.file_tenant import chosen_file, file_option, open_file
 from routerapp.cli.output import printable
+from routerapp.core.errors import ToolcribError
+from routerapp.core.wire import storable
 
 if TYPE_CHECKING:
     from routerapp.control.actor import Actor

@@ -3,28 +3,16 @@
 import click
 
 from routerapp import __version__
-from routerapp.cli import (
-    approvals,
-    audit,
-    backup,
-    config_files,
-    connect,
-    doctor,
-    keys,
-    manage,
-    pins,
-    serve,
-    servers,
-    sign_in,
-    stdio,
-    tenants,
-    tokens,
-    tools,
-    users,
-)
+from routerapp.cli import maintenance
 from routerapp.cli.base import Group, shared_options
-from routerapp.cli.drop_in import serve_file
 from routerapp.cli.file_tenant import check_command_takes_file
+from routerapp.cli.hosting import serve
+from routerapp.cli.servers import commands as servers
+from routerapp.cli.servers import config_files, pins, sign_in, tools
+from routerapp.cli.stdio import command as stdio
+from routerapp.cli.stdio.drop_in import serve_file
+from routerapp.cli.tenants import approvals, audit, connect, keys, tokens, users
+from routerapp.cli.tenants import commands as tenants
 
 
 @click.group(
@@ -75,9 +63,9 @@ for command in (
     audit.history,
     audit.usage,
     connect.connect,
-    doctor.doctor,
-    backup.backup,
+    maintenance.doctor,
+    maintenance.backup,
     sign_in.rotate_secrets,
-    manage.manage,
+    maintenance.manage,
 ):
     main.add_command(command)

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 import click
 
-from routerapp.catalog.wire import Json
 from routerapp.control.moments import parse_moment
+from routerapp.core.wire import Json
 
 F = TypeVar("F", bound=Callable[..., Any])
 

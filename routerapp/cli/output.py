@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import click
 
-from routerapp.catalog.wire import Json, compact, storable
+from routerapp.core.wire import Json, compact, storable
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from routerapp.catalog.limits import MAX_BODY_BYTES
+from routerapp.core.limits import MAX_BODY_BYTES
 
 if TYPE_CHECKING:
     from routerapp.control.importing import ParsedConfig

@@ -8,7 +8,7 @@ from typing import Literal
 from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
 
-from routerapp.catalog.wire import storable
+from routerapp.core.wire import storable
 from tenants.models import Tenant
 
 Via = Literal["cli", "api", "admin"]

@@ -6,13 +6,13 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from routerapp.catalog import wire
-from routerapp.catalog.errors import ToolcribError
-from routerapp.catalog.wire import Json
 from routerapp.control.actor import Actor
 from routerapp.control.edits import locked
-from routerapp.control.history import record
 from routerapp.control.moments import timestamp
+from routerapp.control.records.history import record
+from routerapp.core import wire
+from routerapp.core.errors import ToolcribError
+from routerapp.core.wire import Json
 from tenants.models import Approval, Tenant
 
 State = Approval.State

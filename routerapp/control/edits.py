@@ -10,10 +10,10 @@ from typing import Any, Generic, TypeVar, cast
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.db import IntegrityError, models, transaction
 
-from routerapp.catalog.masking import masked
-from routerapp.catalog.wire import Json
 from routerapp.control.actor import Actor
-from routerapp.control.history import record
+from routerapp.control.records.history import record
+from routerapp.core.masking import masked
+from routerapp.core.wire import Json
 from tenants.fields import VerbatimJSONField
 from tenants.models import Tenant
 from tenants.revisions import hold_tenant

@@ -5,14 +5,14 @@ from dataclasses import replace
 from django.contrib.auth.models import User
 from django.db.models import QuerySet
 
-from routerapp.catalog.masking import masked
-from routerapp.catalog.wire import Json
-from routerapp.control.auth_state import auth_state
-from routerapp.control.history import RemovedTenant
-from routerapp.control.keys import KEY_FIELDS
+from routerapp.control.access.keys import KEY_FIELDS
 from routerapp.control.moments import timestamp
-from routerapp.control.servers import SERVER_FIELDS
+from routerapp.control.records.history import RemovedTenant
+from routerapp.control.servers.auth_state import auth_state
+from routerapp.control.servers.changes import SERVER_FIELDS
 from routerapp.control.tenants import TENANT_SETTINGS
+from routerapp.core.masking import masked
+from routerapp.core.wire import Json
 from routerapp.store.specs import oauth_of, spec_of, state_of, this_host
 from routerapp.upstream.variables import expand
 from tenants.models import AuditRow, Change, Key, Membership, Server, Tenant, Token

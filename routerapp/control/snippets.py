@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from routerapp.catalog.wire import Json
+from routerapp.core.wire import Json
 
 KEY_PLACEHOLDER = "YOUR_KEY"
 

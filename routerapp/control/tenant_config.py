@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 
 from django.core.exceptions import NON_FIELD_ERRORS, PermissionDenied, ValidationError
 
-from routerapp.catalog.wire import Json
 from routerapp.control.actor import Actor
 from routerapp.control.edits import Changes, atomic_unless
 from routerapp.control.representation import server_settings, tenant_settings
-from routerapp.control.servers import SERVER_FIELDS, ServerEdit, remove_server
+from routerapp.control.servers.changes import SERVER_FIELDS, ServerEdit, remove_server
 from routerapp.control.tenants import check_tenant
+from routerapp.core.wire import Json
 from tenants.models import Server, Tenant
 
 

@@ -2,11 +2,11 @@
 
 from django.db import transaction
 
+from routerapp.control.access.members import remove_member
 from routerapp.control.actor import Actor
 from routerapp.control.edits import Changes, Edit, locked
-from routerapp.control.history import record, removed_settings
-from routerapp.control.members import remove_member
-from routerapp.control.servers import remove_server
+from routerapp.control.records.history import record, removed_settings
+from routerapp.control.servers.changes import remove_server
 from routerapp.control.webhooks import remove_webhook
 from tenants.models import Tenant
 

@@ -7,10 +7,10 @@ from django.contrib.auth.models import User
 from django.db.models import Model
 from django.utils.crypto import salted_hmac
 
-from routerapp.control.keys import KEY_FIELDS
-from routerapp.control.servers import SERVER_FIELDS
+from routerapp.control.access.keys import KEY_FIELDS
+from routerapp.control.access.users import USER_FIELDS
+from routerapp.control.servers.changes import SERVER_FIELDS
 from routerapp.control.tenants import TENANT_FIELDS
-from routerapp.control.users import USER_FIELDS
 from tenants.models import Key, Membership, Server, Tenant, Token, Webhook
 
 # What people change. A status or a time of last use changes by itself, and must not fail anyone's edit.

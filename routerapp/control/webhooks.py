@@ -7,11 +7,11 @@ from urllib.parse import urlsplit
 from django.core.exceptions import ValidationError
 from django.db import transaction
 
-from routerapp.catalog.wire import Json
 from routerapp.control.actor import Actor
 from routerapp.control.edits import locked
-from routerapp.control.history import record
 from routerapp.control.moments import timestamp
+from routerapp.control.records.history import record
+from routerapp.core.wire import Json
 from tenants.models import Tenant, Webhook
 
 _LONGEST_URL = 2000

@@ -8,10 +8,10 @@ from urllib.parse import urlsplit
 from django.conf import settings
 from django.http.request import split_domain_port, validate_host
 
-from routerapp.catalog.errors import ToolcribError
+from routerapp.core.errors import ToolcribError
 from routerapp.endpoint.asgi import HttpError
 from routerapp.gateway.runtime import Gateway
-from routerapp.gateway.tenant import LiveTenant
+from routerapp.gateway.tenants.tenant import LiveTenant
 from routerapp.store.snapshots import KeySnapshot
 
 logger = logging.getLogger(__name__)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from routerapp.endpoint.admission import authenticate, check_host_and_origin
 from routerapp.endpoint.asgi import ClientGoneError, HttpError, Receive, Scope, Send, send_json, send_refusal
 from routerapp.endpoint.visit import Visit
-from routerapp.gateway.monitoring import report_refusal
+from routerapp.gateway.metrics import report_refusal
 from routerapp.gateway.runtime import Gateway
 
 _METHODS = {"POST": Visit.post, "GET": Visit.get, "DELETE": Visit.delete}

@@ -5,9 +5,9 @@ from typing import Any
 
 from mcp_types.jsonrpc import INVALID_REQUEST
 
-from routerapp.catalog import wire
-from routerapp.catalog.errors import RpcError
-from routerapp.catalog.limits import BODY_TOO_LARGE, MAX_BODY_BYTES
+from routerapp.core import wire
+from routerapp.core.errors import RpcError
+from routerapp.core.limits import BODY_TOO_LARGE, MAX_BODY_BYTES
 from routerapp.gateway import jsonrpc
 
 Scope = dict[str, Any]

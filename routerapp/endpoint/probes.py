@@ -6,9 +6,9 @@ from contextlib import suppress
 from django.conf import settings
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from routerapp.control.tokens import user_of_token
+from routerapp.control.access.tokens import user_of_token
 from routerapp.endpoint.asgi import Receive, Scope, Send, send_body, send_json
-from routerapp.gateway import monitoring
+from routerapp.gateway.metrics import exposition, read_gauges
 from routerapp.gateway.runtime import Gateway
 from routerapp.store.thread import DatabaseAwayError
 
@@ -39,8 +39,8 @@ async def metrics(scope: Scope, receive: Receive, send: Send) -> None:
         status, message = refusal
         challenge = [(b"www-authenticate", b'Bearer realm="toolcrib"')] if status == 401 else []
         return await send_json(send, status, {"error": message}, challenge)
-    monitoring.read_gauges(gateway)
-    body = await asyncio.to_thread(monitoring.exposition)
+    read_gauges(gateway)
+    body = await asyncio.to_thread(exposition)
     return await send_body(send, 200, body, [(b"content-type", CONTENT_TYPE_PLAIN_0_0_4.encode()), *_UNCACHED])
 
 

@@ -4,7 +4,7 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 
-from routerapp.catalog import wire
+from routerapp.core import wire
 from routerapp.endpoint.asgi import Headers, Receive, Send, send_json
 
 # Most calls end sooner than this, and so never pay for a task that watches their connection.

@@ -12,15 +12,16 @@ from mcp_types.jsonrpc import (
 )
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, KNOWN_PROTOCOL_VERSIONS, MODERN_PROTOCOL_VERSIONS
 
-from routerapp.catalog.errors import RpcError
-from routerapp.catalog.wire import Json
+from routerapp.core.errors import RpcError
+from routerapp.core.wire import Json
 from routerapp.endpoint.asgi import Headers, HttpError, Receive, Scope, Send, read_body, send_empty, send_json
 from routerapp.endpoint.reply import Reply
-from routerapp.gateway import dispatch, jsonrpc
-from routerapp.gateway.client import Client, has_envelope
-from routerapp.gateway.exchange import Exchange
+from routerapp.gateway import jsonrpc
+from routerapp.gateway.methods import dispatch
 from routerapp.gateway.runtime import Gateway
-from routerapp.gateway.tenant import LiveTenant
+from routerapp.gateway.sessions.client import Client, has_envelope
+from routerapp.gateway.sessions.exchange import Exchange
+from routerapp.gateway.tenants.tenant import LiveTenant
 from routerapp.store.snapshots import KeySnapshot
 
 # The stateless era gives these errors an HTTP status wherever they arise.

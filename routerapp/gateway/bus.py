@@ -9,9 +9,9 @@ from contextlib import suppress
 from channels.layers import get_channel_layer
 from django.utils.crypto import salted_hmac
 
-from routerapp.catalog import wire
-from routerapp.catalog.wire import Json
-from routerapp.gateway.tasks import Background
+from routerapp.core import wire
+from routerapp.core.tasks import Background
+from routerapp.core.wire import Json
 
 logger = logging.getLogger(__name__)
 

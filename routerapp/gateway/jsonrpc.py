@@ -4,9 +4,9 @@ from typing import Any
 
 from mcp_types.jsonrpc import INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR
 
-from routerapp.catalog import wire
-from routerapp.catalog.errors import RpcError
-from routerapp.catalog.wire import Json
+from routerapp.core import wire
+from routerapp.core.errors import RpcError
+from routerapp.core.wire import Json
 
 RequestId = str | int
 

@@ -3,15 +3,15 @@
 import asyncio
 from dataclasses import replace
 
-from routerapp.catalog.errors import ToolcribError
 from routerapp.catalog.options import ViewName
-from routerapp.catalog.results import error_result
 from routerapp.catalog.tools import KeyScope
-from routerapp.catalog.wire import Json
-from routerapp.gateway.client import Client
-from routerapp.gateway.dispatch import answer
-from routerapp.gateway.exchange import Exchange
+from routerapp.core.errors import ToolcribError
+from routerapp.core.results import error_result
+from routerapp.core.wire import Json
+from routerapp.gateway.methods.dispatch import answer
 from routerapp.gateway.runtime import Gateway
+from routerapp.gateway.sessions.client import Client
+from routerapp.gateway.sessions.exchange import Exchange
 from routerapp.store.snapshots import slug_of
 
 

@@ -5,24 +5,24 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import ClassVar
 
-from routerapp.catalog.limits import DRAIN_SECONDS
-from routerapp.gateway import directory, monitoring, usage
-from routerapp.gateway.audit import AuditLog
+from routerapp.core.limits import DRAIN_SECONDS
+from routerapp.core.tasks import Background
+from routerapp.gateway import metrics
 from routerapp.gateway.bus import Bus
-from routerapp.gateway.exchange import Exchange
+from routerapp.gateway.calls.audit import AuditLog, start_retention
+from routerapp.gateway.calls.parking import Parking
 from routerapp.gateway.guards import Guards
-from routerapp.gateway.listings import Listings
-from routerapp.gateway.parking import Parking
-from routerapp.gateway.questions import Questions
-from routerapp.gateway.retention import start_retention
-from routerapp.gateway.sessions import Sessions
-from routerapp.gateway.streams import Streams
-from routerapp.gateway.tasks import Background
-from routerapp.gateway.tenant import LiveTenant
+from routerapp.gateway.sessions.exchange import Exchange
+from routerapp.gateway.sessions.questions import Questions
+from routerapp.gateway.sessions.sessions import Sessions
+from routerapp.gateway.sessions.streams import Streams
+from routerapp.gateway.tenants import directory
+from routerapp.gateway.tenants.listings import Listings
+from routerapp.gateway.tenants.tenant import LiveTenant
 from routerapp.store.credentials import auth_for
 from routerapp.store.specs import this_host
 from routerapp.store.thread import DatabaseAwayError, StoreThread
-from routerapp.upstream.pool import Pool
+from routerapp.upstream.pool.pool import Pool
 
 
 class Gateway:
@@ -37,7 +37,7 @@ class Gateway:
         self.reader = StoreThread("reader")
         self.writer = StoreThread("writer")
         self.audit = AuditLog(self.background)
-        self.usage = usage.Usage(self.writer)
+        self.usage = metrics.Usage(self.writer)
         self.bus = Bus(self.background)
         self.directory = directory.Directory(self.reader, self._tenant_changed)
         self.listings = Listings(self)
@@ -48,7 +48,7 @@ class Gateway:
         self.parking = Parking(self)
         self.guards = Guards(self)
         self.background.repeat(directory.POLL_SECONDS, self.directory.poll)
-        self.background.repeat(usage.FLUSH_SECONDS, self.usage.flush)
+        self.background.repeat(metrics.FLUSH_SECONDS, self.usage.flush)
         self.background.repeat(1, self._tend)
         start_retention(self.background, self.writer)
 
@@ -105,7 +105,7 @@ class Gateway:
             self.listings.start(tenant)
 
     async def _tend(self) -> None:
-        monitoring.read_gauges(self)
+        metrics.read_gauges(self)
         self.streams.tend()
         self._cancel_unauthorised()
 

@@ -10,9 +10,9 @@ from django.db.models import F
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
-from routerapp.catalog import wire
-from routerapp.catalog.errors import ToolcribError
-from routerapp.catalog.limits import MIB
+from routerapp.core import wire
+from routerapp.core.errors import ToolcribError
+from routerapp.core.limits import MIB
 from routerapp.store.snapshots import KeySnapshot
 from tenants.models import Approval, Webhook
 from tenants.revisions import hold_tenant

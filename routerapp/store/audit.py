@@ -8,7 +8,7 @@ from itertools import chain
 from django.db import connection, transaction
 from django.db.backends.utils import CursorWrapper
 
-from routerapp.catalog.statuses import CallStatus
+from routerapp.core.statuses import CallStatus
 from tenants.models import AuditRow
 
 NAME_LENGTH = AuditRow.NAME_LENGTH
@@ -84,3 +84,14 @@ def _update(cursor: CursorWrapper, entries: Sequence[AuditEntry]) -> None:
         f"FROM (VALUES {values}) AS ended WHERE id = ended.column1",
         list(chain(*rows)),
     )
+
+
+BATCH = 500
+
+
+def delete_batch(before: float) -> int:
+    old = AuditRow.objects.filter(time__lt=datetime.fromtimestamp(before, UTC)).order_by("time")
+    # Read first, so that SQLite's one write lock is taken only when there is something to delete.
+    if ids := list(old.values_list("pk", flat=True)[:BATCH]):
+        AuditRow.objects.filter(pk__in=ids).delete()
+    return len(ids)

@@ -7,9 +7,8 @@ from django.utils import timezone
 
 from routerapp.catalog.listing import Listing
 from routerapp.catalog.pins import Accepted, Redefinition
-from routerapp.catalog.schemas.walk import as_object
-from routerapp.catalog.text import clip, well_formed_json
-from routerapp.catalog.wire import Json, compact, storable
+from routerapp.core.text import clip, well_formed_json
+from routerapp.core.wire import Json, as_object, compact, storable
 from routerapp.store.specs import listing_of
 from tenants.models import Change, Pins, Server
 

@@ -7,7 +7,7 @@ from datetime import timedelta
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from routerapp.catalog.limits import MIB
+from routerapp.core.limits import MIB
 from tenants.models import ResultPart, StoredResult
 
 MAX_BYTES_PER_TENANT = 256 * MIB

@@ -7,8 +7,8 @@ from django.db import transaction
 from django.utils import timezone
 
 from routerapp.catalog.listing import Listing, ServerStatus
-from routerapp.catalog.masking import mask_text
-from routerapp.catalog.wire import storable
+from routerapp.core.masking import mask_text
+from routerapp.core.wire import storable
 from routerapp.store.pins import record_relisting
 from routerapp.upstream.errors import SignInNeededError, StillStartingError, UpstreamError
 from routerapp.upstream.spec import Era, ServerSpec, Transport

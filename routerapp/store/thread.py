@@ -14,7 +14,7 @@ from typing import TypeVar, TypeVarTuple
 
 from django.db import Error, OperationalError, connection
 
-from routerapp.catalog.errors import ToolcribError
+from routerapp.core.errors import ToolcribError
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")

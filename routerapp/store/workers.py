@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from django.db.models.functions import Now
 
-from routerapp.catalog.statuses import CallStatus
+from routerapp.core.statuses import CallStatus
 from tenants.models import AuditRow, Worker
 
 _SILENCE = timedelta(seconds=30)

@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from routerapp.catalog.errors import ToolcribError
+from routerapp.core.errors import ToolcribError
 
 
 class UpstreamError(ToolcribError):

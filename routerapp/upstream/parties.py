@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from routerapp.catalog.listing import Listing
-from routerapp.catalog.wire import Json
+from routerapp.core.wire import Json
 from routerapp.upstream.errors import UpstreamError
 from routerapp.upstream.spec import Era, ServerSpec, Transport
 

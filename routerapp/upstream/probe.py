@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from routerapp.catalog.listing import Listing
-from routerapp.upstream.dialer import AuthFor, Dialer, OnStarting, no_auth
-from routerapp.upstream.lists import read_listing
+from routerapp.upstream.session.dialer import AuthFor, Dialer, OnStarting, no_auth
+from routerapp.upstream.session.lists import read_listing
 from routerapp.upstream.spec import Era, Host, ServerSpec, Transport
 
 

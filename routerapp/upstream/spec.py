@@ -7,7 +7,7 @@ from ipaddress import IPv4Network, IPv6Network
 from pathlib import Path
 from typing import Literal
 
-from routerapp.catalog.masking import Mask, credentials_and_query, secrets_in
+from routerapp.core.masking import Mask, credentials_and_query, secrets_in
 
 Transport = Literal["stdio", "http", "sse"]
 Era = Literal["handshake", "stateless"]

@@ -1,16 +1,12 @@
 from tenants.models.approval import Approval, Webhook
-from tenants.models.audit import AuditRow, Worker
 from tenants.models.base import Role
 from tenants.models.bearer import Key, Token
-from tenants.models.change import Change
-from tenants.models.credential import Credential
+from tenants.models.credentials import Credential, EnvironmentValue, Header
+from tenants.models.logs import AuditRow, Change, Worker
 from tenants.models.pins import Pins
 from tenants.models.server import Server
 from tenants.models.server_state import ServerState
-from tenants.models.server_values import EnvironmentValue, Header
-from tenants.models.stored_result import ResultPart, StoredResult
-from tenants.models.submission import Submission
-from tenants.models.subscription import Subscription
+from tenants.models.temporary import ResultPart, StoredResult, Submission, Subscription
 from tenants.models.tenant import Membership, Tenant
 from tenants.models.usage import HourlyUsage, ToolUsage
 

@@ -3,7 +3,7 @@ from typing import Any, Self
 from django.db import models
 
 from routerapp.catalog.listing import ServerStatus
-from routerapp.catalog.masking import mask_text
+from routerapp.core.masking import mask_text
 from tenants.fields import VerbatimJSONField
 from tenants.models.base import TenantQuerySet, choices
 from tenants.models.server import Server

@@ -2,8 +2,8 @@
 
 from django.db import models
 
-from tenants.models.audit import AuditRow
 from tenants.models.base import TenantQuerySet
+from tenants.models.logs import AuditRow
 from tenants.models.tenant import Tenant
 
 

@@ -3,7 +3,7 @@ import os
 import pytest
 from django.db import connection
 
-from routerapp.control.users import add_user
+from routerapp.control.access.users import add_user
 from tests.admin.teams import OPERATOR, add_team, logged_in
 from tests.harness.browser import page  # noqa: F401
 from tests.harness.installation import Installation

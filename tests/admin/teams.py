@@ -9,13 +9,13 @@ from django.test import Client
 from django.utils import timezone
 
 from routerapp.catalog.listing import Listing
+from routerapp.control.access.keys import add_key
+from routerapp.control.access.members import save_member
+from routerapp.control.access.tokens import add_token
+from routerapp.control.access.users import add_user
 from routerapp.control.actor import Actor
-from routerapp.control.keys import add_key
-from routerapp.control.members import save_member
-from routerapp.control.servers import save_server
+from routerapp.control.servers.changes import save_server
 from routerapp.control.tenants import save_tenant
-from routerapp.control.tokens import add_token
-from routerapp.control.users import add_user
 from routerapp.control.webhooks import set_webhook
 from routerapp.store.specs import spec_of
 from routerapp.store.states import record_failure, record_listing

@@ -12,17 +12,17 @@ from django.urls import resolve
 from playwright.sync_api import expect
 
 from routerapp.admin.base import page_url
-from routerapp.control.keys import rotate_key, save_key
-from routerapp.control.members import save_member
-from routerapp.control.servers import save_server
+from routerapp.control.access.keys import rotate_key, save_key
+from routerapp.control.access.members import save_member
+from routerapp.control.access.users import save_user
+from routerapp.control.servers.changes import save_server
 from routerapp.control.tenants import save_tenant
-from routerapp.control.users import save_user
 from routerapp.control.webhooks import set_webhook, webhook_of
 from tenants.models import AuditRow, Change, Key, Membership, Server, Submission, Tenant, Token
 from tenants.models.bearer import digest_of
+from tests.admin.access.test_roles import edits, stored
 from tests.admin.forms import errors_of, fields_of, submit
 from tests.admin.teams import OPERATOR, REMOTE_URL, SECRET, logged_in, set_tools, tool
-from tests.admin.test_roles import edits, stored
 from tests.admin.test_tenants import secret_on
 from tests.admin.walk import rows_of
 

@@ -1,8 +1,8 @@
 import pytest
 
 from routerapp.admin.base import page_url
-from routerapp.control.pins import waiting_changes
-from routerapp.control.servers import save_server
+from routerapp.control.servers.changes import save_server
+from routerapp.control.servers.pins import waiting_changes
 from tenants.models import Server, Webhook
 from tests.admin.teams import OPERATOR, logged_in, set_tools, tool
 from tests.harness.approvals import ask

@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from routerapp.admin import log_pages
-from routerapp.admin.audit import AuditAdmin
 from routerapp.admin.base import page_url
+from routerapp.admin.logs import base
+from routerapp.admin.logs.audit import AuditAdmin
 from routerapp.control.tenants import remove_tenant
 from tenants.models import AuditRow, Change
 from tests.admin.forms import submit
@@ -19,8 +19,8 @@ AUDIT = "/admin/tenants/auditrow/"
 @pytest.fixture
 def rows(ours, theirs, monkeypatch):
     """Ten days of calls, committed a little out of order, in a log many pages and stretches long."""
-    monkeypatch.setattr(log_pages, "STRETCH_IDS", 30)
-    monkeypatch.setattr(log_pages, "STRETCH_ROWS", 10)
+    monkeypatch.setattr(base, "STRETCH_IDS", 30)
+    monkeypatch.setattr(base, "STRETCH_ROWS", 10)
     monkeypatch.setattr(AuditAdmin, "list_per_page", 15)
     chance = random.Random(1)
     AuditRow.objects.all().delete()

@@ -8,12 +8,12 @@ from django.contrib.contenttypes.models import ContentType
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from routerapp.admin.agent_view import agent_view
 from routerapp.admin.base import page_url
-from routerapp.control.keys import add_key, save_key
-from routerapp.control.servers import save_server
+from routerapp.admin.tenants.agent_view import agent_view
+from routerapp.control.access.keys import add_key, save_key
+from routerapp.control.access.tokens import add_token
+from routerapp.control.servers.changes import save_server
 from routerapp.control.tenants import save_tenant
-from routerapp.control.tokens import add_token
 from routerapp.store.specs import spec_of
 from routerapp.store.states import record_failure
 from routerapp.upstream.errors import UpstreamError

@@ -7,13 +7,13 @@ import pytest
 from django.contrib.auth.models import User
 from django.utils import timezone
 
-from routerapp.admin import log_pages
 from routerapp.admin.base import page_url
-from routerapp.control.keys import revoke_key
-from routerapp.control.members import remove_member
-from routerapp.control.servers import remove_server, save_server
+from routerapp.admin.logs import base
+from routerapp.control.access.keys import revoke_key
+from routerapp.control.access.members import remove_member
+from routerapp.control.access.users import remove_user, save_user
+from routerapp.control.servers.changes import remove_server, save_server
 from routerapp.control.tenants import remove_tenant, save_tenant
-from routerapp.control.users import remove_user, save_user
 from routerapp.control.webhooks import remove_webhook
 from routerapp.store.approvals import record_delivery
 from tenants.models import AuditRow, Change, HourlyUsage, Key, Tenant, ToolUsage
@@ -89,13 +89,13 @@ def test_any_error_finds_every_kind_and_matches_are_counted_up_to_a_bound(operat
 
     assert [row.status for row in listed(operator, AUDIT, status="error")] == ["timeout", "denied", "tool_error"]
     assert '"matches">3<' in operator.get(AUDIT, {"status": "error"}).text
-    monkeypatch.setattr(log_pages, "MOST_COUNTED", 5)
+    monkeypatch.setattr(base, "MOST_COUNTED", 5)
     assert '"matches">5+<' in operator.get(AUDIT).text
 
 
 def test_a_count_from_an_unfinished_search_does_not_claim_to_be_exact(operator, ours, monkeypatch):
-    monkeypatch.setattr(log_pages, "STRETCH_IDS", 1)
-    monkeypatch.setattr(log_pages, "STRETCH_ROWS", 2)
+    monkeypatch.setattr(base, "STRETCH_IDS", 1)
+    monkeypatch.setattr(base, "STRETCH_ROWS", 2)
     for _ in range(5):
         add_call(ours.tenant, "heron-local", "heron_read", "heron-key")
     assert '"matches">2+<' in operator.get(AUDIT, {"tool": "heron_read"}).text

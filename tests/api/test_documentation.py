@@ -6,8 +6,8 @@ import pytest
 from playwright.sync_api import expect
 
 from routerapp.api.root import api
-from routerapp.catalog.statuses import CallStatus
 from routerapp.control.representation import AUDIT_FIELDS
+from routerapp.core.statuses import CallStatus
 from tests.harness.browser import page  # noqa: F401
 from tests.harness.installation import ROOT
 from tests.harness.waiting import PATIENCE_SECONDS

@@ -3,8 +3,8 @@ from urllib.parse import urlsplit
 import pytest
 from django.urls import resolve
 
-from routerapp.control.tokens import add_token
-from routerapp.control.users import add_user
+from routerapp.control.access.tokens import add_token
+from routerapp.control.access.users import add_user
 from tests.api.world import Caller
 from tests.harness.oauth import OPERATOR
 

@@ -7,13 +7,13 @@ from django.apps import apps
 from django.test import Client
 from django.utils import timezone
 
+from routerapp.control.access.keys import add_key
+from routerapp.control.access.members import save_member
+from routerapp.control.access.tokens import add_token
+from routerapp.control.access.users import add_user
 from routerapp.control.actor import Actor
-from routerapp.control.keys import add_key
-from routerapp.control.members import save_member
-from routerapp.control.servers import save_server
+from routerapp.control.servers.changes import save_server
 from routerapp.control.tenants import save_tenant
-from routerapp.control.tokens import add_token
-from routerapp.control.users import add_user
 from routerapp.control.webhooks import set_webhook
 from tenants.models import AuditRow, Server, Tenant
 from tests.harness.approvals import ask

@@ -7,9 +7,9 @@ from routerapp.catalog.filters import ToolFilter
 from routerapp.catalog.listing import Listing
 from routerapp.catalog.namespace import Namespace
 from routerapp.catalog.options import ViewName
-from routerapp.catalog.statuses import CallStatus
 from routerapp.catalog.tools import KeyScope
 from routerapp.catalog.views.outcomes import Invocation
+from routerapp.core.statuses import CallStatus
 from tests.catalog.builders import definition, junk, look_up, seeded, server, text_of, view_of
 
 PAGE = "ui://weather/page.html"

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from routerapp.catalog.names import exposed_names, nearest
-from routerapp.catalog.text import first_sentence
+from routerapp.core.text import first_sentence
 from tests.catalog.builders import seeded
 
 

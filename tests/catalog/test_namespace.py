@@ -6,7 +6,7 @@ from mcp_types import _v2025_11_25 as strict
 
 from routerapp.catalog.listing import Listing
 from routerapp.catalog.namespace import Namespace
-from routerapp.catalog.wire import encode
+from routerapp.core.wire import encode
 from tests.catalog.builders import junk, seeded, server
 
 

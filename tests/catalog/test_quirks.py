@@ -8,8 +8,8 @@ from routerapp.catalog.listing import ServerStatus
 from routerapp.catalog.names import MAX_NAME_LENGTH
 from routerapp.catalog.options import ViewName
 from routerapp.catalog.quirks import cursor_warning, result_for_gemini
-from routerapp.catalog.results import text_result
 from routerapp.catalog.tools import KeyScope
+from routerapp.core.results import text_result
 from tests.catalog.builders import junk, seeded, server, view_of
 
 COMPRESSED = [ViewName.ROUTER, ViewName.GROUPS]

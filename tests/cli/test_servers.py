@@ -2,7 +2,7 @@ import shlex
 
 import pytest
 
-from routerapp.catalog.masking import MASK
+from routerapp.core.masking import MASK
 from tests.servers.launch import stdio_command
 
 # Never connected to: these tests only store and show it.

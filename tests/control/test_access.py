@@ -7,12 +7,12 @@ from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.db import connection
 
+from routerapp.control.access.keys import add_key
+from routerapp.control.access.tokens import add_token
+from routerapp.control.access.users import add_user, remove_user, save_user
 from routerapp.control.actor import Actor
-from routerapp.control.keys import add_key
-from routerapp.control.servers import save_server
+from routerapp.control.servers.changes import save_server
 from routerapp.control.tenants import save_tenant
-from routerapp.control.tokens import add_token
-from routerapp.control.users import add_user, remove_user, save_user
 from routerapp.store import snapshots
 from tenants.models import Change, Server, Tenant
 from tests.api.world import Caller, everything_stored

@@ -3,14 +3,14 @@
 import pytest
 from django.core.exceptions import PermissionDenied, ValidationError
 
+from routerapp.control.access.keys import add_key, revoke_key, rotate_key, save_key
+from routerapp.control.access.members import remove_member, save_member
+from routerapp.control.access.tokens import add_token
+from routerapp.control.access.users import add_user
 from routerapp.control.actor import Actor
-from routerapp.control.keys import add_key, revoke_key, rotate_key, save_key
-from routerapp.control.members import remove_member, save_member
-from routerapp.control.servers import check_server, remove_server, save_server
+from routerapp.control.servers.changes import check_server, remove_server, save_server
 from routerapp.control.tenant_config import apply_config
 from routerapp.control.tenants import remove_tenant, save_tenant
-from routerapp.control.tokens import add_token
-from routerapp.control.users import add_user
 from tenants.models import Change, Server, Tenant
 from tests.api.world import everything_stored
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from routerapp.control.exposure import home_warning
+from routerapp.control.servers.exposure import home_warning
 from tenants.models import Server
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from routerapp.control.audit import Follower
+from routerapp.control.records.audit import Follower
 from tenants.models import AuditRow, Tenant
 from tests.api.world import add_calls
 

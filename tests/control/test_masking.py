@@ -1,6 +1,6 @@
 import pytest
 
-from routerapp.catalog.masking import MASK, mask_arguments, restore_arguments
+from routerapp.core.masking import MASK, mask_arguments, restore_arguments
 
 
 @pytest.mark.parametrize(

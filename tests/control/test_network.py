@@ -9,11 +9,11 @@ from ipaddress import ip_network
 import pytest
 
 from config.environment import proxy_url
-from routerapp.control.servers import save_server
+from routerapp.control.servers.changes import save_server
 from routerapp.upstream.errors import UpstreamError
-from routerapp.upstream.http_client import open_client
+from routerapp.upstream.network.http_client import open_client
+from routerapp.upstream.network.tls import Certificates
 from routerapp.upstream.spec import Host
-from routerapp.upstream.tls import Certificates
 from tests.harness.oauth import OPERATOR
 from tests.servers.authorization import AuthorizationServer
 from tests.servers.authorization_resource import ProtectedServer

@@ -4,8 +4,8 @@ from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
-from routerapp.control import sign_in
-from routerapp.control.servers import save_server
+from routerapp.control.servers import sign_in
+from routerapp.control.servers.changes import save_server
 from routerapp.upstream.errors import SignInNeededError, UpstreamError
 from tests.harness.oauth import OPERATOR, REDIRECT_URI
 

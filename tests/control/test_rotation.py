@@ -4,7 +4,7 @@ from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
 
 from routerapp.control.actor import Actor
-from routerapp.control.rotation import rotate_secrets
+from routerapp.control.maintenance.rotation import rotate_secrets
 from tenants import keyring
 from tenants.encryption import EncryptedColumn, EncryptionKeyError, encrypted_columns
 from tenants.models import Credential, EnvironmentValue, Header, Server, Tenant

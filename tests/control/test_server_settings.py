@@ -11,12 +11,12 @@ from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied, ValidationError
 
 from routerapp.admin.base import page_url
+from routerapp.control.access.tokens import add_token
 from routerapp.control.actor import Actor
 from routerapp.control.importing import export_config, import_config
 from routerapp.control.importing.merging import stored_settings
-from routerapp.control.rotation import rotate_secrets
-from routerapp.control.servers import save_server
-from routerapp.control.tokens import add_token
+from routerapp.control.maintenance.rotation import rotate_secrets
+from routerapp.control.servers.changes import save_server
 from routerapp.store.specs import spec_of
 from routerapp.upstream.spec import Host
 from routerapp.upstream.variables import expand

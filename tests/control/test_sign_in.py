@@ -4,11 +4,11 @@ import pytest
 from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
 
-from routerapp.catalog.errors import ToolcribError
-from routerapp.control import sign_in
 from routerapp.control.actor import Actor
-from routerapp.control.auth_state import auth_state
-from routerapp.control.servers import save_server
+from routerapp.control.servers import sign_in
+from routerapp.control.servers.auth_state import auth_state
+from routerapp.control.servers.changes import save_server
+from routerapp.core.errors import ToolcribError
 from routerapp.upstream.errors import SignInNeededError, UpstreamError
 from tenants.models import Change, Membership
 from tests.harness.oauth import OPERATOR, REDIRECT_URI, approve

@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from routerapp.catalog.limits import MAX_BODY_BYTES, MAX_NESTING
+from routerapp.core.limits import MAX_BODY_BYTES, MAX_NESTING
 from tests.harness.client import messages_in
 from tests.harness.installation import Installation
 from tests.servers.launch import http_server, text_of

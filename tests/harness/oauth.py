@@ -8,12 +8,12 @@ import httpx
 import pytest
 from anyio.from_thread import start_blocking_portal
 
-from routerapp.control import sign_in
 from routerapp.control.actor import Actor
-from routerapp.control.servers import save_server
+from routerapp.control.servers import sign_in
+from routerapp.control.servers.changes import save_server
 from routerapp.store.credentials import auth_for
 from routerapp.store.specs import spec_of, this_host
-from routerapp.upstream.pool import Pool
+from routerapp.upstream.pool.pool import Pool
 from tenants.models import Server, Tenant
 from tests.servers.authorization import AuthorizationServer
 from tests.servers.authorization_resource import ProtectedServer

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from routerapp.gateway import monitoring
+from routerapp.gateway import metrics
 from routerapp.store.audit import AuditEntry
 from tests.harness.waiting import eventually
 from tests.operations.traffic import operator_token, readiness, scrape, token_of_new_user
@@ -85,13 +85,13 @@ def test_nothing_that_a_caller_makes_up_becomes_a_label(gateway, tenant, token):
 
 
 def test_servers_past_the_limit_share_one_label():
-    for number in range(monitoring.MAX_LABELLED_SERVERS + 10):
+    for number in range(metrics.MAX_LABELLED_SERVERS + 10):
         entry = AuditEntry(0, 1, "busy", "agent", "", "tools/call", f"server{number}", "echo", None)
-        monitoring.report_call(entry, of_known_server=True)
+        metrics.report_call(entry, of_known_server=True)
 
-    lines = [line for line in monitoring.exposition().decode().splitlines() if line.startswith("toolcrib_calls_total")]
+    lines = [line for line in metrics.exposition().decode().splitlines() if line.startswith("toolcrib_calls_total")]
 
-    assert sum('tenant="busy"' in line for line in lines) <= monitoring.MAX_LABELLED_SERVERS
+    assert sum('tenant="busy"' in line for line in lines) <= metrics.MAX_LABELLED_SERVERS
     assert any('tenant="(other)"' in line for line in lines)
 
 

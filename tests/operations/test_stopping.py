@@ -5,9 +5,10 @@ import threading
 
 import pytest
 
-from routerapp.gateway import audit, guards
+from routerapp.gateway import guards
+from routerapp.gateway.calls import audit
+from routerapp.gateway.metrics import Usage
 from routerapp.gateway.runtime import Gateway
-from routerapp.gateway.usage import Usage
 from routerapp.store.thread import StoreThread
 from tenants.models import HourlyUsage, Tenant, Worker
 

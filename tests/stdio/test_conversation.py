@@ -8,7 +8,7 @@ import psutil
 import pytest
 from mcp import Client, StdioServerParameters
 
-from routerapp.catalog.limits import MAX_BODY_BYTES
+from routerapp.core.limits import MAX_BODY_BYTES
 from tests.harness.installation import TOOLCRIB
 from tests.harness.piped import PipedClient
 from tests.harness.waiting import eventually

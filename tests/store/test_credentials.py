@@ -5,9 +5,9 @@ import time
 
 import pytest
 
-from routerapp.catalog.errors import RpcError
-from routerapp.control import sign_in
-from routerapp.control.servers import save_server
+from routerapp.control.servers import sign_in
+from routerapp.control.servers.changes import save_server
+from routerapp.core.errors import RpcError
 from routerapp.store.credentials import CredentialStore
 from routerapp.upstream.errors import SignInNeededError, UpstreamError
 from tests.harness.oauth import OPERATOR, REDIRECT_URI

@@ -5,10 +5,10 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from routerapp.control.access.keys import add_key
 from routerapp.control.actor import Actor
 from routerapp.control.approvals import NotOpenError, approve, arguments_for
-from routerapp.control.keys import add_key
-from routerapp.control.rotation import rotate_secrets
+from routerapp.control.maintenance.rotation import rotate_secrets
 from routerapp.control.webhooks import set_webhook
 from routerapp.store import approvals, results
 from tenants import keyring

@@ -6,7 +6,7 @@ import time
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
-from routerapp.upstream.pool import Pool
+from routerapp.upstream.pool.pool import Pool
 from routerapp.upstream.spec import Host, ServerSpec
 from tests.servers.launch import http_server, recorded, stdio_command, text_of
 

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from routerapp.catalog.errors import RpcError
+from routerapp.core.errors import RpcError
 from routerapp.upstream.errors import UpstreamError, UpstreamTimeoutError
 from tests.upstream.rig import KINDS, MAIN_KINDS, Client, until
 

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from routerapp.catalog.errors import ToolcribError
+from routerapp.core.errors import ToolcribError
 from routerapp.upstream.errors import UpstreamError, UpstreamTimeoutError
 from routerapp.upstream.probe import probe
 from routerapp.upstream.spec import Host

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from routerapp.catalog.errors import ToolcribError
-from routerapp.upstream.features import Features
+from routerapp.core.errors import ToolcribError
+from routerapp.upstream.session.features import Features
 from tests.upstream.rig import HANDSHAKE_KINDS, MAIN_KINDS, Client, until
 
 pytestmark = pytest.mark.anyio

@@ -6,9 +6,9 @@ from dataclasses import replace
 import httpx2
 import pytest
 
-from routerapp.catalog.errors import RpcError
+from routerapp.core.errors import RpcError
 from routerapp.upstream.errors import SignInNeededError, UpstreamError
-from routerapp.upstream.pool import Pool
+from routerapp.upstream.pool.pool import Pool
 from routerapp.upstream.spec import Host
 from tests.servers.launch import http_server, text_of
 from tests.upstream.rig import until

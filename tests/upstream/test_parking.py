@@ -5,12 +5,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from routerapp.gateway import parking
+from routerapp.core.tasks import Background
 from routerapp.gateway.bus import Bus
-from routerapp.gateway.client import Client
-from routerapp.gateway.exchange import Exchange
-from routerapp.gateway.round_state import RoundState, StaleStateError
-from routerapp.gateway.tasks import Background
+from routerapp.gateway.calls import parking
+from routerapp.gateway.calls.round_state import RoundState, StaleStateError
+from routerapp.gateway.sessions.client import Client
+from routerapp.gateway.sessions.exchange import Exchange
 from routerapp.store.snapshots import KeySnapshot
 from tests.upstream.rig import until
 

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from routerapp.catalog.errors import RpcError
+from routerapp.core.errors import RpcError
 from routerapp.upstream.errors import UpstreamTimeoutError
 from tests.servers.launch import text_of
 from tests.upstream.rig import HANDSHAKE_KINDS, MAIN_KINDS, Client, until

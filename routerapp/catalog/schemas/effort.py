@@ -10,8 +10,8 @@ from itertools import chain, islice
 from typing import Any
 
 from routerapp.catalog.schemas.pattern_cost import PatternCost
-from routerapp.catalog.schemas.walk import DEFINITIONS, IN_PLACE, as_list, as_object, as_text, subschemas, target
-from routerapp.catalog.wire import Json, compact
+from routerapp.catalog.schemas.walk import DEFINITIONS, IN_PLACE, subschemas, target
+from routerapp.core.wire import Json, as_list, as_object, as_text, compact
 
 _MAX_SCHEMA_LENGTH = 1_000_000
 _MAX_SUBSCHEMAS = 20_000

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from routerapp.catalog.schemas.patterns import text_matching
-from routerapp.catalog.schemas.walk import as_list, as_object, as_text, target
-from routerapp.catalog.wire import Json
+from routerapp.catalog.schemas.walk import target
+from routerapp.core.wire import Json, as_list, as_object, as_text
 
 _ATTEMPTS = 4
 _MAX_VALUES = 200

@@ -5,8 +5,8 @@ from functools import reduce
 from operator import and_, or_
 from typing import Any
 
-from routerapp.catalog.schemas.walk import as_list, as_object, as_text, target
-from routerapp.catalog.wire import Json, compact, decode, encode
+from routerapp.catalog.schemas.walk import target
+from routerapp.core.wire import Json, as_list, as_object, as_text, compact, decode, encode
 
 _MAX_DEPTH = 40
 _TYPES = {str: "string", int: "integer", float: "number", list: "array", dict: "object"}

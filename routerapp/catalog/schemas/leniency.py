@@ -7,8 +7,8 @@ with that type and not with the schema.
 from collections.abc import Iterable
 from typing import Any
 
-from routerapp.catalog.schemas.walk import as_list, as_object, map_subschemas, subschemas, target
-from routerapp.catalog.wire import Json
+from routerapp.catalog.schemas.walk import map_subschemas, subschemas, target
+from routerapp.core.wire import Json, as_list, as_object
 
 # Draft 7 lets a validator enforce these, and servers do not.
 _ANNOTATIONS = ("contentEncoding", "contentMediaType")

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from jsonschema_rs import ValidationError, ValidationErrorKind
 
-from routerapp.catalog.text import clip, label
-from routerapp.catalog.wire import compact
+from routerapp.core.text import clip, label
+from routerapp.core.wire import compact
 
 Path = tuple[str | int, ...]
 

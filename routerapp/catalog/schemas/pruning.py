@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from routerapp.catalog.schemas.walk import DEFINITIONS, as_text, map_subschemas, pointer_steps, reachable
-from routerapp.catalog.wire import Json
+from routerapp.catalog.schemas.walk import DEFINITIONS, map_subschemas, pointer_steps, reachable
+from routerapp.core.wire import Json, as_text
 
 _ANNOTATIONS = frozenset({"description", "title", "default", "examples", "deprecated", "format", "$comment"})
 _NOISE = frozenset({"$comment", "$id", "x-mcp-header"})

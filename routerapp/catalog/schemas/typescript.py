@@ -7,9 +7,9 @@ What TypeScript cannot say follows the type in brackets, under its JSON Schema n
 import re
 from typing import Any
 
-from routerapp.catalog.schemas.walk import DEFINITIONS, as_list, as_text, reachable, target
-from routerapp.catalog.text import one_line
-from routerapp.catalog.wire import Json, compact
+from routerapp.catalog.schemas.walk import DEFINITIONS, reachable, target
+from routerapp.core.text import one_line
+from routerapp.core.wire import Json, as_list, as_text, compact
 
 _IDENTIFIER = re.compile(r"[\w$-]+")
 _TYPES: dict[str, tuple[type, ...]] = {

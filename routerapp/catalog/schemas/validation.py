@@ -7,14 +7,13 @@ from typing import Any
 import jsonschema_rs
 from jsonschema_rs import ValidationError
 
-from routerapp.catalog.errors import ToolcribError
 from routerapp.catalog.schemas.effort import Effort
 from routerapp.catalog.schemas.leniency import relaxed, without_optional_nulls
 from routerapp.catalog.schemas.pattern_cost import BACKTRACK_LIMIT
 from routerapp.catalog.schemas.problems import Path, describe, is_undecided, places_for_no_string
-from routerapp.catalog.schemas.walk import as_list, as_object
-from routerapp.catalog.text import clip, well_formed_json
-from routerapp.catalog.wire import Json, TooDeepError, compact, decode
+from routerapp.core.errors import ToolcribError
+from routerapp.core.text import clip, well_formed_json
+from routerapp.core.wire import Json, TooDeepError, as_list, as_object, compact, decode
 
 _PATTERNS = jsonschema_rs.FancyRegexOptions(backtrack_limit=BACKTRACK_LIMIT)
 _MAX_OUTLINED = 100

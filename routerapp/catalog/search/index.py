@@ -6,11 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from routerapp.catalog.schemas.walk import as_list, as_object, as_text, reachable
+from routerapp.catalog.schemas.walk import reachable
 from routerapp.catalog.search.lexical import Bm25
 from routerapp.catalog.search.semantic import Meanings
 from routerapp.catalog.search.terms import terms, words
 from routerapp.catalog.tools import Tool
+from routerapp.core.wire import as_list, as_object, as_text
 
 MAX_MATCHES = 8
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
-from routerapp.catalog.text import well_formed
+from routerapp.core.text import well_formed
 
 if TYPE_CHECKING:
     from routerapp.catalog.search.embeddings import Embedder, Vectors

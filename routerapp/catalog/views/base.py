@@ -8,20 +8,20 @@ from itertools import accumulate
 
 from routerapp.catalog import apps
 from routerapp.catalog.definitions import listed_tool
-from routerapp.catalog.errors import RpcError
 from routerapp.catalog.names import did_you_mean, exposed_names, prefixed
 from routerapp.catalog.namespace import Namespace
 from routerapp.catalog.options import ViewOptions
 from routerapp.catalog.quirks import ALWAYS_LOAD, without_wait_for_previous
-from routerapp.catalog.results import error_result
 from routerapp.catalog.schemas.validation import unwrapped
 from routerapp.catalog.signatures import schema_text
-from routerapp.catalog.statuses import CallStatus
-from routerapp.catalog.text import quoted, well_formed
 from routerapp.catalog.tools import Catalog, InvalidArgumentsError, ServerEntry, Tool
 from routerapp.catalog.views import health, read_result
 from routerapp.catalog.views.outcomes import Invocation, Outcome, Refusal
-from routerapp.catalog.wire import Json
+from routerapp.core.errors import RpcError
+from routerapp.core.results import error_result
+from routerapp.core.statuses import CallStatus
+from routerapp.core.text import quoted, well_formed
+from routerapp.core.wire import Json
 
 INVALID_PARAMS = -32602
 # Some model APIs take an object with no properties to be empty, unless it says otherwise.

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from routerapp.catalog.options import Level
 from routerapp.catalog.search.terms import content_words
 from routerapp.catalog.signatures import tool_lines
-from routerapp.catalog.text import client_length, clip, counted, one_line, well_formed
 from routerapp.catalog.tools import Catalog, ServerEntry
 from routerapp.catalog.views import health
+from routerapp.core.text import client_length, clip, counted, one_line, well_formed
 
 SUMMARY = "summary"
 OMITTED = "omitted"

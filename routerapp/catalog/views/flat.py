@@ -2,10 +2,10 @@
 
 from functools import cached_property
 
-from routerapp.catalog.text import one_line, well_formed
 from routerapp.catalog.tools import Tool
 from routerapp.catalog.views import health
 from routerapp.catalog.views.base import View
+from routerapp.core.text import one_line, well_formed
 
 
 class FlatView(View):

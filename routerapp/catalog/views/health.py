@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from routerapp.catalog.listing import ServerStatus
-from routerapp.catalog.text import clip, one_line
 from routerapp.catalog.tools import ServerEntry
+from routerapp.core.text import clip, one_line
 
 _MAX_NOTICE_LENGTH = 400
 

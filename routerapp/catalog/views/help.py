@@ -3,9 +3,9 @@
 from routerapp.catalog.grouping import Group
 from routerapp.catalog.schemas.examples import candidates
 from routerapp.catalog.signatures import signature, tool_line
-from routerapp.catalog.text import client_length, label, well_formed
 from routerapp.catalog.tools import InvalidArgumentsError, Tool
-from routerapp.catalog.wire import Json, compact
+from routerapp.core.text import client_length, label, well_formed
+from routerapp.core.wire import Json, compact
 
 _USAGE = 'command: <subcommand> {"arg":"value"}, or help [subcommand].'
 _MAX_FULL_HELP_LENGTH = 12_000

@@ -4,16 +4,16 @@ from functools import partial
 
 from routerapp.catalog.names import did_you_mean
 from routerapp.catalog.options import Level, SchemaStyle, ViewOptions
-from routerapp.catalog.results import error_result, text_result
 from routerapp.catalog.schemas.validation import Checker, as_arguments
 from routerapp.catalog.search import SearchIndex
 from routerapp.catalog.signatures import json_entry, match_line, signature, tool_lines
-from routerapp.catalog.text import one_line, quoted
 from routerapp.catalog.tools import Catalog, InvalidArgumentsError, Tool
 from routerapp.catalog.views import health
 from routerapp.catalog.views.budget import summary_line
 from routerapp.catalog.views.outcomes import Reply, Search
-from routerapp.catalog.wire import Json, compact
+from routerapp.core.results import error_result, text_result
+from routerapp.core.text import one_line, quoted
+from routerapp.core.wire import Json, compact
 
 SCHEMA: Json = {
     "type": "object",

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from routerapp.catalog.errors import RpcError
-from routerapp.catalog.statuses import CallStatus
 from routerapp.catalog.tools import Tool
-from routerapp.catalog.wire import Json
+from routerapp.core.errors import RpcError
+from routerapp.core.statuses import CallStatus
+from routerapp.core.wire import Json
 
 
 @dataclass(frozen=True)

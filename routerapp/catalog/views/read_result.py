@@ -2,7 +2,7 @@
 
 from routerapp.catalog.tools import Tool
 from routerapp.catalog.views.outcomes import Invocation
-from routerapp.catalog.wire import Json
+from routerapp.core.wire import Json
 
 _DEFINITION: Json = {
     "description": (

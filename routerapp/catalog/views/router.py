@@ -3,17 +3,16 @@
 from collections.abc import Mapping
 from functools import cached_property
 
-from routerapp.catalog.results import error_result
 from routerapp.catalog.schemas.validation import as_arguments, unwrapped
-from routerapp.catalog.schemas.walk import as_text
-from routerapp.catalog.statuses import CallStatus
-from routerapp.catalog.text import quoted
 from routerapp.catalog.tools import InvalidArgumentsError
 from routerapp.catalog.views import lookup
 from routerapp.catalog.views.base import OPEN_OBJECT, BuiltIn, View
 from routerapp.catalog.views.budget import Overview, overview
 from routerapp.catalog.views.outcomes import Invocation, Outcome, Refusal
-from routerapp.catalog.wire import Json, compact
+from routerapp.core.results import error_result
+from routerapp.core.statuses import CallStatus
+from routerapp.core.text import quoted
+from routerapp.core.wire import Json, as_text, compact
 
 _LOOKUP_USAGE = (
     "Look up tools to run with invoke_tool. Pass server and tools for their schemas, "

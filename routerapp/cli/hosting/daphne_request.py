@@ -4,8 +4,8 @@ from typing import Any
 
 from daphne.http_protocol import HTTPFactory, WebRequest
 
-from routerapp.catalog import wire
-from routerapp.catalog.limits import BODY_TOO_LARGE, MAX_BODY_BYTES
+from routerapp.core import wire
+from routerapp.core.limits import BODY_TOO_LARGE, MAX_BODY_BYTES
 from routerapp.gateway import jsonrpc
 
 # Closing a socket that has unread data resets it, and the client may then never read the refusal.

@@ -15,8 +15,8 @@ asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())
 from daphne.server import Server, twisted_loop  # noqa: E402
 from twisted.internet import defer, reactor  # noqa: E402
 
-from routerapp.catalog.limits import MAX_BODY_BYTES  # noqa: E402
 from routerapp.cli.hosting.daphne_request import BoundedFactory  # noqa: E402
+from routerapp.core.limits import MAX_BODY_BYTES  # noqa: E402
 
 Application = Callable[..., Awaitable[None]]
 

@@ -7,16 +7,17 @@ from functools import partial
 
 from mcp_types.jsonrpc import INTERNAL_ERROR, METHOD_NOT_FOUND
 
-from routerapp.catalog.errors import RpcError, ToolcribError
-from routerapp.catalog.limits import BODY_TOO_LARGE
 from routerapp.catalog.options import ViewName
-from routerapp.catalog.wire import Json
-from routerapp.cli.standard_streams import Send, input_lines, is_too_long, on_stop_signal, protocol_output
-from routerapp.gateway import dispatch, jsonrpc
-from routerapp.gateway.client import Client, has_envelope
-from routerapp.gateway.exchange import Exchange
+from routerapp.cli.stdio.standard_streams import Send, input_lines, is_too_long, on_stop_signal, protocol_output
+from routerapp.core.errors import RpcError, ToolcribError
+from routerapp.core.limits import BODY_TOO_LARGE
+from routerapp.core.wire import Json
+from routerapp.gateway import jsonrpc
+from routerapp.gateway.methods import dispatch
 from routerapp.gateway.runtime import Gateway
-from routerapp.gateway.tenant import LiveTenant
+from routerapp.gateway.sessions.client import Client, has_envelope
+from routerapp.gateway.sessions.exchange import Exchange
+from routerapp.gateway.tenants.tenant import LiveTenant
 from routerapp.store.snapshots import KeySnapshot
 
 _SECONDS_TO_BEGIN = 0.02

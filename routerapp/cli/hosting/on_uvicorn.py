@@ -10,8 +10,8 @@ from typing import Any
 import uvicorn
 from uvicorn.supervisors import Multiprocess
 
-from routerapp.catalog.limits import DRAIN_SECONDS
 from routerapp.cli.bootstrap import bind_our_packages
+from routerapp.core.limits import DRAIN_SECONDS
 
 
 def run_uvicorn(listener: socket.socket, workers: int) -> None:

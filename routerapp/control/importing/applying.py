@@ -5,14 +5,13 @@ from dataclasses import dataclass, field, replace
 
 from django.core.exceptions import ValidationError
 
-from routerapp.catalog.wire import Json
 from routerapp.control.actor import Actor
 from routerapp.control.edits import atomic_unless, locked
+from routerapp.control.importing.document import ConfigError, Dialect, ParsedConfig, ParsedServer
 from routerapp.control.importing.merging import merged_settings, stored_settings
-from routerapp.control.importing.parsed import ConfigError, Dialect, ParsedConfig, ParsedServer
-from routerapp.control.importing.placeholders import without_variables
-from routerapp.control.importing.texts import Place, label, map_texts, texts_of
+from routerapp.control.importing.placeholders import Place, label, map_texts, texts_of, without_variables
 from routerapp.control.tenant_config import Difference, apply_config
+from routerapp.core.wire import Json
 from tenants.models import Tenant
 
 

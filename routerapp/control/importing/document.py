@@ -1,14 +1,70 @@
-"""Turns a file's text into plain data: JSON with comments and trailing commas, or TOML."""
+"""A config file as plain data, from JSON with comments or TOML, and what it says once it is read."""
 
 import json
 import re
 import tomllib
 from collections import Counter
+from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Any
 
-from routerapp.catalog.limits import MAX_BODY_BYTES, MIB
-from routerapp.catalog.wire import Json
-from routerapp.control.importing.parsed import ConfigError
+from routerapp.core.errors import ToolcribError
+from routerapp.core.limits import MAX_BODY_BYTES, MIB
+from routerapp.core.wire import Json
+
+
+class ConfigError(ToolcribError):
+    """The file cannot be imported. Each problem names a line or a server."""
+
+    def __init__(self, *problems: str) -> None:
+        super().__init__("\n".join(problems))
+        self.problems = problems
+
+
+class UnsupportedError(ToolcribError):
+    """An entry that is right for its client, but that a gateway cannot serve. It is left out."""
+
+
+class Dialect(StrEnum):
+    """Clients share a dialect when every key means the same to them."""
+
+    COMMON = "mcpServers"
+    CLINE = "Cline"
+    CODEX = "Codex"
+    COMPRESS_ROUTER = "mcp-compress-router"
+    GEMINI = "Gemini CLI"
+    MCPICO = "MCPico"
+    OPENCODE = "opencode"
+    TOOLCRIB = "toolcrib"
+    VSCODE = "VS Code"
+    ZED = "Zed"
+
+
+@dataclass(frozen=True)
+class ParsedServer:
+    """`settings` holds only what the file says. `awaited` maps a stand-in reference to the input that it replaced."""
+
+    name: str
+    typed_name: str
+    settings: Json = field(repr=False)
+    awaited: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Listen:
+    host: str
+    port: int
+    token: str | None = field(repr=False)
+
+
+@dataclass(frozen=True)
+class ParsedConfig:
+    dialect: Dialect
+    servers: list[ParsedServer]
+    tenant_settings: Json
+    listen: Listen | None
+    notes: list[str]
+
 
 # The standard parser reads what is left once these are blanked. A JSON5 parser would accept "D:\data" and
 # drop the backslash, and would not tell of a repeated key.

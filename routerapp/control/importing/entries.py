@@ -1,15 +1,21 @@
 """Reads one entry of a file into a server's settings."""
 
-from routerapp.catalog.wire import Json
-from routerapp.control.importing import codex
+from routerapp.control.importing import dialects
 from routerapp.control.importing.connection import read_connection
+from routerapp.control.importing.document import Dialect
 from routerapp.control.importing.fields import Fields
 from routerapp.control.importing.folders import working_folder
 from routerapp.control.importing.layouts import Entry
 from routerapp.control.importing.options import read_options
-from routerapp.control.importing.parsed import Dialect
-from routerapp.control.importing.placeholders import Placeholders, has_bare_name, with_bare_names
-from routerapp.control.importing.texts import label, map_texts, texts_of
+from routerapp.control.importing.placeholders import (
+    Placeholders,
+    has_bare_name,
+    label,
+    map_texts,
+    texts_of,
+    with_bare_names,
+)
+from routerapp.core.wire import Json
 from routerapp.upstream.variables import escape
 
 _PROMPT_KEYS = ("autoApprove", "alwaysAllow", "trust")
@@ -26,7 +32,7 @@ def read_entry(entry: Entry, placeholders: Placeholders, in_place: bool) -> Json
     fields, dialect, notes = Fields(entry.data), placeholders.dialect, placeholders.notes
     settings = read_connection(fields, dialect, notes) | read_options(fields, dialect, notes)
     if dialect is Dialect.CODEX:
-        settings = codex.with_named_variables(fields, map_texts(settings, lambda _, text: escape(text)))
+        settings = dialects.with_named_variables(fields, map_texts(settings, lambda _, text: escape(text)))
     if dialect is Dialect.GEMINI and "env" in settings:
         settings["env"] = {name: with_bare_names(text) for name, text in settings["env"].items()}
     if settings.get("oauth_grant") == "authorization_code" and "client_id" in settings:

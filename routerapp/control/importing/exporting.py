@@ -3,11 +3,11 @@
 import re
 from itertools import count
 
-from routerapp.catalog.masking import MASK, masked
-from routerapp.catalog.wire import Json
 from routerapp.control.importing.merging import OAUTH_FIELDS, SECRET_FIELDS, stored_settings
+from routerapp.control.importing.placeholders import Place, label, map_texts, texts_of
 from routerapp.control.importing.reading import PORTABLE_SETTINGS
-from routerapp.control.importing.texts import Place, label, map_texts, texts_of
+from routerapp.core.masking import MASK, masked
+from routerapp.core.wire import Json
 from tenants.models import Server, Tenant
 
 _FORMAT_VERSION = 1

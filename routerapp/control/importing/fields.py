@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, TypeVar
 
-from routerapp.catalog.wire import Json
-from routerapp.control.importing.parsed import ConfigError
+from routerapp.control.importing.document import ConfigError
+from routerapp.core.wire import Json
 
 T = TypeVar("T")
 

@@ -4,8 +4,8 @@ import os
 import re
 from pathlib import Path, PurePath
 
-from routerapp.catalog.wire import Json
 from routerapp.control.importing.placeholders import CLIENT_FOLDERS, Placeholders
+from routerapp.core.wire import Json
 from routerapp.upstream.variables import escape
 
 _PROJECT_FILES = (".mcp.json", "opencode.json", "opencode.jsonc", ".devcontainer.json")

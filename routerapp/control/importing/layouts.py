@@ -1,10 +1,15 @@
-"""Where each client keeps its servers in a file, and which dialect the file is in."""
+"""Where each client keeps its servers in a file, which dialect the file is in, and a valid name for each entry."""
 
+import hashlib
+import re
+import unicodedata
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import count
 from pathlib import PurePath, PureWindowsPath
 
+from routerapp.control.importing.document import ConfigError, Dialect
 from routerapp.control.importing.fields import Fields
-from routerapp.control.importing.parsed import ConfigError, Dialect
 
 _ADDRESS_KEYS = ("command", "url", "serverUrl", "httpUrl")
 _GEMINI_ENTRY_KEYS = ("httpUrl", "includeTools", "excludeTools", "trust", "authProviderType")
@@ -150,3 +155,40 @@ def _nested(fields: Fields, *keys: str) -> Fields:
     for key in keys:
         fields = fields.child(key) if isinstance(fields.peek(key), dict) else Fields({})
     return fields
+
+
+_MAX_LENGTH = 32
+
+
+def server_names(entries: list[Entry]) -> list[str]:
+    """A name that is valid as typed is never taken by another entry's new name."""
+    reserved = {entry.name for entry in entries}
+    names: dict[str, None] = {}
+    for entry in entries:
+        free = (name for name in _candidates(entry) if name not in names)
+        names[next(name for name in free if name == entry.name or name not in reserved)] = None
+    return list(names)
+
+
+def _candidates(entry: Entry) -> Iterator[str]:
+    base = _cleaned(entry.name)
+    yield base
+    if entry.project:
+        yield _cleaned(f"{base}-{entry.project_name}")
+    # A digest rather than a count, so that adding an entry does not hand one server's sign-in to another.
+    for attempt in count():
+        yield f"{base[: _MAX_LENGTH - 7]}-{_digest(f'{entry.name}{entry.project}{attempt or str()}')}"
+
+
+def _cleaned(typed: str) -> str:
+    unaccented = "".join(c for c in unicodedata.normalize("NFKD", typed) if not unicodedata.combining(c))
+    words = re.findall(r"[A-Za-z0-9_-]+", unaccented)
+    name = "-".join(words).lstrip("_-")
+    # Cline names a server after its repository, and the end of that address says the most.
+    if len(name) > _MAX_LENGTH and "/" in typed.strip("/"):
+        return _cleaned(typed.strip("/").rsplit("/", 1)[1])
+    return name[:_MAX_LENGTH] or f"server-{_digest(typed)}"
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:6]

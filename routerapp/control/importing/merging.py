@@ -2,11 +2,11 @@
 
 import re
 
-from routerapp.catalog.masking import MASK
-from routerapp.catalog.wire import Json
-from routerapp.control.importing.parsed import ParsedServer
-from routerapp.control.importing.texts import Place, map_texts, texts_of
-from routerapp.control.servers import SERVER_FIELDS
+from routerapp.control.importing.document import ParsedServer
+from routerapp.control.importing.placeholders import Place, map_texts, texts_of
+from routerapp.control.servers.changes import SERVER_FIELDS
+from routerapp.core.masking import MASK
+from routerapp.core.wire import Json
 from tenants.models import Server
 
 OAUTH_FIELDS = (

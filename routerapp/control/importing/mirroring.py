@@ -10,12 +10,12 @@ from django.db import transaction
 from django.db.models import F
 
 from routerapp.catalog.listing import ServerStatus
-from routerapp.catalog.wire import storable
 from routerapp.control.actor import Actor
 from routerapp.control.importing.applying import ImportReport, import_config
-from routerapp.control.importing.parsed import ParsedConfig
+from routerapp.control.importing.document import ParsedConfig
 from routerapp.control.importing.reading import PORTABLE_SETTINGS
 from routerapp.control.tenants import save_tenant
+from routerapp.core.wire import storable
 from routerapp.store.installation import start_up_lock
 from tenants.models import ServerState, Tenant
 

@@ -3,9 +3,9 @@
 import re
 
 from routerapp.catalog.options import Level
-from routerapp.catalog.wire import Json
+from routerapp.control.importing.document import ConfigError, Dialect
 from routerapp.control.importing.fields import Fields, given
-from routerapp.control.importing.parsed import ConfigError, Dialect
+from routerapp.core.wire import Json
 
 # The longest timeout that Cline's menu offers.
 _MOST_LIKELY_SECONDS = 3600

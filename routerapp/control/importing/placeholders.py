@@ -1,12 +1,49 @@
-"""Rewrites each client's placeholders as ours: `${VAR}`, `${VAR:-default}` and the escape `$${VAR}`."""
+"""Where a reference may stand in a server's settings, and each client's placeholders rewritten as ours.
+
+Ours are `${VAR}`, `${VAR:-default}` and the escape `$${VAR}`.
+"""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
-from routerapp.control.importing.parsed import Dialect
+from routerapp.control.importing.document import Dialect
+from routerapp.core.wire import Json
 from routerapp.upstream.variables import PLACEHOLDER, escape
+
+Place = tuple[str] | tuple[str, str] | tuple[str, int]
+
+_SINGLE = (
+    *("command", "cwd", "url", "client_key"),
+    *("client_id", "client_secret", "scope", "token_url", "issuer", "redirect_uri"),
+)
+
+
+def map_texts(settings: Json, change: Callable[[Place, str], str]) -> Json:
+    changed = {name: change((name,), settings[name]) for name in _SINGLE if name in settings}
+    maps = {
+        name: {key: change((name, key), text) for key, text in settings[name].items()}
+        for name in ("env", "headers")
+        if name in settings
+    }
+    lists = {
+        name: [change((name, number), text) for number, text in enumerate(settings[name])]
+        for name in ("args", "roots")
+        if name in settings
+    }
+    return settings | changed | maps | lists
+
+
+def texts_of(settings: Json) -> dict[Place, str]:
+    found: dict[Place, str] = {}
+    map_texts(settings, found.setdefault)
+    return found
+
+
+def label(place: Place) -> str:
+    return ".".join(map(str, place))
+
 
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _OURS = PLACEHOLDER.pattern

@@ -4,24 +4,23 @@ from collections.abc import Mapping
 from pathlib import PurePath
 
 from routerapp.catalog.options import ViewName
-from routerapp.catalog.wire import Json
-from routerapp.control.importing import opencode
-from routerapp.control.importing.document import load_document
-from routerapp.control.importing.entries import notes_on_form, read_entry
-from routerapp.control.importing.fields import Fields, spelling
-from routerapp.control.importing.layouts import Entry, Layout, find_layout
-from routerapp.control.importing.names import server_names
-from routerapp.control.importing.options import read_opencode_timeouts, within_range
-from routerapp.control.importing.parsed import (
+from routerapp.control.importing import dialects
+from routerapp.control.importing.document import (
     ConfigError,
     Dialect,
     Listen,
     ParsedConfig,
     ParsedServer,
     UnsupportedError,
+    load_document,
 )
+from routerapp.control.importing.entries import notes_on_form, read_entry
+from routerapp.control.importing.fields import Fields, spelling
+from routerapp.control.importing.layouts import Entry, Layout, find_layout, server_names
+from routerapp.control.importing.options import read_opencode_timeouts, within_range
 from routerapp.control.importing.placeholders import Placeholders
 from routerapp.control.tenants import TENANT_SETTINGS
+from routerapp.core.wire import Json
 
 # A tenant's display name belongs to the tenant that a file is imported into.
 PORTABLE_SETTINGS = tuple(name for name in TENANT_SETTINGS if name != "name")
@@ -52,7 +51,7 @@ class _ServerReader:
         self._layout, self._values, self._path, self._in_place = layout, values, path, in_place
         self._defaults = _input_defaults(layout.section, self.notes) if layout.dialect is Dialect.VSCODE else {}
         is_opencode = layout.dialect is Dialect.OPENCODE
-        self._rules = opencode.read_rules(top) if is_opencode else []
+        self._rules = dialects.read_rules(top) if is_opencode else []
         self._timeouts = within_range(_shared_timeouts(layout), self.notes)
         if layout.dialect is Dialect.ZED and _has_zed_rules(top):
             self.notes.append("The agent's profiles and tool permissions were not read, so they hide no tool here.")
@@ -87,7 +86,7 @@ class _ServerReader:
         if name != entry.name:
             notes.append(f"Renamed to {name}.")
         placeholders = Placeholders(self._layout.dialect, self._values, self._defaults, self._path, notes)
-        settings = self._timeouts | opencode.filters_for(entry.name, self._rules, notes)
+        settings = self._timeouts | dialects.filters_for(entry.name, self._rules, notes)
         settings |= read_entry(entry, placeholders, self._in_place)
         self._unused = {key: value for key, value in self._unused.items() if key not in placeholders.used}
         self.notes += [f"{entry.name}: {note}" for note in notes]

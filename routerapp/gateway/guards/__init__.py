@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 from routerapp.gateway.guards.approvals import Approvals
 from routerapp.gateway.guards.in_flight import InFlight
-from routerapp.gateway.guards.large_results import LargeResults
 from routerapp.gateway.guards.shared import SharedCounts
 from routerapp.gateway.guards.webhook import Announcer
+from routerapp.gateway.results.paging import LargeResults
 from routerapp.store import approvals, results
 from routerapp.store.thread import StoreThread
 

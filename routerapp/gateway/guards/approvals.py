@@ -4,12 +4,12 @@ import asyncio
 from contextlib import suppress
 from functools import partial
 
-from routerapp.catalog.errors import ToolcribError
-from routerapp.catalog.statuses import CallStatus
-from routerapp.gateway.call import Call, CallError
+from routerapp.core.errors import ToolcribError
+from routerapp.core.statuses import CallStatus
+from routerapp.core.tasks import Background
+from routerapp.gateway.calls.call import Call, CallError
+from routerapp.gateway.calls.round_state import StaleStateError
 from routerapp.gateway.guards.webhook import Announcer
-from routerapp.gateway.round_state import StaleStateError
-from routerapp.gateway.tasks import Background
 from routerapp.store import approvals
 from routerapp.store.approvals import NotFiledError, Request, State, Verdict
 from routerapp.store.thread import DatabaseAwayError, StoreThread

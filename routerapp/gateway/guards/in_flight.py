@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Collection
 from functools import partial
 
-from routerapp.catalog.statuses import CallStatus
-from routerapp.catalog.text import counted
-from routerapp.gateway.call import Call, CallError
+from routerapp.core.statuses import CallStatus
+from routerapp.core.tasks import Background
+from routerapp.core.text import counted
+from routerapp.gateway.calls.call import Call, CallError
 from routerapp.gateway.guards.shared import SharedCounts
-from routerapp.gateway.tasks import Background
 
 _LEASE_SECONDS = 8
 _RENEWAL_SECONDS = 2

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from limits import RateLimitItem, aio, parse, storage, strategies
 
-from routerapp.catalog.statuses import CallStatus
-from routerapp.catalog.text import counted
-from routerapp.gateway.call import Call, CallError
+from routerapp.core.statuses import CallStatus
+from routerapp.core.text import counted
+from routerapp.gateway.calls.call import Call, CallError
 from routerapp.gateway.guards.shared import SharedCounts
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 from django.conf import settings
 from django.utils.crypto import salted_hmac
 
-from routerapp.gateway.tasks import Background
+from routerapp.core.tasks import Background
 
 if TYPE_CHECKING:
     from redis.asyncio import Redis

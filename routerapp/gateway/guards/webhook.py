@@ -9,14 +9,14 @@ import time
 
 import httpx2
 
-from routerapp.catalog import wire
-from routerapp.catalog.text import clip, label
-from routerapp.gateway.tasks import Background
+from routerapp.core import wire
+from routerapp.core.tasks import Background
+from routerapp.core.text import clip, label
 from routerapp.store.approvals import Announcement, announcement_of, record_delivery
 from routerapp.store.specs import this_host
 from routerapp.store.thread import StoreThread
 from routerapp.upstream.errors import AddressRefusedError, UpstreamError
-from routerapp.upstream.http_client import open_client
+from routerapp.upstream.network.http_client import open_client
 
 logger = logging.getLogger(__name__)
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Awaitable, Callable
 
-from routerapp.catalog.wire import Json
-from routerapp.gateway.exchange import Exchange
+from routerapp.core.wire import Json
 from routerapp.gateway.methods import lifecycle, listen, prompts, resources, tools
+from routerapp.gateway.sessions.exchange import Exchange
 
 Method = Callable[[Exchange], Awaitable[Json]]
 

@@ -5,9 +5,9 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from routerapp import __version__
 from routerapp.catalog import apps
-from routerapp.catalog.errors import RpcError
-from routerapp.catalog.wire import Json
-from routerapp.gateway.exchange import LOG_LEVELS, Exchange
+from routerapp.core.errors import RpcError
+from routerapp.core.wire import Json
+from routerapp.gateway.sessions.exchange import LOG_LEVELS, Exchange
 
 SERVER_INFO = {"name": "toolcrib", "version": __version__}
 

@@ -4,15 +4,15 @@ from contextlib import suppress
 
 from mcp_types.jsonrpc import INVALID_PARAMS, INVALID_REQUEST
 
-from routerapp.catalog.errors import RpcError, ToolcribError
-from routerapp.catalog.limits import MAX_SUBSCRIPTIONS, TOO_MANY_SUBSCRIPTIONS
-from routerapp.catalog.wire import Json
-from routerapp.gateway.call import Call
-from routerapp.gateway.exchange import Exchange
-from routerapp.gateway.invoke import within_limits
+from routerapp.core.errors import RpcError, ToolcribError
+from routerapp.core.limits import MAX_SUBSCRIPTIONS, TOO_MANY_SUBSCRIPTIONS
+from routerapp.core.wire import Json
+from routerapp.gateway.calls.call import Call
+from routerapp.gateway.calls.invoke import within_limits
 from routerapp.gateway.methods.routing import locate
-from routerapp.gateway.stream import LISTS, Stream
-from routerapp.gateway.tenant import LiveTenant
+from routerapp.gateway.sessions.exchange import Exchange
+from routerapp.gateway.sessions.streams import LISTS, Stream
+from routerapp.gateway.tenants.tenant import LiveTenant
 
 _SUBSCRIPTION_ID = "io.modelcontextprotocol/subscriptionId"
 

@@ -2,15 +2,14 @@
 
 from mcp_types.jsonrpc import INVALID_PARAMS, INVALID_REQUEST
 
-from routerapp.catalog.errors import RpcError
-from routerapp.catalog.schemas.walk import as_object
-from routerapp.catalog.wire import Json, storable
-from routerapp.gateway.call import Call
-from routerapp.gateway.exchange import Exchange
-from routerapp.gateway.invoke import within_limits
+from routerapp.core.errors import RpcError
+from routerapp.core.wire import Json, as_object, storable
+from routerapp.gateway.calls.call import Call
+from routerapp.gateway.calls.invoke import within_limits
 from routerapp.gateway.jsonrpc import text_param
 from routerapp.gateway.methods.routing import invoke_at, locate
-from routerapp.gateway.tenant import LiveTenant
+from routerapp.gateway.sessions.exchange import Exchange
+from routerapp.gateway.tenants.tenant import LiveTenant
 
 _HANDSHAKE_NOT_FOUND = -32002
 

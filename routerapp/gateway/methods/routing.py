@@ -3,15 +3,14 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from routerapp.catalog.errors import RpcError
-from routerapp.catalog.schemas.walk import as_text
-from routerapp.catalog.statuses import CallStatus
-from routerapp.catalog.wire import Json
-from routerapp.gateway.call import Call, CallError
-from routerapp.gateway.exchange import Exchange
-from routerapp.gateway.invoke import invoke, recording_cancellation, refuse
+from routerapp.core.errors import RpcError
+from routerapp.core.statuses import CallStatus
+from routerapp.core.wire import Json, as_text
+from routerapp.gateway.calls.call import Call, CallError
+from routerapp.gateway.calls.invoke import invoke, recording_cancellation, refuse
 from routerapp.gateway.jsonrpc import text_param
-from routerapp.gateway.tenant import LiveTenant
+from routerapp.gateway.sessions.exchange import Exchange
+from routerapp.gateway.tenants.tenant import LiveTenant
 from routerapp.upstream.spec import ServerSpec
 
 Route = Callable[[LiveTenant, str], tuple[ServerSpec, str]]

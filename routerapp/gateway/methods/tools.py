@@ -5,13 +5,13 @@ import asyncio
 from mcp_types.jsonrpc import INVALID_PARAMS
 
 from routerapp.catalog import apps, quirks
-from routerapp.catalog.errors import RpcError
-from routerapp.catalog.statuses import CallStatus
 from routerapp.catalog.views.outcomes import Invocation, Outcome, Refusal, Search
-from routerapp.catalog.wire import Json
-from routerapp.gateway.call import Call, CallError
-from routerapp.gateway.exchange import Exchange
-from routerapp.gateway.invoke import invoke, recording_cancellation, refuse
+from routerapp.core.errors import RpcError
+from routerapp.core.statuses import CallStatus
+from routerapp.core.wire import Json
+from routerapp.gateway.calls.call import Call, CallError
+from routerapp.gateway.calls.invoke import invoke, recording_cancellation, refuse
+from routerapp.gateway.sessions.exchange import Exchange
 
 
 async def list_tools(exchange: Exchange) -> Json:

@@ -16,7 +16,7 @@ from mcp.client.oauth import (
     issuer_hash,
 )
 
-from routerapp.catalog.wire import Json
+from routerapp.core.wire import Json
 from routerapp.upstream.oauth.errors import translated
 from routerapp.upstream.oauth.settings import discovery_settings, given_issuer, server_settings
 from routerapp.upstream.oauth.steps import Steps, is_advertised

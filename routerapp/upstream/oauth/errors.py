@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from mcp.client.oauth import AuthorizationRequiredError, OAuthError, PreRegistrationRequiredError
 
-from routerapp.catalog.errors import ToolcribError
+from routerapp.core.errors import ToolcribError
 from routerapp.upstream.errors import NeverRanError, SignInNeededError, UpstreamError
 
 _OWN_WORDS = {

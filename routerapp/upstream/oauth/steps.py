@@ -18,7 +18,7 @@ from mcp.client.oauth import (
     Tokens,
 )
 
-from routerapp.catalog import wire
+from routerapp.core import wire
 from routerapp.upstream.oauth.transport import OAuthTransport
 from routerapp.upstream.spec import OAuthSpec
 

@@ -6,11 +6,11 @@ from urllib.parse import parse_qsl
 import httpx2
 from mcp.client.oauth import OAuthUnavailableError
 
-from routerapp.catalog.wire import encode
+from routerapp.core.wire import encode
 from routerapp.upstream.errors import UpstreamError
-from routerapp.upstream.http_client import open_client
+from routerapp.upstream.network.http_client import open_client
+from routerapp.upstream.network.tls import Certificates
 from routerapp.upstream.spec import Host, ServerSpec
-from routerapp.upstream.tls import Certificates
 
 _MAX_REPLY_BYTES = 256 * 1024
 

@@ -7,7 +7,7 @@ from routerapp.catalog.filters import ToolFilter
 from routerapp.catalog.listing import ServerStatus
 from routerapp.catalog.options import SchemaStyle, ViewName
 from routerapp.catalog.tools import InvalidArgumentsError
-from routerapp.catalog.wire import encode
+from routerapp.core.wire import encode
 from tests.catalog.builders import TEXT, definition, junk, look_up, names, seeded, server, text_of, view_of
 
 KEYWORDS = (

@@ -8,7 +8,7 @@ from django.core.exceptions import PermissionDenied
 from routerapp.control.actor import Actor
 from routerapp.control.importing import ConfigError, export_config, import_config
 from routerapp.control.importing.merging import stored_settings
-from routerapp.control.servers import save_server
+from routerapp.control.servers.changes import save_server
 from tenants.models import Change, Membership, Server, Tenant
 from tests.control.importing.samples import read
 

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 import pytest
 from django.db import connection, connections
 
-from routerapp.control.tokens import add_token
+from routerapp.control.access.tokens import add_token
 from tenants.models import Server, Tenant
 from tests.admin.teams import OPERATOR, add_team, logged_in
 from tests.api.world import Caller

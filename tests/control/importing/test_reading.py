@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from routerapp.catalog.filters import ToolFilter
 from routerapp.control.importing import ConfigError, read_config
+from routerapp.control.importing.dialects import filters_for
 from routerapp.control.importing.document import load_document
-from routerapp.control.importing.opencode import filters_for
 from tenants.validators import validate_name
 from tests.control.importing.samples import EXPECTED, FOLDER, read, read_entry, settings_by_name
 

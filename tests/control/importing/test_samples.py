@@ -7,7 +7,7 @@ import pytest
 from routerapp.control.actor import Actor
 from routerapp.control.importing import export_config, import_config, read_config
 from routerapp.control.importing.merging import stored_settings
-from routerapp.control.importing.texts import label, texts_of
+from routerapp.control.importing.placeholders import label, texts_of
 from routerapp.store.specs import spec_of
 from routerapp.upstream.spec import Host
 from routerapp.upstream.variables import expand

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from routerapp.catalog.tokens import count_tokens
+from routerapp.core.tokens import count_tokens
 from tests.harness.agent import Agent
 from tests.servers.launch import text_of
 

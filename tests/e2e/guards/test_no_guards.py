@@ -1,5 +1,5 @@
 from routerapp.control.actor import Actor
-from routerapp.control.servers import save_server
+from routerapp.control.servers.changes import save_server
 from routerapp.gateway import runtime
 from routerapp.gateway.oneoff import call_tool
 from tenants.models import Server, Tenant

@@ -1,0 +1,1 @@
+"""Who gets in: users, members, keys and API tokens."""

@@ -1,0 +1,171 @@
+"""Servers: their settings, status and tools."""
+
+import shlex
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.core.exceptions import PermissionDenied
+from django.db import transaction
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.shortcuts import redirect
+from django.urls import URLPattern, path
+from django.utils.html import format_html
+
+from routerapp.admin.base import TenantPartAdmin, page_url
+from routerapp.admin.display import clipped, duration, server_badge
+from routerapp.admin.lists import TenantFilterForm, menu
+from routerapp.admin.requester import Requester, requester_of
+from routerapp.admin.servers.form import FIELDSETS, ServerForm, fieldsets_for
+from routerapp.admin.servers.pasting import PasteForm
+from routerapp.admin.servers.pins import accept, pins_panel
+from routerapp.admin.servers.sign_in import sign_in_routes
+from routerapp.admin.servers.tools import filter_preview, tool_table
+from routerapp.admin.servers.try_tool import trial
+from routerapp.admin.servers.values import may_reconnect
+from routerapp.catalog.listing import ServerStatus
+from routerapp.control.importing import ConfigError
+from routerapp.control.servers.auth_state import auth_state
+from routerapp.control.servers.changes import ServerEdit, remove_server, save_server
+from routerapp.control.servers.inspection import Inspection, inspect_server, inspect_servers
+from routerapp.core.masking import mask_arguments, mask_url
+from routerapp.core.text import counted
+from routerapp.core.wire import Json
+from routerapp.store.specs import state_of
+from tenants.models import Server
+from tenants.models.base import choices
+
+
+class ServerSearchForm(TenantFilterForm):
+    q = forms.CharField(required=False, label="Name")
+    status = menu(choices(ServerStatus))
+
+    lookups = {**TenantFilterForm.lookups, "q": ["name__icontains"], "status": ["state__status"]}
+
+
+@admin.register(Server)
+class ServerAdmin(TenantPartAdmin[Server]):
+    section, kind = "Servers", "server"
+    lead = "The MCP servers whose tools a tenant's agents may call."
+    removal_warning = "Its headers, environment and sign-in go too. Its calls stay in the audit log."
+    form = ServerForm
+    filter_form = ServerSearchForm
+    fieldsets = FIELDSETS
+    ordering = ["tenant_id", "name"]
+    list_display = ["name", "tenant", "status", "tools", "address"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Server]:
+        return super().get_queryset(request).select_related("state").defer("state__listing")
+
+    def get_fieldsets(self, request: HttpRequest, obj: Server | None = None) -> Any:
+        if obj and not may_reconnect(requester_of(request), obj):
+            return fieldsets_for(obj.transport)
+        return super().get_fieldsets(request, obj)
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Server | None = None) -> tuple[str, ...]:
+        requester = requester_of(request)
+        if not may_reconnect(requester, obj):
+            return Server.CONNECTION_FIELDS
+        return () if requester.is_operator else ("host_access",)
+
+    def get_urls(self) -> list[URLPattern]:
+        return [
+            path("import/", self.admin_site.admin_view(self._paste), name="tenants_server_import"),
+            self.row_route("test", self._test),
+            self.row_route("accept", accept),
+            self.row_route("preview_filter", filter_preview),
+            self.row_route("try", self._try, post=False),
+            *sign_in_routes(self),
+            *super().get_urls(),
+        ]
+
+    def panels(self, request: HttpRequest, row: Server) -> Json:
+        state, has_key = state_of(row), row.tenant.keys.exists()
+        return {
+            "state": state,
+            "auth": auth_state(row),
+            "tools": tool_table(row, request.GET.get("q", "")),
+            "pins": pins_panel(row),
+            "needs_key": state.status == ServerStatus.OK and not has_key,
+        }
+
+    def check_changes(self, requester: Requester, row: Server, changes: Json) -> list[str]:
+        losses = ServerEdit(requester.actor, row, changes, dry_run=True).losses
+        return [f"This change drops what {row} connects with: {', '.join(losses)}."] if losses else []
+
+    def save(self, request: HttpRequest, row: Server, changes: Json) -> None:
+        for warning in save_server(requester_of(request).actor, row, changes):
+            self.message_user(request, warning, "warning")
+
+    def response_change(self, request: HttpRequest, obj: Server) -> HttpResponse:
+        response = super().response_change(request, obj)
+        if "_test" in request.POST:
+            # After the commit: a slow server must not hold the database's write lock.
+            transaction.on_commit(lambda: self._test(request, obj))
+        return response
+
+    def delete_model(self, request: HttpRequest, obj: Server) -> None:
+        remove_server(requester_of(request).actor, obj)
+
+    def status(self, server: Server) -> str:
+        return server_badge(server)
+
+    def tools(self, server: Server) -> int:
+        return state_of(server).tool_count
+
+    @admin.display(description="URL or command")
+    def address(self, server: Server) -> str:
+        is_command = server.transport == Server.Transport.STDIO
+        shown = shlex.join([server.command, *mask_arguments(server.args)]) if is_command else mask_url(server.url)
+        return format_html('<code class="quiet">{}</code>', clipped(shown))
+
+    def _test(self, request: HttpRequest, server: Server) -> HttpResponse:
+        inspection = inspect_server(requester_of(request).actor, server)
+        if inspection.is_starting:
+            self.message_user(request, f"{server} is still starting. Its status will show when it is ready.", "warning")
+        elif inspection.error:
+            self.message_user(request, f"Could not connect to {server}. Its status says why.", "error")
+        else:
+            found = counted(len(inspection.listing.tools), "tool")
+            self.message_user(
+                request, f"Connected to {server} in {duration(inspection.duration_ms)}: {found}.", "success"
+            )
+        for warning in inspection.warnings:
+            self.message_user(request, warning, "warning")
+        return redirect(page_url(server))
+
+    def _try(self, request: HttpRequest, server: Server) -> HttpResponse:
+        return self.render(request, "admin/tenants/server/try.html", **trial(request, server))
+
+    def _paste(self, request: HttpRequest) -> HttpResponse:
+        if not self.has_add_permission(request):
+            raise PermissionDenied
+        if request.method != "POST":
+            form = PasteForm(request)
+            return self.render(request, "admin/tenants/server/import.html", title="Paste a config", form=form)
+        form = PasteForm(request, request.POST)
+        if "_import" not in request.POST:
+            return self.render(request, "admin/tenants/server/import_preview.html", **form.preview())
+        try:
+            report = form.apply()
+        except (ConfigError, PermissionDenied) as error:
+            self.message_user(request, f"Nothing was imported. {error}", "error")
+            return HttpResponseRedirect(request.path)
+        done = f"Added {counted(len(report.added), 'server')} and changed {len(report.changed)}."
+        self.message_user(request, done, "success")
+        tenant = form.cleaned_data["tenant"]
+        if request.POST["_import"] == "test":
+            imported = tenant.servers.filter(enabled=True, name__in=[*report.added, *report.changed])
+            self._report(request, inspect_servers(requester_of(request).actor, list(imported)))
+        return redirect(page_url(tenant))
+
+    def _report(self, request: HttpRequest, inspections: list[Inspection]) -> None:
+        if connected := sum(not inspection.error for inspection in inspections):
+            self.message_user(request, f"Connected to {counted(connected, 'server')}.", "success")
+        for inspection in inspections:
+            link = format_html('<a href="{}">{}</a>', page_url(inspection.server), inspection.server)
+            if inspection.is_starting:
+                self.message_user(request, format_html("{} is still starting.", link), "warning")
+            elif inspection.error:
+                self.message_user(request, format_html("Could not connect to {}. Its page says why.", link), "error")

@@ -1,0 +1,156 @@
+"""Tenants: the endpoint, what the agent sees, and the settings."""
+
+from functools import partial
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.db.models import Count, OuterRef, QuerySet, Subquery
+from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.urls import URLPattern, path
+from wcmatch import fnmatch
+
+from routerapp.admin.activity import DAY, activity_of
+from routerapp.admin.base import ControlAdmin, page_url
+from routerapp.admin.fields import code_box
+from routerapp.admin.forms import ControlForm
+from routerapp.admin.lists import FilterForm
+from routerapp.admin.requester import Requester, requester_of
+from routerapp.admin.tenants.agent_view import agent_view
+from routerapp.admin.tenants.tool_use import savings_since, tool_use
+from routerapp.admin.tenants.webhook import webhook_page, webhook_panel
+from routerapp.control.edits import locked
+from routerapp.control.servers.changes import save_server
+from routerapp.control.snippets import snippets
+from routerapp.control.tenants import check_tenant, remove_tenant, save_tenant
+from routerapp.core.wire import Json
+from tenants.models import AuditRow, Key, Server, Tenant
+
+_DAYS = 30
+_PANEL_ROWS = 12
+
+
+class GroupsField(forms.JSONField):
+    def prepare_value(self, value: Any) -> Any:
+        return super().prepare_value(value) if value else ""
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        """The stock comparison sorts the keys, and the order of groups counts."""
+        return bool(self.prepare_value(initial) != (data or ""))
+
+
+class TenantForm(ControlForm):
+    groups = GroupsField(
+        required=False,
+        widget=code_box(3, '{"files": ["read_file", "write_file"]}'),
+        help_text="Explicit groups, as JSON: each group's name and its tools.",
+    )
+
+    class Meta:
+        help_texts = {"schema_style": "How a look-up shows a tool's arguments. A signature is shorter than JSON."}
+
+
+class TenantSearchForm(FilterForm):
+    q = forms.CharField(required=False, label="Slug or name")
+
+
+@admin.register(Tenant)
+class TenantAdmin(ControlAdmin[Tenant]):
+    section, kind = "Tenants", "tenant"
+    lead = "A tenant is a team, with its own endpoint, servers, keys and audit log."
+    removal_warning = "Its servers, secrets, keys and members go too. Operators can still read its audit log."
+    form = TenantForm
+    filter_form = TenantSearchForm
+    search_fields = ["slug", "name"]
+    list_display = ["slug", "name", "view", "server_count", "key_count"]
+    fieldsets = [
+        ("Settings", {"fields": [("slug", "name"), "view", "log_arguments"]}),
+        ("Catalog", {"classes": ["collapse"], "fields": ["catalog_budget", "schema_style", "max_result_tokens"]}),
+        ("Groups view", {"classes": ["collapse"], "fields": [("group_by", "separator"), "groups"]}),
+        ("Limits", {"classes": ["collapse"], "fields": ["rate_limit", "max_in_flight"]}),
+    ]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Tenant]:
+        return Tenant.objects.visible_to(request.user).annotate(
+            server_count=_count(Server.objects.all()), key_count=_count(Key.objects.filter(revoked_at=None))
+        )
+
+    def may_change(self, requester: Requester, row: Tenant | None) -> bool:
+        return requester.manages(row.pk) if row else requester.is_operator
+
+    def has_delete_permission(self, request: HttpRequest, obj: Tenant | None = None) -> bool:
+        return requester_of(request).is_operator
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Tenant | None = None) -> list[str]:
+        return [] if requester_of(request).is_operator else ["slug"]
+
+    def get_urls(self) -> list[URLPattern]:
+        tool_list = self.admin_site.admin_view(self._tool_list)
+        return [
+            path("<int:object_id>/tools/<slug:view>.json", tool_list, name="tenants_tenant_tools"),
+            self.row_route("make_direct", self._make_direct),
+            self.row_route("webhook", partial(webhook_page, self), post=False),
+            *super().get_urls(),
+        ]
+
+    def history_filter(self, row: Tenant) -> dict[str, str]:
+        return {"tenant": row.slug}
+
+    def panels(self, request: HttpRequest, row: Tenant) -> Json:
+        seen = agent_view(row.pk, row.revision)
+        activity = activity_of(row.hourly_usage.all(), AuditRow.objects.filter(tenant=row), DAY, _DAYS)
+        return {
+            "snippets": snippets(row.slug, row.endpoint_url),
+            "seen": seen,
+            "activity": activity,
+            "use": tool_use(row, seen),
+            "savings": savings_since(activity.start, row, seen),
+            "servers": row.servers.select_related("state").defer("state__listing")[:_PANEL_ROWS],
+            "keys": row.keys.filter(revoked_at=None).order_by("-pk")[:_PANEL_ROWS],
+            "webhook": webhook_panel(row),
+            "members": row.memberships.select_related("user")[:_PANEL_ROWS],
+        }
+
+    def check_changes(self, requester: Requester, row: Tenant, changes: Json) -> None:
+        check_tenant(requester.actor, row, changes)
+
+    def save(self, request: HttpRequest, row: Tenant, changes: Json) -> None:
+        save_tenant(requester_of(request).actor, row, changes)
+
+    def delete_model(self, request: HttpRequest, obj: Tenant) -> None:
+        remove_tenant(requester_of(request).actor, obj)
+
+    @admin.display(description="Servers")
+    def server_count(self, tenant: Any) -> int:
+        return int(tenant.server_count or 0)
+
+    @admin.display(description="Keys")
+    def key_count(self, tenant: Any) -> int:
+        return int(tenant.key_count or 0)
+
+    def _tool_list(self, request: HttpRequest, object_id: str, view: str) -> HttpResponse:
+        tenant = self.visible_row(request, object_id)
+        if sent := agent_view(tenant.pk, tenant.revision).views.get(view):
+            return JsonResponse({"tools": sent.tools}, json_dumps_params={"indent": 2})
+        raise Http404
+
+    def _make_direct(self, request: HttpRequest, tenant: Tenant) -> HttpResponse:
+        server_name, _, tool = request.POST.get("tool", "").replace("\0", "").partition("/")
+        server = get_object_or_404(tenant.servers, name=server_name)
+        try:
+            with transaction.atomic():
+                patterns = list(dict.fromkeys([*locked(server).direct_tools, fnmatch.escape(tool)]))
+                save_server(requester_of(request).actor, server, {"direct_tools": patterns})
+        except ValidationError as refusal:
+            self.message_user(request, " ".join(refusal.messages), "error")
+        else:
+            self.message_user(request, f"Agents now see {server}/{tool} as a tool of its own.", "success")
+        return redirect(page_url(tenant))
+
+
+def _count(rows: QuerySet[Any]) -> Subquery:
+    """A subquery runs for one page of tenants, where a join would group them all."""
+    return Subquery(rows.filter(tenant=OuterRef("pk")).values("tenant").annotate(n=Count("pk")).values("n"))

@@ -1,0 +1,1 @@
+"""Commands about tenants, who may use them, and what they did."""

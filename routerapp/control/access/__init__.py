@@ -1,0 +1,1 @@
+"""Changes to who gets in: keys, API tokens, users and members."""

@@ -1,0 +1,32 @@
+"""Who belongs to a tenant, and in which role."""
+
+from django.contrib.auth.models import User
+from django.db import transaction
+
+from routerapp.control.actor import Actor
+from routerapp.control.edits import Edit, locked
+from routerapp.control.records.history import record
+from tenants.models import Membership, Tenant
+
+
+@transaction.atomic
+def save_member(actor: Actor, tenant: Tenant, user: User, role: str) -> Membership:
+    """Add the user to the tenant, or change their role in it."""
+    actor.require_admin(tenant)
+    member = tenant.memberships.filter(user=user).first() or Membership(tenant=tenant, user=user)
+    edit = Edit(member, ["role"])
+    edit.apply({"role": role})
+    edit.validate("user")
+    edit.commit(actor, tenant, "member", user.username, {"role": {"old": None, "new": role}} if edit.is_new else None)
+    # The admin's login page turns away everyone else. What a member sees there follows from the role alone.
+    User.objects.filter(pk=user.pk).update(is_staff=True)
+    user.is_staff = True
+    return member
+
+
+@transaction.atomic
+def remove_member(actor: Actor, member: Membership) -> None:
+    stored = locked(member)
+    actor.require_admin(stored.tenant)
+    record(actor, stored.tenant, "remove", "member", stored.user.username, {"role": {"old": stored.role, "new": None}})
+    stored.delete()

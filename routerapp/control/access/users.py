@@ -1,0 +1,125 @@
+"""Adds, changes, unlocks and removes the people who sign in to the admin and own API tokens."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime
+
+from axes.models import AccessAttempt
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.contrib.auth.password_validation import validate_password
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.utils import timezone
+
+from routerapp.control.access.members import remove_member
+from routerapp.control.actor import Actor
+from routerapp.control.edits import Changes, Edit, locked
+from routerapp.control.records.history import record, removed_settings
+from routerapp.core.masking import MASK
+from routerapp.core.wire import Json
+from tenants.validators import validate_text
+
+USER_FIELDS = ("username", "email", "first_name", "last_name", "is_superuser", "is_active")
+
+
+@dataclass(frozen=True)
+class Lock:
+    """Too many failed logins under one user name from one address."""
+
+    username: str
+    address: str | None
+    until: datetime
+
+
+def new_user() -> User:
+    """Until it is saved with a `password` it can own tokens, but cannot sign in."""
+    user = User(is_staff=True)
+    user.set_unusable_password()
+    return user
+
+
+def add_user(actor: Actor, changes: Changes) -> User:
+    return save_user(actor, new_user(), changes)
+
+
+@transaction.atomic
+def save_user(actor: Actor, user: User, changes: Changes) -> User:
+    actor.require_operator("add or change a user")
+    operators = _hold_operators()
+    edit = Edit(user, USER_FIELDS)
+    edit.apply({name: value for name, value in changes.items() if name != "password"})
+    if not (edit.draft.is_superuser and edit.draft.is_active):
+        _require_another(operators, user)
+    edit.draft.is_staff |= edit.draft.is_superuser
+    password_change = _set_password(edit, changes["password"]) if "password" in changes else None
+    edit.validate("username")
+    edit.commit(actor, None, "user", edit.draft.username, password_change)
+    return user
+
+
+@transaction.atomic
+def change_own_password(actor: Actor, password: str) -> None:
+    if actor.user is None:
+        raise ValidationError("Only a user has a password.")
+    edit = Edit(actor.user, ())
+    edit.commit(actor, None, "user", edit.draft.username, _set_password(edit, password))
+
+
+@transaction.atomic
+def remove_user(actor: Actor, user: User) -> None:
+    actor.require_operator("remove a user")
+    _require_another(_hold_operators(), user)
+    stored = locked(user)
+    for member in stored.memberships.order_by("tenant_id"):
+        remove_member(actor, member)
+    record(actor, None, "remove", "user", stored.username, removed_settings(stored, USER_FIELDS))
+    stored.delete()
+
+
+def current_locks(username: str | None = None) -> list[Lock]:
+    """Axes keeps a row for each browser. A lock lasts until the rows that have not aged are under the limit."""
+    attempts = AccessAttempt.objects.filter(attempt_time__gte=timezone.now() - settings.AXES_COOLOFF_TIME)
+    if username is not None:
+        attempts = attempts.filter(username=username)
+    failures: Counter[tuple[str, str | None]] = Counter()
+    locks = []
+    columns = ("username", "ip_address", "failures_since_start", "attempt_time")
+    for name, address, count, time in attempts.order_by("-attempt_time").values_list(*columns):
+        if failures[name, address] < settings.AXES_FAILURE_LIMIT <= failures[name, address] + count:
+            locks.append(Lock(name, address, time + settings.AXES_COOLOFF_TIME))
+        failures[name, address] += count
+    return locks
+
+
+@transaction.atomic
+def unlock_user(actor: Actor, user: User) -> bool:
+    """Forgets the user's failed logins from every address. Returns whether that ended a lock."""
+    actor.require_operator("unlock a user")
+    name = locked(user).username
+    addresses = [lock.address for lock in current_locks(name)]
+    AccessAttempt.objects.filter(username=name).delete()
+    if addresses:
+        record(actor, None, "unlock", "user", name, {"locked_from": {"old": addresses, "new": None}})
+    return bool(addresses)
+
+
+def _hold_operators() -> list[int]:
+    """Locked in one order, so that two operators who remove each other take turns, and the second is refused."""
+    operators = User.objects.filter(is_superuser=True, is_active=True).order_by("pk")
+    return list(operators.select_for_update().values_list("pk", flat=True))
+
+
+def _require_another(operators: list[int], user: User) -> None:
+    if operators == [user.pk]:
+        raise ValidationError(f"{user} is the last active operator. Make another user an operator first.")
+
+
+def _set_password(edit: Edit[User], password: str) -> Json:
+    try:
+        validate_text(password)
+        validate_password(password, edit.draft)
+    except ValidationError as error:
+        raise ValidationError({"password": error.messages}) from None
+    edit.draft.set_password(password)
+    return {"password": {"old": None if edit.is_new else MASK, "new": MASK}}

@@ -1,0 +1,173 @@
+"""Checks the installation and its servers, and says how to mend what is wrong."""
+
+import shlex
+import stat
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from typing import Literal
+from urllib.parse import urlsplit
+
+from django.conf import settings
+from django.contrib.auth.models import User
+from django.db import connection
+
+from routerapp.catalog.quirks import CURSOR_REMEDY, cursor_warning
+from routerapp.catalog.tools import Catalog, Tool
+from routerapp.catalog.views import build_view
+from routerapp.control.actor import Actor
+from routerapp.control.servers.exposure import HOME_REMEDY, home_warning
+from routerapp.control.servers.inspection import Inspection, OnWait, inspect_servers
+from routerapp.control.snippets import entry_name
+from routerapp.core.text import counted
+from routerapp.store.snapshots import load_tenant
+from routerapp.store.specs import spec_of
+from routerapp.upstream.errors import SignInNeededError, UpstreamError
+from tenants.encryption import check_keys
+from tenants.keyring import EncryptionKeyError, source
+from tenants.models import Server, Tenant
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    status: Literal["ok", "skipped", "warning", "failed"]
+    detail: str
+    remedy: str = ""
+
+
+def check_installation() -> list[Finding]:
+    return [_home(), _database(), _encryption(), _public_url(), *_redis(), *_semantic_search(), *_operators()]
+
+
+def check_tenants(actor: Actor, tenants: Sequence[Tenant], on_wait: OnWait) -> Iterator[Finding]:
+    readable = []
+    for server in Server.objects.filter(tenant__in=tenants).select_related("tenant").defer(*Server.SECRET_FIELDS):
+        if not server.enabled:
+            yield Finding(_subject(server), "skipped", "It is disabled.")
+        elif problem := _unreadable(server):
+            yield problem
+        else:
+            readable.append(server)
+            if warning := home_warning(server):
+                yield Finding(_subject(server), "warning", warning, HOME_REMEDY)
+    for inspection in inspect_servers(actor, readable, on_wait):
+        yield from _server_findings(inspection)
+    for tenant in tenants:
+        yield from _long_names(tenant)
+
+
+def _home() -> Finding:
+    home = settings.TOOLCRIB_HOME
+    if stat.S_IMODE(home.stat().st_mode) & 0o077:
+        return Finding("home", "warning", f"Other users can open {home}.", f"Run `chmod 700 {shlex.quote(str(home))}`.")
+    return Finding("home", "ok", str(home))
+
+
+def _database() -> Finding:
+    if connection.vendor == "sqlite":
+        with connection.cursor() as cursor:
+            (verdict,) = cursor.execute("PRAGMA quick_check(1)").fetchone()
+        if verdict != "ok":
+            return Finding("database", "failed", f"It is damaged: {verdict}", "Restore it from a backup.")
+    return Finding("database", "ok", f"{connection.display_name}, up to date")
+
+
+def _encryption() -> Finding:
+    try:
+        check_keys()
+    except EncryptionKeyError as error:
+        return Finding("encryption", "failed", str(error), f"Put the key that encrypted the secrets in {source()}.")
+    return Finding("encryption", "ok", f"Keys come from {source()}")
+
+
+def _public_url() -> Finding:
+    url = urlsplit(settings.TOOLCRIB_PUBLIC_URL)
+    if url.scheme == "http" and url.hostname not in ("localhost", "127.0.0.1", "::1"):
+        remedy = "Put a TLS proxy in front, and set TOOLCRIB_PUBLIC_URL to its https:// address."
+        return Finding("public URL", "warning", f"Keys and passwords travel unencrypted to {url.geturl()}.", remedy)
+    return Finding("public URL", "ok", url.geturl())
+
+
+def _redis() -> Iterator[Finding]:
+    if not settings.TOOLCRIB_REDIS_URL:
+        return
+    if find_spec("channels_redis") is None:
+        yield Finding("Redis", "failed", "Its client is not installed.", "Install toolcrib[redis].")
+        return
+    import redis
+
+    try:
+        with redis.Redis.from_url(settings.TOOLCRIB_REDIS_URL, socket_connect_timeout=5, socket_timeout=5) as client:
+            client.ping()
+        yield Finding("Redis", "ok", "It answers.")
+    except redis.RedisError as error:
+        yield Finding("Redis", "failed", str(error), "Start it, or correct TOOLCRIB_REDIS_URL.")
+
+
+def _semantic_search() -> Iterator[Finding]:
+    if settings.TOOLCRIB_EMBEDDING_MODEL and find_spec("onnxruntime") is None:
+        detail = "TOOLCRIB_EMBEDDING_MODEL is set, but nothing is installed to run it."
+        yield Finding("search", "warning", detail, "Install toolcrib[semantic].")
+
+
+def _operators() -> Iterator[Finding]:
+    if User.objects.exists() and not User.objects.filter(is_superuser=True, is_active=True).exists():
+        yield Finding("users", "warning", "No user is an operator.", "Run `toolcrib user add NAME --superuser`.")
+
+
+def _unreadable(server: Server) -> Finding | None:
+    try:
+        spec_of(server)
+    except EncryptionKeyError as error:
+        return Finding(
+            _subject(server), "failed", str(error), "Restore the key, or remove the server and add it again."
+        )
+    return None
+
+
+def _server_findings(inspection: Inspection) -> Iterator[Finding]:
+    server, subject = inspection.server, _subject(inspection.server)
+    if error := inspection.error:
+        last_words = f" Its last line on stderr: {tail.splitlines()[-1]}" if (tail := error.stderr_tail.strip()) else ""
+        yield Finding(subject, "failed", f"{error}{last_words}", _remedy(server, error))
+        return
+    tools = [Tool(server.name, definition["name"], definition) for definition in inspection.listing.tools]
+    exposed = [tool for tool in tools if server.tool_filter.exposes(tool.name)]
+    yield Finding(subject, "ok", f"{counted(len(tools), 'tool')}, {len(exposed)} exposed")
+    for warning in inspection.warnings:
+        yield Finding(subject, "warning", warning, f"Compare it with {_command('tools', server)}.")
+    for tool in (tool for tool in exposed if tool.problem):
+        detail = f"Calls to {tool.name} are forwarded unvalidated. {tool.problem}"
+        yield Finding(subject, "warning", detail, "Tell the server's authors, or hide it with --disabled-tools.")
+
+
+def _long_names(tenant: Tenant) -> Iterator[Finding]:
+    """In each view that the tenant or one of its keys uses."""
+    try:
+        snapshot = load_tenant(tenant.pk)
+    except EncryptionKeyError:
+        return  # reported for its server
+    catalog, options = Catalog(snapshot.entries), snapshot.options
+    for view in sorted({options.view, *(key.view for key in snapshot.keys.values() if key.view)}):
+        if warning := cursor_warning(entry_name(tenant.slug), build_view(catalog, replace(options, view=view)).tools):
+            yield Finding(f"{tenant.slug}, {view} view", "warning", warning, CURSOR_REMEDY)
+
+
+def _remedy(server: Server, error: UpstreamError) -> str:
+    if isinstance(error, SignInNeededError):
+        return f"Run {_command('login', server)}, or give it credentials with {_command('set', server)}."
+    if server.transport == Server.Transport.STDIO:
+        return (
+            f"Run its command by hand ({_command('get', server)} shows it), "
+            f"then correct the command, -e or --connect-timeout with {_command('set', server)}."
+        )
+    return f"Check that it is up and that {_command('get', server)} is right. {_command('set', server)} changes it."
+
+
+def _subject(server: Server) -> str:
+    return f"{server.tenant.slug}/{server.name}"
+
+
+def _command(verb: str, server: Server) -> str:
+    return f"`toolcrib -t {server.tenant.slug} {verb} {server.name}`"

@@ -1,0 +1,1 @@
+"""What happened: changes, calls and usage."""

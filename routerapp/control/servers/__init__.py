@@ -1,0 +1,1 @@
+"""Changes to servers: their settings, sign-ins, connection tests and pins."""

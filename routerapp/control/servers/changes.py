@@ -1,0 +1,194 @@
+"""Adds, changes and removes servers, and keeps their secrets from following them to another origin."""
+
+from typing import Any
+from urllib.parse import urlsplit
+
+from django.core.exceptions import ValidationError
+from django.db import transaction
+
+from routerapp.catalog.filters import unmatched
+from routerapp.control.actor import Actor
+from routerapp.control.edits import Changes, Edit, locked
+from routerapp.control.records.history import record, removed_settings
+from routerapp.control.servers.exposure import HOME_REMEDY, home_warning
+from routerapp.control.servers.renaming import RulesEdit
+from routerapp.control.servers.values import ValuesEdit
+from routerapp.core.masking import MASK, URL_FIELDS, mask_url, masked, restore_arguments
+from routerapp.core.wire import Json
+from routerapp.store.specs import state_of
+from tenants.models import EnvironmentValue, Header, Server
+
+SERVER_FIELDS = (
+    *("name", "description", "enabled"),
+    *Server.CONNECTION_FIELDS,
+    *Server.PATTERN_FIELDS,
+    *("pin_tools", "validate", "compression_level", "prefix"),
+)
+# Tokens are issued by one provider, to one client, for one resource.
+_SIGN_IN_FIELDS = {"url", "oauth_grant", "client_id", "issuer", "token_url", "resource"}
+
+
+@transaction.atomic
+def save_server(actor: Actor, server: Server, changes: Changes) -> list[str]:
+    """Returns warnings. `headers` and `env` are whole mappings, and `MASK` keeps a stored secret."""
+    edit = ServerEdit(actor, server, changes)
+    edit.commit()
+    return edit.warnings
+
+
+def check_server(actor: Actor, server: Server, changes: Changes) -> list[str]:
+    """What `save_server` would raise or warn of."""
+    return ServerEdit(actor, server, changes, dry_run=True).warnings
+
+
+@transaction.atomic
+def remove_server(actor: Actor, server: Server) -> None:
+    stored = locked(server)
+    actor.require_admin(stored.tenant)
+    details = removed_settings(stored, SERVER_FIELDS)
+    for values in (ValuesEdit("headers", Header, stored), ValuesEdit("env", EnvironmentValue, stored)):
+        values.apply({})
+        details |= values.details
+    record(actor, stored.tenant, "remove", "server", stored.name, details)
+    stored.delete()
+
+
+def pattern_warnings(server: Server, tool_names: list[str]) -> list[str]:
+    return [
+        f"The pattern {pattern!r} in {field} matches none of the tools of {server.name}."
+        for field in Server.PATTERN_FIELDS
+        for pattern in unmatched(getattr(server, field) or (), tool_names)
+    ]
+
+
+class ServerEdit:
+    """A change that has passed every check and is not saved yet. Only a dry run may be outside a transaction."""
+
+    def __init__(self, actor: Actor, server: Server, changes: Changes, *, dry_run: bool = False) -> None:
+        self._actor = actor
+        self._edit = Edit(server, SERVER_FIELDS, dry_run=dry_run)
+        self._draft = self._edit.draft
+        actor.require_admin(self._draft.tenant)
+        self._values = [ValuesEdit("headers", Header, self._draft), ValuesEdit("env", EnvironmentValue, self._draft)]
+        self.warnings: list[str] = []
+        # What is stored now and would be dropped as a side effect.
+        self.losses: list[str] = []
+
+        self._apply(changes)
+        self.name, self.is_new = self._draft.name, self._edit.is_new
+        self._check_rights()
+        headers = self._values[0]
+        old, new = _origins(self._edit.before, headers.before), _origins(vars(self._draft), headers.after)
+        self.origin_changed = not self._edit.is_new and old != new
+        if self.origin_changed:
+            self._drop_secrets(changes)
+        self._signs_out = self.origin_changed or bool(set(self._edit.changed) & _SIGN_IN_FIELDS)
+        self._warn_of_sign_out()
+        self._edit.validate()
+        self._rules = self._follow_rename()
+        self._warn_of_patterns()
+        if actor.is_operator and {"args", "cwd", "roots"} & set(changes) and (warning := home_warning(self._draft)):
+            self.warnings.append(f"{warning} {HOME_REMEDY}")
+
+    @property
+    def details(self) -> Json:
+        return self._edit.details | self._values[0].details | self._values[1].details
+
+    def commit(self) -> None:
+        self._edit.commit(self._actor, self._draft.tenant, "server", self._draft.name, self.details)
+        for values in self._values:
+            values.save(self._draft)
+        if self._rules:
+            self._rules.commit()
+        if self._signs_out:
+            self._draft.credentials.all().delete()
+        self._edit.row.refresh_from_db()
+
+    def _apply(self, changes: Changes) -> None:
+        self._edit.apply({name: value for name, value in changes.items() if name not in ("headers", "env")})
+        for values in self._values:
+            if values.field in changes:
+                values.apply(changes[values.field])
+        self._restore_masked()
+        draft = self._draft
+        if self._edit.is_new and "transport" not in changes and draft.command and not draft.url:
+            draft.transport = Server.Transport.STDIO.value
+        if "client_id" in self._edit.changed and draft.client_id and not draft.oauth_grant:
+            draft.oauth_grant = Server.Grant.AUTHORIZATION_CODE.value
+
+    def _restore_masked(self) -> None:
+        draft, before = self._draft, self._edit.before
+        for name in Server.SECRET_FIELDS:
+            if getattr(draft, name) == MASK:
+                setattr(draft, name, before[name] or MASK)
+        for name in URL_FIELDS:
+            if getattr(draft, name) in (masked(name, before[name]), mask_url(before[name])):
+                setattr(draft, name, before[name])
+        draft.args = restore_arguments(draft.args, before["args"])
+        maskable = (*Server.SECRET_FIELDS, "args", *URL_FIELDS)
+        if left := [name for name in maskable if MASK in str(getattr(draft, name))]:
+            raise ValidationError(dict.fromkeys(left, f"{MASK} stands for no stored secret here. Enter the secret."))
+
+    def _check_rights(self) -> None:
+        changed = set(self._edit.changed)
+        if "host_access" in changed:
+            self._actor.require_operator("grant or withdraw host access")
+        reconnects = changed & set(Server.CONNECTION_FIELDS) or any(values.details for values in self._values)
+        if self._draft.host_access and reconnects:
+            self._actor.require_operator("change how a server with host access connects")
+
+    def _drop_secrets(self, changes: Changes) -> None:
+        dropped = [f"{values.field}.{name}" for values in self._values for name in values.drop_kept()]
+        for name in Server.SECRET_FIELDS:
+            if getattr(self._draft, name) and changes.get(name, MASK) == MASK:
+                setattr(self._draft, name, "")
+                dropped.append(name)
+        if "client_key" in dropped:
+            self._draft.client_cert = ""
+            dropped.append("client_cert")
+        self.losses += dropped
+        if dropped:
+            self.warnings.append(
+                f"The origin of {self._draft.name} changed, so these secrets were dropped: {', '.join(dropped)}. "
+                "Enter them again if it still needs them."
+            )
+
+    def _follow_rename(self) -> RulesEdit | None:
+        if self._edit.is_new or "name" not in self._edit.changed:
+            return None
+        rules = RulesEdit(self._actor, self._draft.tenant, self._edit.before["name"], self._draft.name)
+        self.warnings += rules.warnings
+        return rules
+
+    def _warn_of_sign_out(self) -> None:
+        by_a_person = self._edit.before["oauth_grant"] == Server.Grant.AUTHORIZATION_CODE
+        if self._signs_out and by_a_person and self._draft.credentials.filter(kind="tokens").exists():
+            self.losses.append("its sign-in")
+            self.warnings.append(
+                f"This change signs {self._draft.name} out, because its tokens are for the former URL and client. "
+                "Sign in again."
+            )
+
+    def _warn_of_patterns(self) -> None:
+        listing = state_of(self._draft).listing
+        if listing and not self.origin_changed and set(self._edit.changed) & set(Server.PATTERN_FIELDS):
+            self.warnings += pattern_warnings(self._draft, [tool["name"] for tool in listing["tools"]])
+
+
+def _origins(settings: dict[str, Any], headers: dict[str, str]) -> list[object]:
+    """Everywhere that the server's secrets are sent."""
+    if settings["transport"] == Server.Transport.STDIO:
+        return []
+    # Behind a shared proxy or CDN, it is the Host header that picks the site.
+    sites = [value for name, value in headers.items() if name.lower() == "host"]
+    return [*sites, *(_origin(settings[name]) for name in ("url", "token_url", "issuer"))]
+
+
+def _origin(text: str) -> object:
+    try:
+        url = urlsplit(text)
+        if url.hostname and "${" not in url.netloc:
+            return url.scheme, url.hostname, url.port or (443 if url.scheme == "https" else 80)
+        return (url.scheme, url.netloc) if url.netloc else text
+    except ValueError:
+        return text

@@ -1,0 +1,58 @@
+"""Notices a local server that is pointed at the gateway's home folder, which holds its keys and its database."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from django.conf import settings
+
+from routerapp.core.masking import mask_arguments
+from routerapp.store.specs import this_host
+from routerapp.upstream.errors import UpstreamError
+from routerapp.upstream.spec import ServerSpec
+from routerapp.upstream.variables import expand
+from tenants.models import Server
+
+HOME_REMEDY = "Give it a narrower folder, or move the home with TOOLCRIB_HOME."
+
+
+def home_warning(server: Server) -> str | None:
+    """It reads paths and confines nothing: a command can open whatever the gateway's user can."""
+    if server.transport != Server.Transport.STDIO:
+        return None
+    cwd = _expanded(server.cwd)
+    # What to call it, the path, and the folder that a relative path starts from.
+    given = [(f"working folder {server.cwd}", cwd, "")]
+    given += [(f"root {root}", _expanded(root), cwd) for root in server.roots]
+    for shown, argument, previous in zip(mask_arguments(server.args), server.args, ["", *server.args], strict=False):
+        given += [(f"argument {shown}", path, cwd) for path in _paths_in(_expanded(argument), previous == "-c")]
+    reaching = dict.fromkeys(name for name, path, start in given if path and _reaches_home(path, start))
+    if not reaching:
+        return None
+    return (
+        f"{server.name} reaches the gateway's home folder, {settings.TOOLCRIB_HOME}, through its "
+        f"{' and '.join(reaching)}. Whoever can call its tools may be able to read the database and every secret."
+    )
+
+
+def _expanded(text: str) -> str:
+    """One text at a time, so that a variable which is not set yet hides no other path."""
+    with suppress(UpstreamError):
+        text = expand(ServerSpec(0, "", "", "", "stdio", command=text, host_access=True), this_host()).command
+    return re.sub(r"\$HOME\b", "~", text)
+
+
+def _paths_in(argument: str, is_script: bool) -> Iterator[str]:
+    """The argument, and its parts as in `--dir=PATH`, `PATH:/data`, `A,B` and `sh -c 'serve PATH'`."""
+    yield argument
+    yield from re.split(r"""[=:,\s"';]""" if is_script else "[=:,]", argument)
+
+
+def _reaches_home(text: str, start: str) -> bool:
+    # os.path, since pathlib raises for an unknown user, a loop of links and a name that is too long.
+    text, start = os.path.expanduser(text), os.path.expanduser(start)  # noqa: PTH111
+    path, home = Path(os.path.realpath(Path(start, text))), Path(os.path.realpath(settings.TOOLCRIB_HOME))
+    is_path = text.startswith("/") or os.access(path, os.F_OK)
+    return is_path and (home.is_relative_to(path) or path.is_relative_to(home))

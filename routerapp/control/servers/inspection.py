@@ -1,0 +1,198 @@
+"""Connects to servers live and stores what was learned. It reaches the network, so call it outside a transaction.
+
+A server may take minutes to start, while it is downloaded. A command passes `on_wait`, and waits. A web request cannot
+wait, so it gets a `StillStartingError`, and a thread stores the outcome later.
+"""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+from django.db import connections
+
+from routerapp.catalog.listing import Listing
+from routerapp.control.actor import Actor
+from routerapp.control.servers.changes import pattern_warnings
+from routerapp.core.text import well_formed_json
+from routerapp.core.wire import Json, as_text
+from routerapp.store.credentials import auth_for
+from routerapp.store.snapshots import entry_of
+from routerapp.store.specs import spec_of, this_host
+from routerapp.store.states import record_failure, record_listing
+from routerapp.upstream.errors import StillStartingError, UpstreamError
+from routerapp.upstream.probe import Probe, probe
+from routerapp.upstream.spec import ServerSpec
+from tenants.models import Server
+
+_AT_ONCE = 8
+
+OnWait = Callable[[str], object]
+
+# The servers that a thread is still waiting for, by id and revision, so that a second test starts no second download.
+_starting: dict[tuple[int, str], StillStartingError] = {}
+
+
+@dataclass(frozen=True)
+class Inspection:
+    server: Server
+    outcome: Probe | UpstreamError
+    duration_ms: float
+
+    @property
+    def error(self) -> UpstreamError | None:
+        return self.outcome if isinstance(self.outcome, UpstreamError) else None
+
+    @property
+    def is_starting(self) -> bool:
+        return isinstance(self.outcome, StillStartingError)
+
+    @property
+    def listing(self) -> Listing:
+        return self.outcome.listing if isinstance(self.outcome, Probe) else Listing()
+
+    @property
+    def warnings(self) -> list[str]:
+        return [] if self.error else pattern_warnings(self.server, [tool["name"] for tool in self.listing.tools])
+
+    def as_json(self) -> Json:
+        return {
+            "ok": self.error is None,
+            "error": well_formed_json(str(self.error or "")),
+            "stderr_tail": well_formed_json(self.error.stderr_tail) if self.error else "",
+            "tool_count": len(self.listing.tools),
+            "protocol": self.outcome.era if isinstance(self.outcome, Probe) else None,
+            "duration_ms": round(self.duration_ms, 1),
+            "warnings": self.warnings,
+        }
+
+
+def inspect_server(actor: Actor, server: Server, on_wait: OnWait | None = None) -> Inspection:
+    """Even a disabled one. A failure is part of the result, and `server` then shows the new state."""
+    return inspect_servers(actor, [server], on_wait)[0]
+
+
+def inspect_servers(actor: Actor, servers: Sequence[Server], on_wait: OnWait | None = None) -> list[Inspection]:
+    for server in servers:
+        actor.require_admin(server.tenant)
+    specs = [spec_of(server) for server in servers]
+    if on_wait:
+        inspections = asyncio.run(_probe_all(servers, specs, lambda each: on_wait(f"{each.server.name}: {each.error}")))
+        for spec, inspection in zip(specs, inspections, strict=True):
+            _record(spec, inspection.outcome)
+    else:
+        inspections = _BackgroundInspection(servers, specs).first_outcomes()
+    for server in servers:
+        server._state.fields_cache.pop("state", None)
+    return inspections
+
+
+def tools_json(server: Server) -> list[Json]:
+    """Each tool as last listed, or as accepted if it is pinned, with the rule that exposes or hides it."""
+    entry = entry_of(server)
+    tools = [
+        {
+            "name": tool["name"],
+            "description": as_text(tool.get("description")),
+            "exposed": entry.exposes(tool["name"]),
+            "rule": entry.rule(tool["name"]),
+            "input_schema": tool.get("inputSchema"),
+        }
+        for tool in entry.listing.tools
+    ]
+    return [well_formed_json(tool) for tool in tools]
+
+
+def _record(spec: ServerSpec, outcome: Probe | UpstreamError) -> None:
+    if isinstance(outcome, Probe):
+        record_listing(spec, outcome.listing, outcome.era, outcome.transport)
+    else:
+        record_failure(spec, outcome)
+
+
+class _BackgroundInspection:
+    """Probes in a thread that may outlive its request. If the process ends first, the reaper ends the servers."""
+
+    def __init__(self, servers: Sequence[Server], specs: Sequence[ServerSpec]) -> None:
+        self._first: dict[Server, Future[Inspection]] = {server: Future() for server in servers}
+        self._specs: dict[Server, ServerSpec] = {}
+        self._late: list[Server] = []
+        self._first_are_recorded = threading.Event()
+        for server, spec in zip(servers, specs, strict=True):
+            if error := _starting.get((spec.id, spec.revision)):
+                self._first[server].set_result(Inspection(server, error, 0))
+            else:
+                self._specs[server] = spec
+
+    def first_outcomes(self) -> list[Inspection]:
+        """Returns once each server has been listed, has failed or is found to be still starting."""
+        threading.Thread(target=self._run, name="inspection", daemon=True).start()
+        try:
+            inspections = {server: first.result() for server, first in self._first.items()}
+            for server, spec in self._specs.items():
+                _record(spec, inspections[server].outcome)
+        finally:
+            self._first_are_recorded.set()
+        return list(inspections.values())
+
+    def _run(self) -> None:
+        specs = self._specs
+        try:
+            inspections = asyncio.run(_probe_all(list(specs), list(specs.values()), self._hear, self._hear))
+            self._first_are_recorded.wait()  # or "starting" could overwrite the outcome
+            for inspection in inspections:
+                if inspection.server in self._late:
+                    _record(specs[inspection.server], inspection.outcome)
+        except Exception as error:
+            for first in self._first.values():
+                if not first.done():
+                    first.set_exception(error)
+            raise
+        finally:
+            for server in self._late:
+                _starting.pop((server.pk, specs[server].revision), None)
+            connections.close_all()
+
+    def _hear(self, inspection: Inspection) -> None:
+        server = inspection.server
+        if isinstance(inspection.outcome, StillStartingError):
+            _starting[server.pk, self._specs[server].revision] = inspection.outcome
+            self._late.append(server)
+        if not self._first[server].done():
+            self._first[server].set_result(inspection)
+
+
+async def _probe_all(
+    servers: Sequence[Server],
+    specs: Sequence[ServerSpec],
+    on_starting: Callable[[Inspection], object],
+    on_outcome: Callable[[Inspection], object] = lambda _: None,
+) -> list[Inspection]:
+    turns = asyncio.Semaphore(_AT_ONCE)
+
+    async def inspect(server: Server, spec: ServerSpec) -> Inspection:
+        await turns.acquire()
+        started, has_turn = time.monotonic(), True
+
+        def so_far(outcome: Probe | UpstreamError) -> Inspection:
+            return Inspection(server, outcome, (time.monotonic() - started) * 1000)
+
+        def still_starting(error: StillStartingError) -> None:
+            nonlocal has_turn
+            if has_turn:
+                has_turn = False
+                turns.release()
+                on_starting(so_far(error))
+
+        try:
+            inspection = so_far(await probe(spec, this_host(), auth_for, still_starting))
+        except UpstreamError as error:
+            inspection = so_far(error)
+        if has_turn:
+            turns.release()
+        on_outcome(inspection)
+        return inspection
+
+    return await asyncio.gather(*map(inspect, servers, specs))

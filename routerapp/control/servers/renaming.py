@@ -1,0 +1,64 @@
+"""Carries the rules that name a server over to its new name."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.core.exceptions import ValidationError
+
+from routerapp.catalog.renaming import MeaningChangesError, Rename
+from routerapp.control.access.keys import check_key, save_key
+from routerapp.control.actor import Actor
+from routerapp.control.edits import Edit
+from routerapp.core.wire import Json
+from routerapp.store.specs import listing_of
+from tenants.models import Key, Tenant
+
+
+class RulesEdit:
+    """The changes to keys and groups that keep what each of them means. The caller holds the tenant's row."""
+
+    def __init__(self, actor: Actor, tenant: Tenant, old: str, new: str) -> None:
+        self._actor, self._tenant = actor, tenant
+        servers = tenant.servers.select_related("state")
+        self._rename = Rename(
+            old, new, {each.name: [tool["name"] for tool in listing_of(each).tools] for each in servers}
+        )
+        self._keys = {key: changes for key in tenant.keys.filter(revoked_at=None) if (changes := self._changes_to(key))}
+        with self._refusing("the tenant's groups"):
+            self._groups = self._rename.of_groups(tenant.groups)
+
+    @property
+    def warnings(self) -> list[str]:
+        holders = [f"the key {key}" for key in self._keys]
+        holders += ["the tenant's groups"] if self._groups != self._tenant.groups else []
+        return [f"The rules of {', '.join(holders)} now name {self._rename.new}."] if holders else []
+
+    def commit(self) -> None:
+        for key, changes in self._keys.items():
+            save_key(self._actor, key, changes)
+        if self._groups != self._tenant.groups:
+            edit = Edit(self._tenant, ["groups"])
+            edit.apply({"groups": self._groups})
+            edit.commit(self._actor, edit.draft, "tenant", edit.draft.slug)
+
+    def _changes_to(self, key: Key) -> Json:
+        changes = {}
+        with self._refusing(f"the key {key}"):
+            for field in ("allowed_tools", "disabled_tools"):
+                if (patterns := getattr(key, field)) and (renamed := self._rename.of_patterns(patterns)) != patterns:
+                    changes[field] = renamed
+            if changes:
+                check_key(self._actor, key, changes)
+        return changes
+
+    @contextmanager
+    def _refusing(self, holder: str) -> Iterator[None]:
+        try:
+            yield
+        except MeaningChangesError as error:
+            problem = f"In {holder}, the rule {error}."
+        except ValidationError as error:
+            problem = f"The rules of {holder} cannot be rewritten. {' '.join(error.messages)}"
+        else:
+            return
+        raise ValidationError({"name": f"{problem} Change that first, or choose another name."})

@@ -1,0 +1,1 @@
+"""What every layer speaks: JSON, errors, limits, text and masking. No Django."""

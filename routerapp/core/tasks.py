@@ -1,0 +1,83 @@
+"""Background work that belongs to a connection or a worker, not to the request that happened to start it."""
+
+import asyncio
+import contextvars
+import logging
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from routerapp.core.errors import ToolcribError
+
+logger = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+class Tasks:
+    def __init__(self) -> None:
+        self._running: set[asyncio.Task[Any]] = set()
+
+    def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        # A context inherited from a Django view would tie the task to that view's executor.
+        task = asyncio.get_running_loop().create_task(work, context=contextvars.Context())
+        self._running.add(task)
+        task.add_done_callback(self._finished)
+        return task
+
+    async def wait(self, timeout: float | None = None) -> None:
+        if self._running:
+            await asyncio.wait(self._running, timeout=timeout)
+
+    async def cancel(self) -> None:
+        while self._running:
+            for task in self._running:
+                task.cancel()
+            await self.wait()
+
+    def _finished(self, task: asyncio.Task[Any]) -> None:
+        self._running.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            self._report(error)
+
+    def _report(self, error: BaseException) -> None:
+        """A `ToolcribError` that nobody waits for is dropped."""
+        if not isinstance(error, ToolcribError):
+            logger.error("An upstream task failed", exc_info=error)
+
+
+async def is_set_within(event: asyncio.Event, seconds: float) -> bool:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()
+
+
+class Background(Tasks):
+    def __init__(self) -> None:
+        super().__init__()
+        self._chores = Tasks()
+
+    def repeat(self, seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
+        """Until `stop_repeating`."""
+        self._chores.start(self._repeat(seconds, chore))
+
+    async def stop_repeating(self) -> None:
+        await self._chores.cancel()
+
+    async def _repeat(self, seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
+        failing = False
+        while True:
+            await asyncio.sleep(seconds)
+            try:
+                await chore()
+                failing = False
+            except Exception as error:  # a chore must outlast an outage, and say so once
+                if not failing:
+                    self._report(error)
+                failing = True
+
+    def _report(self, error: BaseException) -> None:
+        if isinstance(error, ToolcribError):
+            logger.warning("%s", error)
+        else:
+            logger.error("Background work failed.", exc_info=error)

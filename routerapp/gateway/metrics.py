@@ -1,0 +1,138 @@
+"""What a worker counts: usage for the admin's charts, Prometheus metrics, and a log line for each call.
+
+No label takes its value from a request. Under `--workers`, prometheus-client adds up every worker's files.
+"""
+
+import asyncio
+import logging
+import os
+import time
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest, multiprocess
+
+from routerapp.catalog.options import ViewName
+from routerapp.core.statuses import ERRORS, REFUSED
+from routerapp.core.wire import Json
+from routerapp.store.audit import AuditEntry
+from routerapp.store.snapshots import KeySnapshot
+from routerapp.store.thread import StoreThread
+from routerapp.store.usage import CalledTool, Counts, add_usage
+from routerapp.store.workers import is_alive
+
+if TYPE_CHECKING:
+    from routerapp.gateway.runtime import Gateway
+
+
+FLUSH_SECONDS = 1
+_LAST_USED_SECONDS = 60
+
+
+class Usage:
+    def __init__(self, writer: StoreThread) -> None:
+        self._writer = writer
+        self._counts = Counts()
+        self._next_mention: dict[int, float] = {}
+
+    def count_call(self, entry: AuditEntry, *, of_known_tool: bool) -> None:
+        failed, refused = entry.status in ERRORS, entry.status in REFUSED
+        totals = self._counts.by_tenant[entry.tenant_id]
+        totals["calls"] += 1
+        totals["errors"] += failed
+        totals["refused"] += refused
+        totals["duration_ms"] += 0 if refused else round(entry.duration_ms or 0)
+        if of_known_tool:
+            totals = self._counts.by_tool[
+                CalledTool(entry.tenant_id, entry.server_id, entry.server, entry.tool, entry.key)
+            ]
+            totals["calls"] += 1
+            totals["errors"] += failed
+            totals["refused"] += refused
+
+    def count_listing(self, tenant_id: int, view: ViewName) -> None:
+        totals = self._counts.by_tenant[tenant_id]
+        totals["listings"] += 1
+        if view != ViewName.FLAT:
+            totals[f"{view}_listings"] += 1
+
+    def count_lookup(self, tenant_id: int, result: Json) -> None:
+        totals = self._counts.by_tenant[tenant_id]
+        totals["lookups"] += 1
+        totals["lookup_characters"] += sum(len(block["text"]) for block in result["content"])
+
+    def mention(self, key: KeySnapshot) -> None:
+        if key.id is not None and self._next_mention.get(key.id, 0) <= (now := time.monotonic()):
+            self._next_mention[key.id] = now + _LAST_USED_SECONDS
+            self._counts.used_keys.add(key.id)
+
+    async def flush(self) -> None:
+        counts, self._counts = self._counts, Counts()
+        if counts:
+            # Cancelling a job that still waits for the thread would drop it, and these counts with it.
+            await asyncio.shield(self._writer.run(add_usage, counts))
+
+
+logger = logging.getLogger("routerapp.calls")
+
+MAX_LABELLED_SERVERS = 2000
+# Not a valid slug or server name.
+_OTHER = ("(other)", "(other)")
+_BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
+# Neither the arguments nor the error, which often quotes them.
+_LOGGED = ("key", "client", "method", "server", "tool", "status", "duration_ms", "result_bytes")
+
+_registry = CollectorRegistry()
+_calls = Counter("toolcrib_calls", "Calls that have ended.", ["tenant", "server", "status"], registry=_registry)
+_durations = Histogram("toolcrib_call_duration_seconds", "How long calls took.", buckets=_BUCKETS, registry=_registry)
+_refusals = Counter("toolcrib_http_refusals", "MCP requests refused with an HTTP status.", ["code"], registry=_registry)
+_labelled: set[tuple[str, str]] = set()
+
+
+def report_call(entry: AuditEntry, *, of_known_server: bool) -> None:
+    _counter(*_bounded(entry.tenant_slug, entry.server if of_known_server else ""), entry.status).inc()
+    _durations.observe((entry.duration_ms or 0) / 1000)
+    if logger.isEnabledFor(logging.INFO):
+        fields = {"audit_id": entry.id, "tenant": entry.tenant_slug} | {name: getattr(entry, name) for name in _LOGGED}
+        summary = (entry.id, entry.tenant_slug, entry.server, entry.tool, entry.status)
+        logger.info("Call %s of %s to %r %r: %s", *summary, extra={"fields": fields})
+
+
+def report_refusal(status: int) -> None:
+    _refusals.labels(status).inc()
+
+
+def read_gauges(gateway: "Gateway") -> None:
+    _gauge("workers", "Worker processes.").set(1)
+    _gauge("workers_without_redis", "Workers that cannot reach Redis.").set(gateway.bus.is_away)
+    _gauge("requests_in_flight", "MCP requests being answered.").set(len(gateway.exchanges))
+    _gauge("streams", "Standing streams to clients.").set(len(gateway.streams))
+    _gauge("upstream_connections", "Connections to servers.").set(gateway.pool.open_connections)
+    _gauge("stdio_children", "Servers running as child processes.").set(gateway.pool.children)
+
+
+def exposition() -> bytes:
+    if not (folder := os.environ.get("PROMETHEUS_MULTIPROC_DIR")):
+        return generate_latest(_registry)
+    # A worker that has died keeps its counts in the totals, but must leave the gauges.
+    for path in Path(folder).glob("gauge_livesum_*.db"):
+        if not is_alive(int(path.stem.rpartition("_")[2])):
+            path.unlink(missing_ok=True)
+    return generate_latest(multiprocess.MultiProcessCollector(None))  # type: ignore[no-untyped-call]
+
+
+def _bounded(tenant: str, server: str) -> tuple[str, str]:
+    if len(_labelled) < MAX_LABELLED_SERVERS:
+        _labelled.add((tenant, server))
+    return (tenant, server) if (tenant, server) in _labelled else _OTHER
+
+
+@cache
+def _counter(tenant: str, server: str, status: str) -> Counter:
+    return _calls.labels(tenant, server, status)
+
+
+@cache
+def _gauge(name: str, description: str) -> Gauge:
+    return Gauge(f"toolcrib_{name}", description, registry=_registry, multiprocess_mode="livesum")

@@ -1,0 +1,1 @@
+"""Results that are too long to pass on: stored, and read in pages or by query."""

@@ -1,0 +1,87 @@
+"""Replaces a long result with its start and a handle, and answers `read_result`. None of the work is on the loop."""
+
+import asyncio
+import json
+import logging
+import subprocess
+import sys
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+
+from routerapp.core import wire
+from routerapp.core.errors import ToolcribError
+from routerapp.core.results import error_result
+from routerapp.core.statuses import CallStatus
+from routerapp.core.wire import Json
+from routerapp.gateway.calls.call import Call, CallError
+from routerapp.gateway.results import query
+from routerapp.gateway.results.excerpts import CHARACTERS_PER_TOKEN, LongResult, page
+from routerapp.store import results
+from routerapp.store.results import Excerpt
+from routerapp.store.thread import StoreThread
+
+logger = logging.getLogger(__name__)
+
+_SIEVES_AT_ONCE = 4
+# Only for a sieve that gets no processor: its own limit on processor time ends a costly one.
+_SIEVE_SECONDS = 60
+
+
+class LargeResults:
+    def __init__(self, thread: StoreThread) -> None:
+        self._thread = thread
+        self._sieves = ThreadPoolExecutor(_SIEVES_AT_ONCE, thread_name_prefix="sieve")
+        # One tenant's patterns take turns, which leaves room for the other tenants'.
+        self._turns: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def shorten(self, call: Call, result: Json, limit: int) -> Json:
+        if (long := await asyncio.to_thread(LongResult.of, result, limit)) is None:
+            return result
+        exchange = call.exchange
+        try:
+            handle = await self._thread.run(results.keep, exchange.tenant.snapshot.id, exchange.key.owner, long.text)
+        except ToolcribError as error:
+            # The call has run, and may not be safe to repeat.
+            logger.warning("A long result could not be stored, and was passed on whole. %s", error)
+            return result
+        return await asyncio.to_thread(long.stand_in, handle)
+
+    async def read(self, call: Call, request: Json, limit: int) -> Json:
+        offset, length = int(request.get("offset", 0)), limit * CHARACTERS_PER_TOKEN
+        if request.get("query") or request.get("search"):
+            async with self._turns[call.exchange.tenant.snapshot.id]:
+                whole = await self._stored(call, request["handle"], 0, None)
+                sifting = request | {"offset": offset, "length": length}
+                excerpt = await asyncio.wrap_future(self._sieves.submit(_sift, whole.text, sifting))
+        else:
+            excerpt = await self._stored(call, request["handle"], offset, length)
+        if offset > excerpt.total:
+            raise CallError(CallStatus.INVALID, f"The offset is past the end, which is at {excerpt.total}.")
+        return await asyncio.to_thread(page, excerpt.text, offset, excerpt.total, limit)
+
+    async def _stored(self, call: Call, handle: str, start: int, length: int | None) -> Excerpt:
+        tenant_id, owner = call.exchange.tenant.snapshot.id, call.exchange.key.owner
+        try:
+            excerpt = await self._thread.run(results.read, tenant_id, owner, wire.storable(handle), start, length)
+        except ToolcribError as error:
+            logger.warning("A stored result could not be read. %s", error)
+            raise CallError(CallStatus.FAILED, "The gateway cannot read stored results. Try again shortly.") from None
+        if excerpt is None:
+            reason = "No result of this key has that handle. Results expire: call the tool again for a new one."
+            raise CallError(CallStatus.INVALID, reason)
+        return excerpt
+
+
+def _sift(text: str, request: Json) -> Excerpt:
+    given = wire.encode(request) + b"\n" + text.encode("utf-8", "surrogatepass")
+    command = [sys.executable, "-P", query.__file__]
+    try:
+        done = subprocess.run(command, input=given, capture_output=True, timeout=_SIEVE_SECONDS, check=True)
+    except subprocess.SubprocessError:
+        reason = f"The query or search passed its limit of {query.CPU_SECONDS} seconds, or of memory. Simplify it."
+        raise CallError(CallStatus.TIMEOUT, reason) from None
+    answer = json.loads(done.stdout)
+    if "error" in answer:
+        # The reason may quote the result, which does not belong in the audit log.
+        raise CallError(CallStatus.INVALID, "The query or search failed.", error_result(answer["error"]))
+    return Excerpt(**answer)

@@ -1,0 +1,1 @@
+"""Clients: their requests, sessions, standing streams and the questions put to them."""

@@ -1,0 +1,207 @@
+"""Standing streams (a session's GET, or `subscriptions/listen`), and the changes that reach them."""
+
+import asyncio
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+
+from mcp_types.jsonrpc import INVALID_PARAMS
+
+from routerapp.core.errors import RpcError, ToolcribError
+from routerapp.core.limits import MAX_SUBSCRIPTIONS, TOO_MANY_SUBSCRIPTIONS
+from routerapp.core.wire import Json
+from routerapp.gateway import jsonrpc
+from routerapp.gateway.sessions.client import Client
+from routerapp.gateway.sessions.exchange import Exchange, Outlet
+from routerapp.gateway.tenants.tenant import LiveTenant
+from routerapp.store import subscriptions
+from routerapp.store.snapshots import KeySnapshot
+from routerapp.store.thread import DatabaseAwayError
+from routerapp.upstream.pool.pool import Pool
+from routerapp.upstream.spec import ServerSpec
+
+if TYPE_CHECKING:
+    from routerapp.gateway.runtime import Gateway
+
+
+LISTS = ("tools", "prompts", "resources")
+
+
+class Stream:
+    def __init__(
+        self,
+        pool: Pool,
+        tenant: LiveTenant,
+        key: KeySnapshot,
+        notify: Callable[[str, Json], object],
+        lists: Collection[str] = LISTS,
+        session: str = "",
+    ) -> None:
+        self.tenant = tenant
+        self.key = key
+        self.session = session
+        self.closed = asyncio.Event()
+        self.notify = notify
+        self._pool = pool
+        self._seen = {name: self._list(name) for name in lists}
+        self._followed: dict[str, tuple[ServerSpec, str] | None] = {}
+
+    def catch_up(self) -> None:
+        """Tell the client which of its lists differ from when it last heard, or close if its key is gone."""
+        if (key := self.tenant.current(self.key)) is None:
+            self.closed.set()
+            return
+        self.key = key
+        for name, seen in self._seen.items():
+            self._seen[name] = self._list(name)
+            if self._seen[name] != seen:
+                self.notify(f"notifications/{name}/list_changed", {})
+
+    def resource_updated(self, spec: ServerSpec, owner: str, uri: str) -> None:
+        followed = (route[1] for route in self._followed.values() if route and route[0].id == spec.id)
+        if owner in ("", self.key.owner) and any(_is_within(uri, parent) for parent in followed):
+            exposed = self.tenant.offer.namespace.expose_uri(spec.name, uri)
+            self.notify("notifications/resources/updated", {"uri": exposed})
+
+    async def follow(self, exposed_uri: str) -> None:
+        if self._followed.get(exposed_uri):
+            return
+        if exposed_uri not in self._followed and len(self._followed) >= MAX_SUBSCRIPTIONS:
+            raise RpcError(INVALID_PARAMS, TOO_MANY_SUBSCRIPTIONS)
+        spec, uri = self.tenant.resource(exposed_uri)
+        await self._pool.subscribe(spec, uri, self.key.owner)
+        if self._followed.get(exposed_uri) or self.closed.is_set():
+            await self._release((spec, uri))
+        else:
+            self._followed[exposed_uri] = (spec, uri)
+
+    async def follow_when_possible(self, exposed_uri: str) -> None:
+        """For a subscription that was accepted earlier. If its server is away, `refollow` tries again."""
+        self._followed.setdefault(exposed_uri, None)
+        with suppress(ToolcribError):
+            await self.follow(exposed_uri)
+
+    async def unfollow(self, exposed_uri: str) -> None:
+        if route := self._followed.pop(exposed_uri, None):
+            await self._release(route)
+
+    async def refollow(self) -> None:
+        """An edit to a server ends its connection, and the subscriptions on it."""
+        for exposed_uri, route in list(self._followed.items()):
+            current = route and self.tenant.snapshot.specs.get(route[0].name)
+            if not (route and current and current.revision == route[0].revision):
+                await self.unfollow(exposed_uri)
+                await self.follow_when_possible(exposed_uri)
+
+    async def unfollow_all(self) -> None:
+        for exposed_uri in list(self._followed):
+            await self.unfollow(exposed_uri)
+
+    async def _release(self, route: tuple[ServerSpec, str]) -> None:
+        with suppress(ToolcribError):
+            await self._pool.unsubscribe(*route, self.key.owner)
+
+    def _list(self, name: str) -> object:
+        offer = self.tenant.offer
+        if name == "tools":
+            return offer.view_for(self.key).tools
+        if name == "prompts":
+            return offer.namespace.prompts
+        return offer.namespace.resources, offer.namespace.resource_templates
+
+
+def _is_within(uri: str, parent: str) -> bool:
+    """An update may name a part of the resource that was subscribed to."""
+    return uri == parent or uri.startswith((parent.removesuffix("/") + "/", parent + "?", parent + "#"))
+
+
+class Streams:
+    def __init__(self, gateway: "Gateway") -> None:
+        self._gateway = gateway
+        self._open: set[Stream] = set()
+        self._by_session: dict[str, Stream] = {}
+        gateway.bus.on("follow", self._follow_changed)
+
+    def __len__(self) -> int:
+        return len(self._open)
+
+    @contextmanager
+    def holding(self, stream: Stream) -> Iterator[Stream]:
+        self._open.add(stream)
+        if stream.session:
+            # A message goes to one of a session's streams only, and the newest is the likeliest to be read.
+            self.close_session(stream.session)
+            self._by_session[stream.session] = stream
+        if self._gateway.stopping:
+            stream.closed.set()
+        try:
+            yield stream
+        finally:
+            stream.closed.set()
+            self._open.discard(stream)
+            if self._by_session.get(stream.session) is stream:
+                del self._by_session[stream.session]
+            self._gateway.background.start(stream.unfollow_all())
+
+    async def serve_session(self, tenant: LiveTenant, key: KeySnapshot, client: Client, outlet: Outlet) -> None:
+        """Returns when the gateway closes the stream. Cancel it when the client goes."""
+        with self.holding(Stream(self._gateway.pool, tenant, key, _notifier(outlet), session=client.session)) as stream:
+            self._gateway.background.start(self._resume_subscriptions(stream))
+            await stream.closed.wait()
+
+    async def set_following(self, exchange: Exchange, uri: str, following: bool) -> None:
+        session, key = exchange.client.session, exchange.key
+        if following and (stream := self._by_session.get(session)):
+            await stream.follow(uri)
+        elif following:
+            await self._try_following(exchange, uri)
+        if key.id is not None and following:
+            await self._gateway.writer.run(subscriptions.add, key.id, session, uri)
+        elif key.id is not None:
+            await self._gateway.writer.run(subscriptions.remove, session, uri)
+        await self._gateway.bus.publish("follow", session=session, uri=uri, following=following)
+
+    def tenant_changed(self, tenant: LiveTenant) -> None:
+        for stream in self._open:
+            if stream.tenant is tenant:
+                stream.catch_up()
+                self._gateway.background.start(stream.refollow())
+
+    def resource_updated(self, spec: ServerSpec, owner: str, uri: str) -> None:
+        for stream in self._open:
+            stream.resource_updated(spec, owner, uri)
+
+    def tend(self) -> None:
+        """What no edit announces: a key expires, or a server comes up."""
+        for stream in self._open:
+            if stream.key.expired:
+                stream.closed.set()
+            self._gateway.listings.start(stream.tenant)
+            self._gateway.listings.retry_unavailable(stream.tenant)
+
+    def close_session(self, session: str) -> None:
+        if stream := self._by_session.get(session):
+            stream.closed.set()
+
+    def close_all(self) -> None:
+        for stream in self._open:
+            stream.closed.set()
+
+    async def _try_following(self, exchange: Exchange, uri: str) -> None:
+        """The session's stream is on another worker or not open yet, but a refusal belongs in this answer."""
+        route = exchange.tenant.resource(uri)
+        await self._gateway.pool.subscribe(*route, exchange.key.owner)
+        await self._gateway.pool.unsubscribe(*route, exchange.key.owner)
+
+    async def _resume_subscriptions(self, stream: Stream) -> None:
+        with suppress(DatabaseAwayError):
+            for uri in await self._gateway.writer.run(subscriptions.resume, stream.session):
+                await stream.follow_when_possible(uri)
+
+    def _follow_changed(self, session: str, uri: str, following: bool) -> None:
+        if stream := self._by_session.get(session):
+            self._gateway.background.start(stream.follow_when_possible(uri) if following else stream.unfollow(uri))
+
+
+def _notifier(outlet: Outlet) -> Callable[[str, Json], object]:
+    return lambda method, params: outlet(jsonrpc.notification(method, params))

@@ -1,0 +1,1 @@
+"""The tenants that this worker has loaded, and what their servers offer."""

@@ -1,0 +1,1 @@
+"""Keeps connections open: starts, replaces and stops them."""

@@ -1,0 +1,122 @@
+"""The gateway's connections to servers, keyed by server, settings revision and owner."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+
+from routerapp.catalog.listing import Listing
+from routerapp.core.wire import Json
+from routerapp.upstream.errors import UpstreamError
+from routerapp.upstream.parties import Caller, Observer
+from routerapp.upstream.pool.connection import Connection
+from routerapp.upstream.pool.processes import Seats
+from routerapp.upstream.pool.slot import Shared, Slot
+from routerapp.upstream.session.dialer import AuthFor, no_auth
+from routerapp.upstream.session.features import LocalClient
+from routerapp.upstream.spec import Host, ServerSpec
+
+SlotKey = tuple[int, str, str]
+
+
+class Pool:
+    """Belongs to one event loop. An `owner` is a key's id, and selects a connection only under key isolation."""
+
+    def __init__(self, host: Host, observer: Observer, auth_for: AuthFor = no_auth) -> None:
+        self._shared = Shared(host, observer, auth_for, Seats(host.max_children))
+        self._tenants: defaultdict[str, dict[SlotKey, Slot]] = defaultdict(dict)
+
+    @property
+    def open_connections(self) -> int:
+        return len(self._shared.connections)
+
+    @property
+    def children(self) -> int:
+        return len(self._shared.seats)
+
+    def wait_for_starts(self) -> None:
+        """For a process that ends with its one call, and so cannot leave a server to start in the background."""
+        self._shared.waits_for_starts = True
+
+    def serve_only(self, client: LocalClient) -> None:
+        """For a process that has one client, on this machine. Servers get that client's roots."""
+        self._shared.local_client = client
+
+    def roots_changed(self) -> None:
+        for connection in self._shared.connections:
+            connection.session.features.forget_roots()
+            connection.session.announce_roots()
+
+    async def request(
+        self,
+        spec: ServerSpec,
+        method: str,
+        params: Json,
+        caller: Caller | None,
+        *,
+        owner: str = "",
+        input_schema: Json | None = None,
+        pinned: Json | None = None,
+    ) -> Json:
+        """The server's raw result. Raises `RpcError` for its own errors, and `UpstreamError` for any other.
+
+        `pinned` is the accepted definition of the tool to call. Whichever connection takes the call must list it.
+        """
+
+        async def relay(connection: Connection) -> Json:
+            if pinned:
+                await connection.confirm(pinned)
+            return await connection.session.relay(method, params, caller, owner, input_schema, spec.call_timeout)
+
+        return await self._slot(spec, owner).use(relay)
+
+    async def connect(self, spec: ServerSpec, owner: str = "") -> None:
+        """Lets a caller tell a failure to connect from a failure of its request."""
+        await self._slot(spec, owner).connected()
+
+    async def listing(self, spec: ServerSpec) -> Listing:
+        slot = self._slot(spec, "")
+        open_before = slot.connection
+
+        async def read(connection: Connection) -> Listing:
+            try:
+                return await connection.refresh() if connection is open_before else connection.listing
+            except UpstreamError as error:
+                slot.failed(connection, error)
+                raise
+
+        return await slot.use(read)
+
+    async def subscribe(self, spec: ServerSpec, uri: str, owner: str = "") -> None:
+        slot = self._slot(spec, owner)
+        await slot.use(lambda connection: slot.subscriptions.add(uri, connection.watch))
+
+    async def unsubscribe(self, spec: ServerSpec, uri: str, owner: str = "") -> None:
+        """It starts no server, and never fails."""
+        if slot := self._tenants.get(spec.tenant, {}).get(_key(spec, owner)):
+            await slot.subscriptions.remove(uri, slot.connection.watch if slot.connection else None)
+
+    def retain(self, tenant: str, revisions: Mapping[int, str], owners: Collection[str]) -> None:
+        """Close the tenant's connections to removed or changed servers and of removed keys, once their calls end."""
+        slots = self._tenants.get(tenant, {})
+        for server_id, revision, owner in list(slots):
+            if revisions.get(server_id) != revision or (owner and owner not in owners):
+                slots.pop((server_id, revision, owner)).retire()
+        if not slots:
+            self._tenants.pop(tenant, None)
+
+    async def close(self) -> None:
+        """Fails the calls in flight, and returns when no child is left."""
+        self._shared.is_closed = True
+        for tenant in list(self._tenants):
+            self.retain(tenant, {}, ())
+        await self._shared.tasks.cancel()
+
+    def _slot(self, spec: ServerSpec, owner: str) -> Slot:
+        slots, key = self._tenants[spec.tenant], _key(spec, owner)
+        slot = slots.get(key)
+        if slot is None:
+            slot = slots[key] = Slot(spec, key[2], self._shared)
+        return slot
+
+
+def _key(spec: ServerSpec, owner: str) -> SlotKey:
+    return spec.id, spec.revision, owner if spec.isolation == "key" else ""

@@ -1,0 +1,287 @@
+"""One server's place in the pool, for one owner. It outlives connections: it starts, replaces and stops them."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+from routerapp.catalog.listing import Listing
+from routerapp.core.errors import RpcError, ToolcribError
+from routerapp.core.protocol import HEADER_MISMATCH, UNSUPPORTED_VERSION
+from routerapp.core.tasks import Tasks, is_set_within
+from routerapp.upstream.errors import (
+    NeverRanError,
+    NoRoomError,
+    RejectedError,
+    SessionLostError,
+    SignInNeededError,
+    StillStartingError,
+    UnreachableError,
+    UpstreamError,
+    UpstreamTimeoutError,
+)
+from routerapp.upstream.parties import Observer
+from routerapp.upstream.pool.backoff import Backoff
+from routerapp.upstream.pool.connection import Connection
+from routerapp.upstream.pool.processes import Seats
+from routerapp.upstream.pool.subscriptions import Subscriptions
+from routerapp.upstream.session.dialer import AuthFor, Dialer
+from routerapp.upstream.session.features import LocalClient
+from routerapp.upstream.spec import Host, ServerSpec
+
+logger = logging.getLogger(__name__)
+T = TypeVar("T")
+Attempt = asyncio.Future[Connection | UpstreamError]
+
+_STABLE_SECONDS = 30
+_UNATTENDED_RETRY_SECONDS = 5
+
+
+@dataclass
+class Shared:
+    """What all the slots of a pool have in common."""
+
+    host: Host
+    observer: Observer
+    auth_for: AuthFor
+    seats: Seats
+    tasks: Tasks = field(default_factory=Tasks)
+    connections: set[Connection] = field(default_factory=set)
+    local_client: LocalClient | None = None
+    waits_for_starts: bool = False
+    is_closed: bool = False
+
+
+class Slot:
+    def __init__(self, spec: ServerSpec, owner: str, shared: Shared) -> None:
+        self.spec = spec
+        self.connection: Connection | None = None
+        self.subscriptions = Subscriptions(spec.connect_timeout)
+        self.last_used = time.monotonic()
+        self._owner = owner
+        self._shared = shared
+        self._as_detected = spec
+        self._backoff = Backoff()
+        self._attempt: Attempt | None = None
+        self._life: asyncio.Task[None] | None = None
+        self._overdue: Attempt = asyncio.Future()
+        self._is_starting = False
+        self._is_slow = False
+        self._users = 0
+        self._is_reported_down = False
+        self._is_retired = False
+
+    @property
+    def is_idle(self) -> bool:
+        return self.connection is not None and not self._users and not self.subscriptions
+
+    async def use(self, work: Callable[[Connection], Awaitable[T]]) -> T:
+        self._users += 1
+        try:
+            try:
+                return await self._run(self.connection or await self._connected(), work)
+            except NeverRanError:
+                return await self._run(self.connection or await self._connected(), work)
+        finally:
+            self._users -= 1
+            self.last_used = time.monotonic()
+            if self._is_retired:
+                self.retire()
+
+    async def connected(self) -> None:
+        if self.connection is None:
+            await self.use(lambda _: asyncio.sleep(0))
+
+    def disconnect(self) -> None:
+        """Take the connection out of service. It closes once its calls have ended."""
+        if self.connection:
+            self.connection.dismissed.set()
+            self.connection = None
+
+    def retire(self) -> None:
+        self._is_retired = True
+        self.subscriptions.clear()
+        if not self._users:
+            self.disconnect()
+            if self._attempt and self._life:
+                self._life.cancel()
+
+    def listed(self, connection: Connection, listing: Listing) -> None:
+        if connection is self.connection and not self._is_retired:
+            self._is_reported_down = False
+            self._shared.observer.listed(self.spec, listing, connection.session.era, connection.session.link.transport)
+
+    def failed(self, connection: Connection, error: UpstreamError) -> None:
+        if connection is not self.connection:
+            return
+        if isinstance(error, NeverRanError | SessionLostError):
+            self.disconnect()
+            # It is back after an outage, and only a listing will clear its status.
+            if self._is_reported_down:
+                self._shared.tasks.start(self._reconnect(0))
+            return
+        connection.doubt_listing()
+        self._report(error)
+        if isinstance(error, SignInNeededError) or (
+            isinstance(error, RejectedError) and error.suggests_another_protocol
+        ):
+            self.disconnect()
+
+    def lost(self, connection: Connection, error: UpstreamError) -> None:
+        if connection is self.connection:
+            if time.monotonic() - connection.opened_at > _STABLE_SECONDS:
+                self._backoff.reset()
+            self._backoff.record(error)
+            self._report(error)
+            self.disconnect()
+
+    def resource_updated(self, uri: str) -> None:
+        if self.subscriptions:
+            self._shared.observer.resource_updated(self.spec, self._owner, uri)
+
+    async def _run(self, connection: Connection, work: Callable[[Connection], Awaitable[T]]) -> T:
+        """One failed call does not mark the server down. If it rejects a call, list its tools to find out."""
+        connection.calls += 1
+        try:
+            result = await work(connection)
+        except (NeverRanError, SessionLostError, SignInNeededError, UnreachableError) as error:
+            self.failed(connection, error)
+            raise
+        except RejectedError as error:
+            if error.suggests_another_protocol:
+                connection.lists_changed()
+            raise
+        except RpcError as error:
+            if error.code in (HEADER_MISMATCH, UNSUPPORTED_VERSION):
+                connection.lists_changed()
+            raise
+        finally:
+            connection.call_ended()
+        self._backoff.reset()
+        if self._is_reported_down:
+            connection.lists_changed()
+        return result
+
+    async def _connected(self) -> Connection:
+        if self._shared.is_closed:
+            raise UpstreamError("The gateway is shutting down.")
+        if self._attempt is None:
+            self._backoff.refuse_if_long()
+            self._attempt = attempt = asyncio.get_running_loop().create_future()
+            self._life = self._shared.tasks.start(self._live(attempt, self._life))
+            self._life.add_done_callback(lambda _: self._settle(attempt, UpstreamError("The connection was closed.")))
+        attempt, overdue = self._attempt, self._overdue
+        await asyncio.wait([attempt, overdue], return_when=asyncio.FIRST_COMPLETED)
+        outcome = (attempt if attempt.done() else overdue).result()
+        if isinstance(outcome, UpstreamError):
+            raise outcome.reworded(str(outcome), outcome.stderr_tail)
+        return outcome
+
+    def _still_starting(self, error: StillStartingError) -> None:
+        """Answers the callers that are waiting, while the attempt goes on."""
+        self._is_starting = True
+        self._report(error)
+        if not self._shared.waits_for_starts:
+            self._overdue.set_result(error)
+            self._overdue = asyncio.Future()
+
+    def _settle(self, attempt: Attempt, outcome: Connection | UpstreamError) -> None:
+        if not attempt.done():
+            self._attempt = None
+            attempt.set_result(outcome)
+
+    async def _live(self, attempt: Attempt, previous: asyncio.Task[None] | None) -> None:
+        """One connection from start to end, in a task of its own so that no caller's cancellation reaches it."""
+        pause, self._is_starting = 0.0, False
+        async with AsyncExitStack() as stack:
+            try:
+                self.connection = connection = await self._connect(stack, previous)
+            except asyncio.CancelledError:
+                if self._is_starting:
+                    self._shared.observer.failed(self.spec, UpstreamError("It was stopped before it had started."))
+                raise
+            except Exception as error:  # Whatever the cause, the waiting callers and the status must hear of it.
+                self._settle(attempt, self._could_not_connect(error))
+                pause = 0 if self._backoff.remaining else _UNATTENDED_RETRY_SECONDS
+            else:
+                self.last_used = time.monotonic()
+                self._settle(attempt, connection)
+                self.listed(connection, connection.listing)
+                await self._serve(connection)
+        # Subscribers send no request that would restart the server.
+        if self.subscriptions:
+            self._shared.tasks.start(self._reconnect(pause))
+
+    async def _connect(self, stack: AsyncExitStack, previous: asyncio.Task[None] | None) -> Connection:
+        shared = self._shared
+        await self._backoff.wait()
+        seat = None
+        if self.spec.transport == "stdio":
+            # The last process may still hold a port or a lock that the next one needs.
+            if previous:
+                await asyncio.wait([previous])
+            seat = await shared.seats.take(self)
+            stack.callback(seat.vacate)
+        session = await Dialer(
+            self._as_detected,
+            shared.host,
+            shared.auth_for,
+            self._still_starting,
+            slow=self._is_slow,
+            local_client=shared.local_client,
+        ).connect()
+        connection = Connection(session, self, self.spec.connect_timeout)
+        shared.connections.add(connection)
+        stack.callback(shared.connections.discard, connection)
+        stack.push_async_callback(session.close)
+        if seat:
+            stack.callback(seat.start_leaving)
+        self._as_detected = replace(self.spec, detected_era=session.era, detected_transport=session.link.transport)
+        await connection.start(shared.host.refresh_seconds)
+        await self.subscriptions.restore(connection.watch)
+        if session.inbox.failure:
+            raise session.masked(session.inbox.failure)
+        return connection
+
+    async def _serve(self, connection: Connection) -> None:
+        idle_seconds = self._shared.host.idle_seconds
+        while not await is_set_within(connection.dismissed, self._idle_seconds_left(idle_seconds)):
+            if self.is_idle and self._idle_seconds_left(idle_seconds) <= 0:
+                self.disconnect()
+        await connection.drained()
+
+    def _idle_seconds_left(self, idle_seconds: float) -> float:
+        return self.last_used + idle_seconds - time.monotonic() if self.is_idle else idle_seconds
+
+    async def _reconnect(self, pause: float) -> None:
+        await asyncio.sleep(pause)
+        await self._backoff.wait()
+        if not self.connection and not self._is_retired:
+            await self._connected()
+
+    def _could_not_connect(self, cause: Exception) -> UpstreamError:
+        if not isinstance(cause, ToolcribError):
+            logger.error(
+                "Connecting to server %s of tenant %s failed", self.spec.name, self.spec.tenant, exc_info=cause
+            )
+            cause = UpstreamError(f"Connecting failed unexpectedly ({type(cause).__name__}). See the gateway's log.")
+        error = cause if isinstance(cause, UpstreamError) else UpstreamError(str(cause))
+        if isinstance(error, NoRoomError):
+            return error
+        self._report(error)
+        # The first call after a sign-in must work.
+        if not isinstance(error, SignInNeededError):
+            self._backoff.record(error)
+        # Silence may be how a server refuses the era that we remember.
+        if isinstance(error, UpstreamTimeoutError):
+            self._as_detected = replace(self._as_detected, detected_era=None)
+            self._is_slow = True  # it may be a script that downloads the server
+        return error
+
+    def _report(self, error: UpstreamError) -> None:
+        self._is_reported_down = True
+        if not self._is_retired:
+            self._shared.observer.failed(self.spec, error)

@@ -1,0 +1,1 @@
+"""One conversation with a server, over any transport and in either era."""

@@ -1,0 +1,174 @@
+"""One conversation with a server: requests in its era's form, their timeouts, and their cancellation."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+from routerapp.core import protocol
+from routerapp.core.errors import RpcError
+from routerapp.core.masking import Mask
+from routerapp.core.protocol import object_at, severity
+from routerapp.core.tasks import Tasks
+from routerapp.core.wire import Json
+from routerapp.upstream.errors import NeverRanError, UpstreamError, UpstreamTimeoutError
+from routerapp.upstream.parties import Caller
+from routerapp.upstream.session.features import Features
+from routerapp.upstream.session.inbox import Call, Inbox
+from routerapp.upstream.spec import Era
+from routerapp.upstream.transports.link import Link
+
+_SEND_SECONDS = 10
+_FAREWELL_SECONDS = 0.5
+_MAX_ROOTS_ROUNDS = 8
+
+
+class Session:
+    def __init__(self, make_link: Callable[[Inbox], Link], mask: Mask, features: Features) -> None:
+        self.tasks = Tasks()
+        self.features = features
+        self.inbox = Inbox(self.send, self.tasks, features)
+        self.link = make_link(self.inbox)
+        self.mask = mask
+        self.era: Era = "handshake"
+        self.capabilities: Json = {}
+        self.server_info: Json = {}
+        self.instructions = ""
+        self._cancellations = Tasks()
+        self._log_severity = len(protocol.LOG_LEVELS)
+
+    async def relay(
+        self, method: str, params: Json, caller: Caller | None, owner: str, input_schema: Json | None, timeout: float
+    ) -> Json:
+        """A client's request, as opposed to one of the gateway's own."""
+        deadline = asyncio.timeout(timeout)
+        try:
+            async with deadline:
+                if caller and caller.log_level and severity(caller.log_level) < self._log_severity:
+                    await self._lower_log_level(caller.log_level)
+                if self.era == "stateless":
+                    return await self._relay_stateless(method, params, caller, owner, input_schema)
+                if self.features.has_roots_pending:
+                    await self._settle_roots(caller)
+                return await self.exchange(Call(False, caller, owner, input_schema), method, params)
+        except TimeoutError:
+            message = f"The server did not answer within its call timeout of {timeout:g} s."
+            raise UpstreamTimeoutError(message, self.link.stderr_tail()) from None
+
+    def announce_roots(self) -> None:
+        if self.era == "handshake" and self.features.follows_local_roots:
+            notice = {"jsonrpc": "2.0", "method": "notifications/roots/list_changed"}
+            self.features.hold_calls_for(self.tasks.start(self.send(notice)))
+
+    async def request(self, method: str, params: Json) -> Json:
+        return await self.exchange(Call(self.era == "stateless"), method, params)
+
+    async def exchange(self, call: Call, method: str, params: Json) -> Json:
+        if failure := self.inbox.failure:
+            raise self.masked(NeverRanError(str(failure), failure.stderr_tail))
+        self.inbox.calls.add(call)
+        try:
+            params = _with_meta(call, params, self.features)
+            message = {"jsonrpc": "2.0", "id": call.id, "method": method, "params": params}
+            await self.link.deliver(call, message)
+            reply = await call.reply
+        except asyncio.CancelledError:
+            if method not in ("initialize", "server/discover"):
+                self._cancel(call)
+            raise
+        except UpstreamError as error:
+            raise self.masked(error) from None
+        finally:
+            self.inbox.calls.remove(call)
+        return self._result_of(reply)
+
+    async def send(self, message: Json) -> None:
+        try:
+            async with asyncio.timeout(_SEND_SECONDS):
+                await self.link.send(message)
+        except TimeoutError:
+            raise UpstreamError(f"The server did not accept a message within {_SEND_SECONDS} s.") from None
+
+    async def close(self) -> None:
+        self.inbox.listener = None
+        self.inbox.fail(UpstreamError("The gateway closed its connection to the server."))
+        try:
+            await self.tasks.cancel()
+            await self._cancellations.wait(_FAREWELL_SECONDS)
+            await self._cancellations.cancel()
+        finally:
+            await self.link.close()
+
+    def masked(self, error: UpstreamError) -> UpstreamError:
+        return error.reworded(self.mask(str(error)), error.stderr_tail or self.link.stderr_tail())
+
+    async def _relay_stateless(
+        self, method: str, params: Json, caller: Caller | None, owner: str, input_schema: Json | None
+    ) -> Json:
+        """Questions that the server's fixed roots answer never reach the client."""
+        for round_number in range(_MAX_ROOTS_ROUNDS):
+            call = Call(True, caller, owner, input_schema)
+            try:
+                result = await self.exchange(call, method, self.features.with_own_answers(params))
+            except NeverRanError as error:
+                # Only this round did not run, so the request must not start again from its first.
+                raise (UpstreamError(str(error), error.stderr_tail) if round_number else error) from None
+            if result.get("resultType") != "input_required":
+                return result
+            rest = self.features.without_own_questions(result)
+            if rest is None or rest["inputRequests"]:
+                return rest or result
+            params = params | {"inputResponses": {}, "requestState": rest["requestState"]}
+        raise UpstreamError(f"It was still asking for roots after {_MAX_ROOTS_ROUNDS} rounds.")
+
+    async def _settle_roots(self, caller: Caller | None) -> None:
+        await self.features.roots_applied()
+        if await self.features.learn_roots(caller):
+            self.announce_roots()
+            await self.features.roots_applied()
+
+    def _result_of(self, reply: Json | UpstreamError) -> Json:
+        if isinstance(reply, UpstreamError):
+            raise self.masked(reply)
+        if isinstance(result := reply.get("result"), dict):
+            return result
+        if not reply.get("error"):
+            raise UpstreamError("The server's reply has a result that is not an object.")
+        error = object_at(reply, "error") or {"message": reply["error"]}
+        code = error["code"] if isinstance(error.get("code"), int) else protocol.INTERNAL_ERROR
+        # A link for the user to open must still work, though it may begin with one of the server's settings.
+        data = error.get("data") if code == protocol.URL_ELICITATION_REQUIRED else self.mask.within(error.get("data"))
+        raise RpcError(code, self.mask(str(error.get("message", "The server gave no reason."))), data)
+
+    def _cancel(self, call: Call) -> None:
+        was_answered = call.reply.done() and not call.reply.cancelled()
+        # Over stateless HTTP, closing the stream has already said it.
+        if was_answered or self.inbox.failure or (call.stateless and self.link.transport == "http"):
+            return
+        self.inbox.calls.abandon(call)
+        notice = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": call.id}}
+        self._cancellations.start(self.send(notice))
+
+    async def _lower_log_level(self, level: str) -> None:
+        """A handshake-era server has one level for everyone, so it is the lowest asked for, and the inbox filters."""
+        self._log_severity = severity(level)
+        if self.era == "handshake" and "logging" in self.capabilities:
+            with suppress(RpcError, TimeoutError):
+                async with asyncio.timeout(2):
+                    await self.request("logging/setLevel", {"level": level})
+
+
+def _with_meta(call: Call, params: Json, features: Features) -> Json:
+    given = object_at(params, "_meta")
+    call.progress_token = given.get("progressToken")
+    if not call.stateless and call.progress_token is None:
+        return params
+    meta = dict(given)
+    if call.progress_token is not None:
+        meta["progressToken"] = call.id
+    if call.stateless:
+        meta[protocol.VERSION_KEY] = protocol.STATELESS_VERSION
+        meta[protocol.CLIENT_INFO_KEY] = protocol.CLIENT_INFO
+        meta[protocol.CAPABILITIES_KEY] = features.for_request(call.caller)
+        if call.caller and call.caller.log_level:
+            meta[protocol.LOG_LEVEL_KEY] = call.caller.log_level
+    return {**params, "_meta": meta}

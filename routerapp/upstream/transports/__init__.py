@@ -1,0 +1,1 @@
+"""The three ways to carry messages: stdio, Streamable HTTP and the old HTTP+SSE."""

@@ -1,0 +1,209 @@
+"""The stdio transport: one JSON message a line, to and from a child process."""
+
+import asyncio
+import fcntl
+import os
+import sys
+import termios
+from collections.abc import Callable
+from typing import IO
+
+from routerapp.core import wire
+from routerapp.core.limits import MAX_UPSTREAM_MESSAGE_BYTES
+from routerapp.core.masking import Mask
+from routerapp.core.wire import Json
+from routerapp.upstream.errors import NeverRanError, UpstreamError
+from routerapp.upstream.session.inbox import Call, Inbox
+from routerapp.upstream.spec import ServerSpec
+from routerapp.upstream.transports.child import Child, describe_exit
+from routerapp.upstream.transports.link import TOO_LARGE, Link
+
+# Linux and macOS pipes hold no more, and a larger buffer is slower to allocate.
+_READ_BYTES = 64 * 1024
+
+
+def unread_bytes(read_end: IO[bytes]) -> int:
+    return int.from_bytes(fcntl.ioctl(read_end, termios.FIONREAD, bytes(4)), sys.byteorder)
+
+
+class PipeReader:
+    """`on_data` gets an empty chunk at the end."""
+
+    def __init__(self, pipe: IO[bytes], on_data: Callable[[bytes], None]) -> None:
+        self._pipe = pipe
+        self._descriptor = pipe.fileno()
+        self._on_data = on_data
+        self._loop = asyncio.get_running_loop()
+        os.set_blocking(self._descriptor, False)
+        self._loop.add_reader(self._descriptor, self._read)
+
+    def drain(self) -> None:
+        """Take what a process wrote just before it exited. Bounded, since a grandchild may still be writing."""
+        for _ in range(16):
+            if self._pipe.closed or not self._read():
+                return
+
+    def close(self) -> None:
+        if not self._pipe.closed:
+            self._loop.remove_reader(self._descriptor)
+            self._pipe.close()
+
+    def _read(self) -> bool:
+        try:
+            chunk = os.read(self._descriptor, _READ_BYTES)
+        except BlockingIOError:
+            return False
+        if not chunk:
+            self.close()
+        self._on_data(chunk)
+        return True
+
+
+class PipeWriter:
+    def __init__(self, pipe: IO[bytes]) -> None:
+        self._pipe = pipe
+        self._descriptor = pipe.fileno()
+        self._loop = asyncio.get_running_loop()
+        self.backlog = bytearray()
+        os.set_blocking(self._descriptor, False)
+
+    def write(self, data: bytes) -> bool:
+        """Returns False if nobody can read it."""
+        if self.backlog:
+            self.backlog += data
+        elif not self._pipe.closed and (written := self._write(data)) < len(data):
+            self.backlog += memoryview(data)[written:]
+            self._loop.add_writer(self._descriptor, self._flush)
+        return not self._pipe.closed
+
+    def close(self) -> None:
+        if not self._pipe.closed:
+            self._loop.remove_writer(self._descriptor)
+            self._pipe.close()
+            self.backlog = bytearray()
+
+    def _flush(self) -> None:
+        written = self._write(self.backlog)
+        del self.backlog[:written]
+        if not self.backlog and not self._pipe.closed:
+            self._loop.remove_writer(self._descriptor)
+
+    def _write(self, data: bytes | bytearray) -> int:
+        try:
+            return os.write(self._descriptor, data)
+        except BlockingIOError:
+            return 0
+        except BrokenPipeError:
+            self.close()
+            return len(data)
+
+
+STDERR_TAIL_CHARACTERS = 4096
+# More is kept than shown, so that a secret is masked before the cut can split it.
+_STDERR_KEPT_BYTES = 8 * STDERR_TAIL_CHARACTERS
+_EXIT_STATUS_SECONDS = 0.5
+
+
+class StdioLink(Link):
+    transport = "stdio"
+
+    def __init__(self, inbox: Inbox, spec: ServerSpec, mask: Mask) -> None:
+        super().__init__(inbox)
+        self._spec = spec
+        self._mask = mask
+        self._child: Child | None = None
+        self._line = bytearray()
+        self._errors = b""
+        self._has_spoken = False
+        self._bytes_sent = 0
+
+    async def open(self) -> None:
+        # We keep the child's end open until it answers, because on macOS only that end tells how much is unread.
+        read_end, write_end = os.pipe()
+        self._unread, self._stdin = os.fdopen(read_end, "rb", 0), PipeWriter(os.fdopen(write_end, "wb", 0))
+        try:
+            self._child = child = Child(self._spec, self._unread)
+        except BaseException:
+            self._unread.close()
+            self._stdin.close()
+            raise
+        self._stdout = PipeReader(child.stdout, self._on_output)
+        self._stderr = PipeReader(child.stderr, self._on_errors)
+        child.exited.add_done_callback(self._on_exit)
+
+    @property
+    def is_starting(self) -> bool:
+        return not self._unread.closed and unread_bytes(self._unread) == self._bytes_sent
+
+    def greeted(self) -> None:
+        self._unread.close()
+
+    async def deliver(self, call: Call, message: Json) -> None:
+        if len(self._stdin.backlog) > MAX_UPSTREAM_MESSAGE_BYTES:
+            raise UpstreamError("The server has stopped reading its input.")
+        line = wire.encode(message) + b"\n"
+        self._bytes_sent += len(line)
+        if not self._stdin.write(line):
+            self._expect_exit("The server closed its input.")
+            await call.reply
+            raise NeverRanError(str(self.inbox.failure), self.stderr_tail())
+
+    async def send(self, message: Json) -> None:
+        if len(self._stdin.backlog) <= MAX_UPSTREAM_MESSAGE_BYTES:
+            self._stdin.write(wire.encode(message) + b"\n")
+
+    async def close(self) -> None:
+        if self._child is None:
+            return
+        self._unread.close()
+        self._stdin.close()
+        try:
+            await self._child.end(patient=self._has_spoken)
+        finally:
+            self._stdout.close()
+            self._stderr.close()
+
+    def stderr_tail(self) -> str:
+        return wire.storable(self._mask(self._errors.decode(errors="replace"))[-STDERR_TAIL_CHARACTERS:].strip())
+
+    def _on_output(self, chunk: bytes) -> None:
+        *lines, rest = chunk.split(b"\n") if chunk else (b"", b"")
+        for line in lines:
+            self._has_spoken = True
+            if self._line:
+                whole, self._line = self._line, bytearray()
+                whole += line
+                self._on_line(whole)
+            else:
+                self._on_line(line)
+        self._line += rest
+        if len(self._line) > MAX_UPSTREAM_MESSAGE_BYTES:
+            self._refuse_line()
+        if not chunk:
+            self._expect_exit("The server closed its output.")
+
+    def _on_line(self, line: bytes | bytearray) -> None:
+        if len(line) > MAX_UPSTREAM_MESSAGE_BYTES:
+            self._refuse_line()
+        elif b"{" in line:
+            self.inbox.receive(line, shared=True)
+
+    def _refuse_line(self) -> None:
+        self._line = bytearray()
+        self._stdout.close()
+        self._fail(TOO_LARGE)
+
+    def _on_errors(self, chunk: bytes) -> None:
+        self._errors = (self._errors + chunk)[-_STDERR_KEPT_BYTES:]
+
+    def _on_exit(self, exited: asyncio.Future[int]) -> None:
+        self._stdout.drain()
+        self._stderr.drain()
+        self._fail(describe_exit(exited.result()))
+
+    def _expect_exit(self, otherwise: str) -> None:
+        """A closed pipe nearly always means an exit, whose status is the better reason."""
+        asyncio.get_running_loop().call_later(_EXIT_STATUS_SECONDS, self._fail, otherwise)
+
+    def _fail(self, reason: str) -> None:
+        self.inbox.fail(UpstreamError(reason, self.stderr_tail()))

@@ -1,0 +1,207 @@
+"""The Streamable HTTP transport. A call is read in its caller's own task, so cancelling that closes the stream."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+from http import HTTPStatus
+
+import httpx2
+
+from routerapp.core import protocol
+from routerapp.core.wire import Json
+from routerapp.upstream.errors import NeverRanError, RejectedError, SessionLostError, UpstreamError
+from routerapp.upstream.session.inbox import Call, Position
+from routerapp.upstream.transports.http_headers import mirrored_headers
+from routerapp.upstream.transports.http_link import EVENT_STREAM, HttpLink, Refusal, media_type
+from routerapp.upstream.transports.link import TOO_LARGE
+
+_POST_HEADERS = {"content-type": "application/json", "accept": f"application/json, {EVENT_STREAM}"}
+_COURTESY_SECONDS = 1
+_RESUME_SECONDS = 0.5
+_SESSION_CHECK_SECONDS = 5
+
+
+class StreamableLink(HttpLink):
+    transport = "http"
+    _session_id = ""
+
+    @property
+    def notices_restarts(self) -> bool:
+        return bool(self._session_id)
+
+    async def open(self) -> None:
+        """Each request opens what it needs."""
+
+    async def deliver(self, call: Call, message: Json) -> None:
+        headers = mirrored_headers(message, call.input_schema) if call.stateless else self._session_headers()
+        response = await self._request("POST", self._url, _POST_HEADERS | headers, message)
+        if message["method"] == "initialize" and response.is_success:
+            self._session_id = response.headers.get("mcp-session-id", "")
+        if response.is_success and media_type(response) == EVENT_STREAM:
+            await self._follow(call, response)
+            return
+        try:
+            body = await self._read(response)
+        finally:
+            await response.aclose()
+        if not response.is_success:
+            await self._refused(call, response, Refusal.of(response.status_code, body))
+            return
+        self.inbox.receive(body, call)
+        if call.reply.done() and isinstance(reply := call.reply.result(), dict) and "error" in reply:
+            await self._check_session(call, response, Refusal.of(response.status_code, body))
+        if not call.reply.done():
+            kind = media_type(response)[:60] or "no content"
+            raise RejectedError(
+                f"The server's answer ({kind}) is not an MCP reply. Check its URL.", response.status_code
+            )
+
+    async def send(self, message: Json) -> None:
+        response = await self._request("POST", self._url, _POST_HEADERS | self._session_headers(), message)
+        try:
+            if not response.is_success:
+                raise self._rejection(response, (await self._refusal(response)).message)
+            if media_type(response) != EVENT_STREAM:
+                await self._read(response)
+        finally:
+            await response.aclose()
+
+    async def listen(self, position: Position, opened: Callable[[], None]) -> None:
+        """Read the handshake era's GET stream until it ends. Raises `RejectedError` if the server has none."""
+        response = await self._get(position)
+        try:
+            opened()
+            async for event in self._events(response):
+                self._take(event, position, None)
+        finally:
+            await response.aclose()
+
+    async def close(self) -> None:
+        try:
+            if self._session_id:
+                with suppress(UpstreamError, TimeoutError):
+                    async with asyncio.timeout(_COURTESY_SECONDS):
+                        await (await self._request("DELETE", self._url, self._session_headers())).aclose()
+        finally:
+            await super().close()
+
+    def _session_headers(self) -> dict[str, str]:
+        headers = {"mcp-protocol-version": self.handshake_version} if self.handshake_version else {}
+        if self._session_id:
+            headers["mcp-session-id"] = self._session_id
+        return headers
+
+    async def _follow(self, call: Call, response: httpx2.Response) -> None:
+        """A handshake-era server may hang up and expect a GET for the rest. That does not run the call again."""
+        position = call.position or Position()
+        while True:
+            resumed_from = position.event_id
+            try:
+                if await self._read_until_reply(call, response, position):
+                    return
+            except UpstreamError as error:
+                if call.stateless or position.event_id == resumed_from or str(error) == TOO_LARGE:
+                    raise
+            if call.stateless or not position.event_id:
+                raise UpstreamError("The server closed the stream before it answered.")
+            await asyncio.sleep(position.retry_seconds or _RESUME_SECONDS)
+            try:
+                response = await self._get(position)
+            except UpstreamError as error:
+                raise UpstreamError(f"The stream broke before the answer, and could not be resumed. {error}") from None
+
+    async def _read_until_reply(self, call: Call, response: httpx2.Response, position: Position) -> bool:
+        events = self._events(response)
+        try:
+            async for event in events:
+                self._take(event, position, call)
+                if call.reply.done():
+                    self._tasks.start(_read_to_end(response, events))
+                    return True
+        except BaseException:
+            await response.aclose()
+            raise
+        return False
+
+    def _take(self, event: httpx2.ServerSentEvent, position: Position, call: Call | None) -> None:
+        position.advance(event.id, event.retry)
+        if event.data and event.event == "message":
+            self.inbox.receive(event.data, call)
+
+    async def _get(self, position: Position) -> httpx2.Response:
+        headers = {"accept": EVENT_STREAM} | self._session_headers()
+        if position.event_id:
+            headers["last-event-id"] = position.event_id
+        response = await self._request("GET", self._url, headers)
+        if response.is_success and media_type(response) == EVENT_STREAM:
+            return response
+        await response.aclose()
+        raise self._rejection(response, {})
+
+    async def _refused(self, call: Call, response: httpx2.Response, refusal: Refusal) -> None:
+        await self._check_session(call, response, refusal)
+        status, message = refusal.status, refusal.message
+        is_answer = message.get("id") == call.id or (status == HTTPStatus.BAD_REQUEST and self._session_id)
+        if (
+            message
+            and status != HTTPStatus.UNAUTHORIZED
+            and (is_answer or refusal.code == protocol.UNSUPPORTED_VERSION)
+        ):
+            call.settle(message)
+        else:
+            raise self._rejection(response, message)
+
+    async def _check_session(self, call: Call, response: httpx2.Response, refusal: Refusal) -> None:
+        """Raises if the refusal is due to a lost session.
+
+        Apart from a 404, the refusal alone cannot tell: a browser tool that has run may also say "No active session".
+        The session is lost if a harmless request is refused in the same way.
+        """
+        session_id = response.request.headers.get("mcp-session-id")
+        if not session_id or refusal.code in (protocol.METHOD_NOT_FOUND, protocol.UNSUPPORTED_VERSION):
+            return
+        is_not_found = refusal.status == HTTPStatus.NOT_FOUND
+        if not (is_not_found or (_may_be_about_session(refusal) and await self._recurs(refusal, call, session_id))):
+            return
+        self._session_id = ""
+        if is_not_found or (response.is_client_error and refusal.blames_session):
+            raise NeverRanError("The server has forgotten its session.")
+        raise SessionLostError(
+            f"{str(self._rejection(response, refusal.message)).rstrip('.')}. It seems to have lost its session, so "
+            "the next call opens a new one. This one was not sent again, since it may have run."
+        )
+
+    async def _recurs(self, refusal: Refusal, call: Call, session_id: str) -> bool:
+        # Not every server knows `ping`, but this one has listed its tools.
+        check = {"jsonrpc": "2.0", "id": f"check-{call.id}", "method": "tools/list", "params": {}}
+        headers = _POST_HEADERS | self._session_headers() | {"mcp-session-id": session_id}
+        with suppress(UpstreamError, TimeoutError):
+            async with asyncio.timeout(_SESSION_CHECK_SECONDS):
+                response = await self._request("POST", self._url, headers, check)
+                try:
+                    return media_type(response) != EVENT_STREAM and refusal.resembles(await self._refusal(response))
+                finally:
+                    await response.aclose()
+        return False
+
+
+def _may_be_about_session(refusal: Refusal) -> bool:
+    """A busy server also refuses everything, with 429 or 503, and its session is worth keeping."""
+    if refusal.status == HTTPStatus.OK:
+        return refusal.code is not None and (refusal.blames_session or refusal.message.get("id") is None)
+    return refusal.blames_session or refusal.status in (
+        HTTPStatus.BAD_REQUEST,
+        HTTPStatus.GONE,
+        HTTPStatus.INTERNAL_SERVER_ERROR,
+    )
+
+
+async def _read_to_end(response: httpx2.Response, events: AsyncIterator[httpx2.ServerSentEvent]) -> None:
+    """Only a response that was read to its end leaves its socket fit for the next call."""
+    try:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_COURTESY_SECONDS):
+                async for _ in events:
+                    pass
+    finally:
+        await response.aclose()
