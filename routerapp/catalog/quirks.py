@@ -11,7 +11,7 @@ from routerapp.core.wire import Json, as_list, as_object, as_text
 ALWAYS_LOAD: Json = {"anthropic/alwaysLoad": True}
 
 # Gemini CLI adds this argument to every tool's schema, to order its own calls, and then sends it on.
-_WAIT_FOR_PREVIOUS = "wait_for_previous"
+WAIT_FOR_PREVIOUS = "wait_for_previous"
 
 # Cursor drops a tool whose name and whose server's name reach this length together.
 _CURSOR_NAME_LIMIT = 60
@@ -41,17 +41,10 @@ def result_for_gemini(result: Json) -> Json:
     return result | {"structuredContent": {"result": text}} if _JSON_BUT_NO_OBJECT.fullmatch(text.strip()) else result
 
 
-def without_wait_for_previous(arguments: object) -> object:
-    """For the gateway's own tools, none of which has an argument of that name."""
-    if not isinstance(arguments, dict) or _WAIT_FOR_PREVIOUS not in arguments:
-        return arguments
-    return {name: value for name, value in arguments.items() if name != _WAIT_FOR_PREVIOUS}
-
-
 def drop_wait_for_previous(tool: Tool, arguments: object) -> None:
     """For a server's tool. In place, since Mcp-Param-* headers are matched only to the request's own object."""
-    if isinstance(arguments, dict) and _WAIT_FOR_PREVIOUS not in tool.parameters:
-        arguments.pop(_WAIT_FOR_PREVIOUS, None)
+    if isinstance(arguments, dict) and WAIT_FOR_PREVIOUS not in tool.parameters:
+        arguments.pop(WAIT_FOR_PREVIOUS, None)
 
 
 def cursor_warning(entry_name: str, tools: Iterable[Json]) -> str:

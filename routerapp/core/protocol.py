@@ -1,7 +1,6 @@
 """The names that MCP gives to things, spelled here because importing the SDK costs 40 MB."""
 
 from routerapp import __version__
-from routerapp.core.wire import Json
 
 STATELESS_VERSION = "2026-07-28"
 HANDSHAKE_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
@@ -13,22 +12,19 @@ LOG_LEVEL_KEY = "io.modelcontextprotocol/logLevel"
 SERVER_INFO_KEY = "io.modelcontextprotocol/serverInfo"
 SUBSCRIPTION_KEY = "io.modelcontextprotocol/subscriptionId"
 
+PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
 METHOD_NOT_FOUND = -32601
 INVALID_PARAMS = -32602
 INTERNAL_ERROR = -32603
+RESOURCE_NOT_FOUND = -32002
 HEADER_MISMATCH = -32020
 UNSUPPORTED_VERSION = -32022
 URL_ELICITATION_REQUIRED = -32042
+REQUEST_CANCELLED = -32800
 
 CLIENT_INFO = {"name": "toolcrib", "version": __version__}
 LOG_LEVELS = ("debug", "info", "notice", "warning", "error", "critical", "alert", "emergency")
-
-
-def object_at(message: Json, key: str) -> Json:
-    """Servers leave out, or send null for, objects that the protocol requires."""
-    value = message.get(key)
-    return value if isinstance(value, dict) else {}
 
 
 def severity(level: object) -> int:

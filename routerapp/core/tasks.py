@@ -1,4 +1,4 @@
-"""Background work that belongs to a connection or a worker, not to the request that happened to start it."""
+"""Tasks that outlive the request that started them: a connection's `Tasks` and a worker's `Background`."""
 
 import asyncio
 import contextvars
@@ -14,6 +14,8 @@ T = TypeVar("T")
 
 
 class Tasks:
+    """Keeps a reference to each running task, and logs its failure."""
+
     def __init__(self) -> None:
         self._running: set[asyncio.Task[Any]] = set()
 
@@ -45,33 +47,28 @@ class Tasks:
             logger.error("An upstream task failed", exc_info=error)
 
 
-async def is_set_within(event: asyncio.Event, seconds: float) -> bool:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await event.wait()
-    return event.is_set()
-
-
 class Background(Tasks):
+    """Also runs periodic jobs, and logs every failure."""
+
     def __init__(self) -> None:
         super().__init__()
-        self._chores = Tasks()
+        self._periodic = Tasks()
 
-    def repeat(self, seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
+    def repeat(self, seconds: float, job: Callable[[], Awaitable[None]]) -> None:
         """Until `stop_repeating`."""
-        self._chores.start(self._repeat(seconds, chore))
+        self._periodic.start(self._repeat(seconds, job))
 
     async def stop_repeating(self) -> None:
-        await self._chores.cancel()
+        await self._periodic.cancel()
 
-    async def _repeat(self, seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
+    async def _repeat(self, seconds: float, job: Callable[[], Awaitable[None]]) -> None:
         failing = False
         while True:
             await asyncio.sleep(seconds)
             try:
-                await chore()
+                await job()
                 failing = False
-            except Exception as error:  # a chore must outlast an outage, and say so once
+            except Exception as error:  # keep running through an outage, and log it once
                 if not failing:
                     self._report(error)
                 failing = True
@@ -81,3 +78,10 @@ class Background(Tasks):
             logger.warning("%s", error)
         else:
             logger.error("Background work failed.", exc_info=error)
+
+
+async def is_set_within(event: asyncio.Event, seconds: float) -> bool:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()

@@ -19,7 +19,7 @@ import itertools, os, signal
 from routerapp.cli import bootstrap
 from routerapp.cli.main import main
 bootstrap.start_django()
-from tenants.encryption import EncryptedColumn
+from tenants.fields import EncryptedColumn
 replace, writes = EncryptedColumn.replace, itertools.count(1)
 EncryptedColumn.replace = lambda *a: os.kill(os.getpid(), signal.SIGKILL) if next(writes) == 250 else replace(*a)
 main(["rotate-secrets"])

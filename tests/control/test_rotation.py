@@ -6,7 +6,8 @@ from django.core.exceptions import PermissionDenied
 from routerapp.control.actor import Actor
 from routerapp.control.maintenance.rotation import rotate_secrets
 from tenants import keyring
-from tenants.encryption import EncryptedColumn, EncryptionKeyError, encrypted_columns
+from tenants.encryption import EncryptionKeyError
+from tenants.fields import EncryptedColumn, encrypted_columns
 from tenants.models import Credential, EnvironmentValue, Header, Server, Tenant
 
 OPERATOR = Actor("operator", "cli")

@@ -20,7 +20,7 @@ from routerapp.control.servers.changes import save_server
 from routerapp.store.specs import spec_of
 from routerapp.upstream.spec import Host
 from routerapp.upstream.variables import expand
-from tenants.encryption import EncryptedColumn
+from tenants.fields import EncryptedColumn
 from tenants.models import Change, Membership, Server, Tenant
 from tests.admin.forms import errors_of, submit
 from tests.api.world import Caller

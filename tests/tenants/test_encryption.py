@@ -6,7 +6,8 @@ from cryptography.fernet import Fernet
 from django.db import transaction
 
 from tenants import keyring
-from tenants.encryption import EncryptionKeyError, decrypt, encrypt, encrypted_columns
+from tenants.encryption import EncryptionKeyError, decrypt, encrypt
+from tenants.fields import encrypted_columns
 from tenants.models import Header, Server, Tenant
 
 

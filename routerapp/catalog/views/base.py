@@ -11,22 +11,22 @@ from routerapp.catalog.definitions import listed_tool
 from routerapp.catalog.names import did_you_mean, exposed_names, prefixed
 from routerapp.catalog.namespace import Namespace
 from routerapp.catalog.options import ViewOptions
-from routerapp.catalog.quirks import ALWAYS_LOAD, without_wait_for_previous
+from routerapp.catalog.quirks import ALWAYS_LOAD, WAIT_FOR_PREVIOUS
 from routerapp.catalog.schemas.validation import unwrapped
 from routerapp.catalog.signatures import schema_text
 from routerapp.catalog.tools import Catalog, InvalidArgumentsError, ServerEntry, Tool
 from routerapp.catalog.views import health, read_result
 from routerapp.catalog.views.outcomes import Invocation, Outcome, Refusal
 from routerapp.core.errors import RpcError
+from routerapp.core.protocol import INVALID_PARAMS
 from routerapp.core.results import error_result
 from routerapp.core.statuses import CallStatus
 from routerapp.core.text import quoted, well_formed
 from routerapp.core.wire import Json
 
-INVALID_PARAMS = -32602
 # Some model APIs take an object with no properties to be empty, unless it says otherwise.
 OPEN_OBJECT: Json = {"type": "object", "additionalProperties": True}
-# Instructions are paid for in every turn.
+# Instructions cost tokens in every turn.
 _SERVER_NAMES_LENGTH = 300
 
 
@@ -172,3 +172,10 @@ class View:
     def _refuse_unreachable(self, server: ServerEntry, tool: str, arguments: object) -> Refusal:
         advice = health.advice(server)
         return Refusal(server.name, tool, arguments, CallStatus.FAILED, advice, error_result(advice))
+
+
+def without_wait_for_previous(arguments: object) -> object:
+    """For the built-in tools, none of which has an argument of that name."""
+    if not isinstance(arguments, dict) or WAIT_FOR_PREVIOUS not in arguments:
+        return arguments
+    return {name: value for name, value in arguments.items() if name != WAIT_FOR_PREVIOUS}

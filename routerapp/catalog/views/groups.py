@@ -7,11 +7,10 @@ from functools import cached_property, partial
 
 from routerapp.catalog.grouping import HELP, Group, group_tools
 from routerapp.catalog.names import did_you_mean, exposed_names
-from routerapp.catalog.quirks import without_wait_for_previous
 from routerapp.catalog.schemas.validation import as_arguments, unwrapped
 from routerapp.catalog.tools import InvalidArgumentsError, Tool
 from routerapp.catalog.views import health
-from routerapp.catalog.views.base import OPEN_OBJECT, BuiltIn, View
+from routerapp.catalog.views.base import OPEN_OBJECT, BuiltIn, View, without_wait_for_previous
 from routerapp.catalog.views.help import description, group_help, subcommand_help
 from routerapp.catalog.views.outcomes import Invocation, Outcome, Refusal, Reply
 from routerapp.core.results import error_result, text_result

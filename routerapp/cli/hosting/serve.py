@@ -48,7 +48,7 @@ def serve(host: str, port: int, demo: bool, server: str | None, workers: int) ->
 def _check_settings(listener: socket.socket, workers: int) -> None:
     from django.conf import settings
 
-    from tenants.encryption import check_keys
+    from tenants.fields import check_keys
 
     check_keys()
     if workers > 1 and not settings.TOOLCRIB_REDIS_URL:

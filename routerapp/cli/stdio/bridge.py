@@ -13,11 +13,10 @@ from routerapp.cli.stdio.standard_streams import Send, input_lines, is_too_long,
 from routerapp.core import wire
 from routerapp.core.errors import RpcError
 from routerapp.core.limits import BODY_TOO_LARGE, DRAIN_SECONDS
-from routerapp.core.protocol import INTERNAL_ERROR, INVALID_REQUEST, VERSION_KEY, object_at
-from routerapp.core.wire import Json
+from routerapp.core.protocol import INTERNAL_ERROR, INVALID_REQUEST, PARSE_ERROR, VERSION_KEY
+from routerapp.core.wire import Json, as_object
 from routerapp.upstream.transports.http_headers import mirrored_headers
 
-_PARSE_ERROR = -32700
 _SECONDS_TO_LEAVE = 2
 _LONGEST_PAUSE = 15
 _INITIALIZED = {"jsonrpc": "2.0", "method": "notifications/initialized"}
@@ -104,7 +103,7 @@ class Bridge:
 
     def _cancel(self, notification: Json) -> None:
         """Closing the response is the signal in the stateless era. A session needs to be told as well."""
-        if task := self._requests.get(wire.compact(object_at(notification, "params").get("requestId"))):
+        if task := self._requests.get(wire.compact(as_object(notification.get("params")).get("requestId"))):
             task.cancel()
         if self._session:
             self._start(self._relay(notification))
@@ -146,7 +145,7 @@ class Bridge:
             async for reply in self._remote.messages(response):
                 if not answered and isinstance(reply, dict) and "method" not in reply:
                     answered = True
-                    self._learn(message, object_at(reply, "result"), response.headers.get("mcp-session-id"))
+                    self._learn(message, as_object(reply.get("result")), response.headers.get("mcp-session-id"))
                 if not answered and _method(reply) and "id" in reply:
                     self._questions[wire.compact(reply["id"])] = message["id"]
                     self._cancel_unanswerable()
@@ -158,8 +157,8 @@ class Bridge:
             self._start(self._listen(self._session), is_stream=True)
 
     def _headers(self, message: Any) -> dict[str, str]:
-        params = object_at(message, "params") if _method(message) else {}
-        version = object_at(params, "_meta").get(VERSION_KEY)
+        params = as_object(message.get("params")) if _method(message) else {}
+        version = as_object(params.get("_meta")).get(VERSION_KEY)
         if not isinstance(version, str):
             return {} if _method(message) == "initialize" else self._session
         schema = self._schemas.get(str(params.get("name"))) if message["method"] == "tools/call" else None
@@ -204,7 +203,7 @@ def _parse(line: bytes) -> Any:
     try:
         message = wire.decode(line)
     except ValueError as error:
-        raise RpcError(_PARSE_ERROR, f"Parse error: {error}") from None
+        raise RpcError(PARSE_ERROR, f"Parse error: {error}") from None
     if not isinstance(message, dict | list):
         raise RpcError(INVALID_REQUEST, "Invalid request: a message must be one JSON object.")
     return message

@@ -13,7 +13,7 @@ from django.db import connection
 from routerapp.control.actor import Actor
 from routerapp.core.errors import ToolcribError
 from tenants import keyring
-from tenants.encryption import check_keys
+from tenants.fields import check_keys
 
 _DATABASE = "toolcrib.sqlite3"
 

@@ -23,7 +23,7 @@ from routerapp.core.text import counted
 from routerapp.store.snapshots import load_tenant
 from routerapp.store.specs import spec_of
 from routerapp.upstream.errors import SignInNeededError, UpstreamError
-from tenants.encryption import check_keys
+from tenants.fields import check_keys
 from tenants.keyring import EncryptionKeyError, source
 from tenants.models import Server, Tenant
 

@@ -10,7 +10,8 @@ from django.db import transaction
 from routerapp.control.actor import Actor
 from routerapp.control.records.history import record
 from tenants import keyring
-from tenants.encryption import EncryptedColumn, decrypt, encrypted_columns
+from tenants.encryption import decrypt
+from tenants.fields import EncryptedColumn, encrypted_columns
 from tenants.models import Credential, Server
 from tenants.revisions import touch_server
 

@@ -22,7 +22,7 @@ from routerapp.upstream.errors import SignInNeededError, UpstreamError
 from routerapp.upstream.probe import probe
 from routerapp.upstream.spec import ServerSpec
 from routerapp.upstream.variables import Expansion, expand
-from tenants.encryption import check_keys
+from tenants.fields import check_keys
 from tenants.models import Server
 from tenants.revisions import touch_server
 

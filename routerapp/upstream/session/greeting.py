@@ -4,10 +4,9 @@ import asyncio
 
 from routerapp.core import protocol
 from routerapp.core.errors import RpcError
-from routerapp.core.protocol import object_at
-from routerapp.core.wire import Json
+from routerapp.core.wire import Json, as_object
 from routerapp.upstream.errors import RejectedError, UpstreamError
-from routerapp.upstream.session.inbox import Call
+from routerapp.upstream.session.inbox import Request
 from routerapp.upstream.session.session import Session
 from routerapp.upstream.spec import Era
 
@@ -20,7 +19,7 @@ async def initialize(session: Session) -> None:
         "capabilities": session.features.for_handshake(),
         "clientInfo": protocol.CLIENT_INFO,
     }
-    result = await session.exchange(Call(stateless=False), "initialize", offer)
+    result = await session.exchange(Request(stateless=False), "initialize", offer)
     version = result.get("protocolVersion")
     # Some servers name a draft or an older date. What the gateway relays is the same in all of them.
     if not (isinstance(version, str) and version.isascii() and version.isprintable()):
@@ -63,7 +62,7 @@ async def detect(session: Session, patience: float) -> None:
 
 
 async def _discovery(session: Session) -> Json:
-    result = await session.exchange(Call(stateless=True), "server/discover", {})
+    result = await session.exchange(Request(stateless=True), "server/discover", {})
     versions = result.get("supportedVersions")
     if not isinstance(versions, list) or protocol.STATELESS_VERSION not in versions:
         raise RpcError(protocol.UNSUPPORTED_VERSION, f"it does not speak {protocol.STATELESS_VERSION}")
@@ -83,8 +82,8 @@ def _raise_unless_refusal(discovery: asyncio.Task[Json]) -> None:
 
 def _adopt(session: Session, era: Era, result: Json) -> None:
     session.era = era
-    session.capabilities = object_at(result, "capabilities")
-    session.server_info = object_at(result, "serverInfo") or object_at(
-        object_at(result, "_meta"), protocol.SERVER_INFO_KEY
+    session.capabilities = as_object(result.get("capabilities"))
+    session.server_info = as_object(result.get("serverInfo")) or as_object(
+        as_object(result.get("_meta")).get(protocol.SERVER_INFO_KEY)
     )
     session.instructions = result["instructions"] if isinstance(result.get("instructions"), str) else ""

@@ -1,4 +1,4 @@
-"""The requests in flight on one connection, and the way from each message of the server to the one it is for."""
+"""The requests in flight on one connection, and the matching of each message from the server to its request."""
 
 import asyncio
 import re
@@ -10,9 +10,9 @@ from typing import Protocol
 
 from routerapp.core import protocol, wire
 from routerapp.core.errors import RpcError
-from routerapp.core.protocol import object_at, severity
+from routerapp.core.protocol import severity
 from routerapp.core.tasks import Tasks
-from routerapp.core.wire import Json
+from routerapp.core.wire import Json, as_object
 from routerapp.upstream.errors import UpstreamError
 from routerapp.upstream.parties import Caller
 from routerapp.upstream.session.features import Features
@@ -20,6 +20,14 @@ from routerapp.upstream.session.questions import LIST_ROOTS, refusal_of
 
 # How long a server is assumed to go on with a cancelled call, which it need never answer.
 LINGER_SECONDS = 30
+MAX_OPEN_QUESTIONS = 1000
+
+_LIST_CHANGED = {f"notifications/{kind}/list_changed" for kind in ("tools", "prompts", "resources")}
+_VERSION = rb'"jsonrpc"\s*:\s*"2\.0"'
+_LEADING_ID = re.compile(
+    rb'\{\s*(?:%s\s*,\s*)?"id"\s*:\s*(\d+)\s*,\s*(?:%s\s*,\s*)?"(?:result|error)"' % (_VERSION, _VERSION)
+)
+_TRAILING_ID = re.compile(rb'"id"\s*:\s*(\d+)\s*(?:,\s*%s\s*)?\}\s*$' % _VERSION)
 
 
 @dataclass(slots=True)
@@ -37,7 +45,7 @@ class Position:
 
 
 @dataclass(slots=True, eq=False)
-class Call:
+class Request:
     """`owner` is None for the gateway's own requests, such as listings."""
 
     stateless: bool
@@ -56,44 +64,46 @@ class Call:
             self.reply.set_result(reply)
 
 
-class Calls:
+class Requests:
     def __init__(self) -> None:
-        self.in_flight: dict[int, Call] = {}
+        self.in_flight: dict[int, Request] = {}
         self._ids = count(1)
         self._lingering: dict[int, tuple[str, float]] = {}
 
-    def add(self, call: Call) -> None:
-        call.id = next(self._ids)
-        self.in_flight[call.id] = call
+    def add(self, request: Request) -> None:
+        request.id = next(self._ids)
+        self.in_flight[request.id] = request
 
-    def remove(self, call: Call) -> None:
-        del self.in_flight[call.id]
-        for question in call.questions.values():
+    def remove(self, request: Request) -> None:
+        del self.in_flight[request.id]
+        for question in request.questions.values():
             question.cancel()
 
-    def find(self, call_id: object) -> Call | None:
+    def find(self, request_id: object) -> Request | None:
         """Some servers send a numeric id back as a string."""
-        if isinstance(call_id, str) and call_id.isdecimal() and len(call_id) < 20:
-            call_id = int(call_id)
-        return self.in_flight.get(call_id) if isinstance(call_id, int) else None
+        if isinstance(request_id, str) and request_id.isdecimal() and len(request_id) < 20:
+            request_id = int(request_id)
+        return self.in_flight.get(request_id) if isinstance(request_id, int) else None
 
-    def abandon(self, call: Call) -> None:
+    def abandon(self, request: Request) -> None:
         self._expire()
-        if call.owner is not None:
-            self._lingering[call.id] = (call.owner, time.monotonic() + LINGER_SECONDS)
+        if request.owner is not None:
+            self._lingering[request.id] = (request.owner, time.monotonic() + LINGER_SECONDS)
 
-    def answered_late(self, call_id: object) -> None:
-        if isinstance(call_id, int):
-            self._lingering.pop(call_id, None)
+    def answered_late(self, request_id: object) -> None:
+        if isinstance(request_id, int):
+            self._lingering.pop(request_id, None)
 
-    def only(self) -> Call | None:
+    def only(self) -> Request | None:
         """The one client's call that a message on a shared channel can be about, if there is just one."""
-        running = (call for call in self.in_flight.values() if call.owner is not None and not call.reply.done())
-        call = next(running, None)
-        if call is None or next(running, None):
+        running = (
+            request for request in self.in_flight.values() if request.owner is not None and not request.reply.done()
+        )
+        request = next(running, None)
+        if request is None or next(running, None):
             return None
         self._expire()
-        return call if all(owner == call.owner for owner, _ in self._lingering.values()) else None
+        return request if all(owner == request.owner for owner, _ in self._lingering.values()) else None
 
     def _expire(self) -> None:
         now = time.monotonic()
@@ -101,18 +111,8 @@ class Calls:
             del self._lingering[oldest]
 
 
-MAX_OPEN_QUESTIONS = 1000
-
-_LIST_CHANGED = {f"notifications/{kind}/list_changed" for kind in ("tools", "prompts", "resources")}
-_VERSION = rb'"jsonrpc"\s*:\s*"2\.0"'
-_LEADING_ID = re.compile(
-    rb'\{\s*(?:%s\s*,\s*)?"id"\s*:\s*(\d+)\s*,\s*(?:%s\s*,\s*)?"(?:result|error)"' % (_VERSION, _VERSION)
-)
-_TRAILING_ID = re.compile(rb'"id"\s*:\s*(\d+)\s*(?:,\s*%s\s*)?\}\s*$' % _VERSION)
-
-
 class Listener(Protocol):
-    """Hears what concerns the connection as a whole."""
+    """Receives the events that concern the whole connection."""
 
     def lists_changed(self) -> None: ...
 
@@ -124,7 +124,7 @@ class Listener(Protocol):
 
 class Inbox:
     def __init__(self, send: Callable[[Json], Awaitable[None]], tasks: Tasks, features: Features) -> None:
-        self.calls = Calls()
+        self.requests = Requests()
         self.listener: Listener | None = None
         self.failure: UpstreamError | None = None
         self._send = send
@@ -132,7 +132,7 @@ class Inbox:
         self._features = features
         self._open_questions = 0
 
-    def receive(self, data: bytes | bytearray | str, stream_of: Call | None = None, *, shared: bool = False) -> None:
+    def receive(self, data: bytes | bytearray | str, stream_of: Request | None = None, *, shared: bool = False) -> None:
         """`stream_of` is the call whose response carried the data. A `shared` channel carries every call's."""
         try:
             decoded = wire.decode_leniently(data)
@@ -146,63 +146,63 @@ class Inbox:
             if "result" in message or "error" in message:
                 self._reply(message, stream_of, shared)
             elif isinstance(message.get("method"), str):
-                self._incoming(message, self.calls.only() if shared else stream_of)
+                self._incoming(message, self.requests.only() if shared else stream_of)
 
     def fail(self, error: UpstreamError) -> None:
-        """The channel has broken, and every call in flight with it."""
+        """Fail every request in flight, because the channel has broken."""
         if self.failure:
             return
         self.failure = error
-        for call in self.calls.in_flight.values():
-            call.settle(error)
+        for request in self.requests.in_flight.values():
+            request.settle(error)
         if self.listener:
             self.listener.lost(error)
 
-    def _reply(self, message: Json, stream_of: Call | None, shared: bool) -> None:
-        call_id = message.get("id")
-        if call := self.calls.find(call_id):
-            call.settle(message)
-        elif call_id is not None:
-            self.calls.answered_late(call_id)
+    def _reply(self, message: Json, stream_of: Request | None, shared: bool) -> None:
+        request_id = message.get("id")
+        if request := self.requests.find(request_id):
+            request.settle(message)
+        elif request_id is not None:
+            self.requests.answered_late(request_id)
         # A server that could not parse a request has no id to answer with.
-        elif "error" in message and (call := self.calls.only() if shared else stream_of):
-            call.settle(message)
+        elif "error" in message and (request := self.requests.only() if shared else stream_of):
+            request.settle(message)
 
     def _unreadable(self, data: bytes | bytearray | str, error: ValueError) -> None:
-        """Noise is skipped, but a reply that cannot be read fails its call now rather than at the timeout."""
+        """Other output is skipped, but a reply that cannot be read fails its call now rather than at the timeout."""
         data = data.encode(errors="replace") if isinstance(data, str) else data
         match = _LEADING_ID.match(data) or (data.startswith(b'{"result"') and _TRAILING_ID.search(data[-100:]))
-        if match and (call := self.calls.find(match[1].decode())):
-            call.settle(UpstreamError(f"The server's reply is not valid JSON: {error}."))
+        if match and (request := self.requests.find(match[1].decode())):
+            request.settle(UpstreamError(f"The server's reply is not valid JSON: {error}."))
 
-    def _incoming(self, message: Json, call: Call | None) -> None:
-        method, params, question_id = message["method"], object_at(message, "params"), message.get("id")
+    def _incoming(self, message: Json, request: Request | None) -> None:
+        method, params, question_id = message["method"], as_object(message.get("params")), message.get("id")
         if isinstance(question_id, str | int):
-            self._question(question_id, method, params, call)
+            self._question(question_id, method, params, request)
         elif method == "notifications/progress":
             self._progress(params)
         elif method == "notifications/message":
-            self._log(params, call)
+            self._log(params, request)
         elif method == "notifications/cancelled":
             self._withdrawn(params.get("requestId"))
         else:
             self._change(method, params)
 
     def _progress(self, params: Json) -> None:
-        call = self.calls.find(params.get("progressToken"))
-        if call and call.caller and call.progress_token is not None and not call.reply.done():
-            call.caller.notify("notifications/progress", {**params, "progressToken": call.progress_token})
+        request = self.requests.find(params.get("progressToken"))
+        if request and request.caller and request.progress_token is not None and not request.reply.done():
+            request.caller.notify("notifications/progress", {**params, "progressToken": request.progress_token})
 
-    def _log(self, params: Json, call: Call | None) -> None:
-        caller = call.caller if call else None
+    def _log(self, params: Json, request: Request | None) -> None:
+        caller = request.caller if request else None
         if caller and caller.log_level and severity(params.get("level")) >= severity(caller.log_level):
             caller.notify("notifications/message", params)
 
     def _change(self, method: str, params: Json) -> None:
         if method == "notifications/subscriptions/acknowledged":
-            call = self.calls.find(object_at(params, "_meta").get(protocol.SUBSCRIPTION_KEY))
-            if call and call.acknowledged:
-                call.acknowledged.set()
+            request = self.requests.find(as_object(params.get("_meta")).get(protocol.SUBSCRIPTION_KEY))
+            if request and request.acknowledged:
+                request.acknowledged.set()
         elif self.listener and method in _LIST_CHANGED:
             self.listener.lists_changed()
         elif self.listener and method == "notifications/resources/updated" and isinstance(params.get("uri"), str):
@@ -210,45 +210,45 @@ class Inbox:
 
     def _withdrawn(self, request_id: object) -> None:
         """A handshake-era server takes back a question. A stateless one ends a subscription."""
-        if (listening := self.calls.find(request_id)) and listening.acknowledged:
+        if (listening := self.requests.find(request_id)) and listening.acknowledged:
             listening.settle({"result": {}})
         elif isinstance(request_id, str | int):
-            for call in self.calls.in_flight.values():
-                if question := call.questions.pop(request_id, None):
+            for request in self.requests.in_flight.values():
+                if question := request.questions.pop(request_id, None):
                     question.cancel()
 
-    def _question(self, question_id: str | int, method: str, params: Json, call: Call | None) -> None:
+    def _question(self, question_id: str | int, method: str, params: Json, request: Request | None) -> None:
         if self._open_questions >= MAX_OPEN_QUESTIONS:
             return
         self._open_questions += 1
-        asking = self._tasks.start(self._answer(question_id, method, params, call))
+        asking = self._tasks.start(self._answer(question_id, method, params, request))
         asking.add_done_callback(self._question_closed)
-        if method == LIST_ROOTS and call is None:
+        if method == LIST_ROOTS and request is None:
             self._features.hold_calls_for(asking)
 
     def _question_closed(self, _: object) -> None:
         self._open_questions -= 1
 
-    async def _answer(self, question_id: str | int, method: str, params: Json, call: Call | None) -> None:
+    async def _answer(self, question_id: str | int, method: str, params: Json, request: Request | None) -> None:
         answer: Json = {"jsonrpc": "2.0", "id": question_id}
         try:
-            answer["result"] = {} if method == "ping" else await self._ask(question_id, method, params, call)
+            answer["result"] = {} if method == "ping" else await self._ask(question_id, method, params, request)
         except RpcError as error:
             answer["error"] = error.as_json()
         await self._send(answer)
 
-    async def _ask(self, question_id: str | int, method: str, params: Json, call: Call | None) -> Json:
-        caller = call.caller if call and call.id in self.calls.in_flight else None
+    async def _ask(self, question_id: str | int, method: str, params: Json, request: Request | None) -> Json:
+        caller = request.caller if request and request.id in self.requests.in_flight else None
         if (own := await self._features.own_answer(method, caller)) is not None:
             return own
         if refusal := refusal_of(method, params, caller):
             raise refusal
-        assert call and caller  # noqa: PT018
-        asking = call.questions[question_id] = self._tasks.start(caller.ask(method, params))
+        assert request and caller  # noqa: PT018
+        asking = request.questions[question_id] = self._tasks.start(caller.ask(method, params))
         try:
             await asyncio.wait([asking])
         finally:
-            call.questions.pop(question_id, None)
+            request.questions.pop(question_id, None)
         if asking.cancelled() or not isinstance(asking.exception(), RpcError | None):
             raise RpcError(protocol.INTERNAL_ERROR, "The client did not answer.")
         return asking.result()

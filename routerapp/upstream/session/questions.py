@@ -1,8 +1,8 @@
 """Which of a server's questions may be put to a caller."""
 
 from routerapp.core.errors import RpcError
-from routerapp.core.protocol import INVALID_REQUEST, METHOD_NOT_FOUND, object_at
-from routerapp.core.wire import Json
+from routerapp.core.protocol import INVALID_REQUEST, METHOD_NOT_FOUND
+from routerapp.core.wire import Json, as_object
 from routerapp.upstream.parties import Caller
 
 # One handshake serves many clients, so it offers whatever some client might answer.
@@ -20,7 +20,7 @@ def refusal_of(method: str, params: Json, caller: Caller | None) -> RpcError | N
         return RpcError(INVALID_REQUEST, f"The gateway cannot tell which client this {method} request is for.")
     if capability not in caller.capabilities:
         return RpcError(METHOD_NOT_FOUND, f"The client does not support {capability}.")
-    declared = object_at(caller.capabilities, capability)
+    declared = as_object(caller.capabilities.get(capability))
     if capability == "elicitation":
         mode = "url" if params.get("mode") == "url" else "form"
         # Before there were modes, declaring none meant forms.

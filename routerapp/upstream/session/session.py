@@ -4,21 +4,22 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
+from routerapp.catalog import apps
 from routerapp.core import protocol
 from routerapp.core.errors import RpcError
 from routerapp.core.masking import Mask
-from routerapp.core.protocol import object_at, severity
+from routerapp.core.protocol import severity
 from routerapp.core.tasks import Tasks
-from routerapp.core.wire import Json
+from routerapp.core.wire import Json, as_object
 from routerapp.upstream.errors import NeverRanError, UpstreamError, UpstreamTimeoutError
 from routerapp.upstream.parties import Caller
 from routerapp.upstream.session.features import Features
-from routerapp.upstream.session.inbox import Call, Inbox
+from routerapp.upstream.session.inbox import Inbox, Request
 from routerapp.upstream.spec import Era
 from routerapp.upstream.transports.link import Link
 
 _SEND_SECONDS = 10
-_FAREWELL_SECONDS = 0.5
+_CANCELLATION_SECONDS = 0.5
 _MAX_ROOTS_ROUNDS = 8
 
 
@@ -47,9 +48,9 @@ class Session:
                     await self._lower_log_level(caller.log_level)
                 if self.era == "stateless":
                     return await self._relay_stateless(method, params, caller, owner, input_schema)
-                if self.features.has_roots_pending:
+                if self.features.owes_roots or self.features.roots_updates:
                     await self._settle_roots(caller)
-                return await self.exchange(Call(False, caller, owner, input_schema), method, params)
+                return await self.exchange(Request(False, caller, owner, input_schema), method, params)
         except TimeoutError:
             message = f"The server did not answer within its call timeout of {timeout:g} s."
             raise UpstreamTimeoutError(message, self.link.stderr_tail()) from None
@@ -60,25 +61,25 @@ class Session:
             self.features.hold_calls_for(self.tasks.start(self.send(notice)))
 
     async def request(self, method: str, params: Json) -> Json:
-        return await self.exchange(Call(self.era == "stateless"), method, params)
+        return await self.exchange(Request(self.era == "stateless"), method, params)
 
-    async def exchange(self, call: Call, method: str, params: Json) -> Json:
+    async def exchange(self, request: Request, method: str, params: Json) -> Json:
         if failure := self.inbox.failure:
             raise self.masked(NeverRanError(str(failure), failure.stderr_tail))
-        self.inbox.calls.add(call)
+        self.inbox.requests.add(request)
         try:
-            params = _with_meta(call, params, self.features)
-            message = {"jsonrpc": "2.0", "id": call.id, "method": method, "params": params}
-            await self.link.deliver(call, message)
-            reply = await call.reply
+            params = _with_meta(request, params, self.features)
+            message = {"jsonrpc": "2.0", "id": request.id, "method": method, "params": params}
+            await self.link.deliver(request, message)
+            reply = await request.reply
         except asyncio.CancelledError:
             if method not in ("initialize", "server/discover"):
-                self._cancel(call)
+                self._cancel(request)
             raise
         except UpstreamError as error:
             raise self.masked(error) from None
         finally:
-            self.inbox.calls.remove(call)
+            self.inbox.requests.remove(request)
         return self._result_of(reply)
 
     async def send(self, message: Json) -> None:
@@ -93,7 +94,7 @@ class Session:
         self.inbox.fail(UpstreamError("The gateway closed its connection to the server."))
         try:
             await self.tasks.cancel()
-            await self._cancellations.wait(_FAREWELL_SECONDS)
+            await self._cancellations.wait(_CANCELLATION_SECONDS)
             await self._cancellations.cancel()
         finally:
             await self.link.close()
@@ -106,9 +107,11 @@ class Session:
     ) -> Json:
         """Questions that the server's fixed roots answer never reach the client."""
         for round_number in range(_MAX_ROOTS_ROUNDS):
-            call = Call(True, caller, owner, input_schema)
+            request = Request(True, caller, owner, input_schema)
+            if self.features.fixed_roots:
+                params = self.features.with_own_answers(params)
             try:
-                result = await self.exchange(call, method, self.features.with_own_answers(params))
+                result = await self.exchange(request, method, params)
             except NeverRanError as error:
                 # Only this round did not run, so the request must not start again from its first.
                 raise (UpstreamError(str(error), error.stderr_tail) if round_number else error) from None
@@ -133,19 +136,19 @@ class Session:
             return result
         if not reply.get("error"):
             raise UpstreamError("The server's reply has a result that is not an object.")
-        error = object_at(reply, "error") or {"message": reply["error"]}
+        error = as_object(reply.get("error")) or {"message": reply["error"]}
         code = error["code"] if isinstance(error.get("code"), int) else protocol.INTERNAL_ERROR
         # A link for the user to open must still work, though it may begin with one of the server's settings.
         data = error.get("data") if code == protocol.URL_ELICITATION_REQUIRED else self.mask.within(error.get("data"))
         raise RpcError(code, self.mask(str(error.get("message", "The server gave no reason."))), data)
 
-    def _cancel(self, call: Call) -> None:
-        was_answered = call.reply.done() and not call.reply.cancelled()
-        # Over stateless HTTP, closing the stream has already said it.
-        if was_answered or self.inbox.failure or (call.stateless and self.link.transport == "http"):
+    def _cancel(self, request: Request) -> None:
+        was_answered = request.reply.done() and not request.reply.cancelled()
+        # Over stateless HTTP, closing the stream is the cancellation.
+        if was_answered or self.inbox.failure or (request.stateless and self.link.transport == "http"):
             return
-        self.inbox.calls.abandon(call)
-        notice = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": call.id}}
+        self.inbox.requests.abandon(request)
+        notice = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": request.id}}
         self._cancellations.start(self.send(notice))
 
     async def _lower_log_level(self, level: str) -> None:
@@ -157,18 +160,20 @@ class Session:
                     await self.request("logging/setLevel", {"level": level})
 
 
-def _with_meta(call: Call, params: Json, features: Features) -> Json:
-    given = object_at(params, "_meta")
-    call.progress_token = given.get("progressToken")
-    if not call.stateless and call.progress_token is None:
+def _with_meta(request: Request, params: Json, features: Features) -> Json:
+    given = as_object(params.get("_meta"))
+    request.progress_token = given.get("progressToken")
+    if not request.stateless and request.progress_token is None:
         return params
     meta = dict(given)
-    if call.progress_token is not None:
-        meta["progressToken"] = call.id
-    if call.stateless:
+    if request.progress_token is not None:
+        meta["progressToken"] = request.id
+    if request.stateless:
         meta[protocol.VERSION_KEY] = protocol.STATELESS_VERSION
         meta[protocol.CLIENT_INFO_KEY] = protocol.CLIENT_INFO
-        meta[protocol.CAPABILITIES_KEY] = features.for_request(call.caller)
-        if call.caller and call.caller.log_level:
-            meta[protocol.LOG_LEVEL_KEY] = call.caller.log_level
+        capabilities = request.caller.capabilities if request.caller else apps.CAPABILITY
+        declared = {name: modes for name, modes in capabilities.items() if name in features.names}
+        meta[protocol.CAPABILITIES_KEY] = declared | {"roots": {}} if features.fixed_roots else declared
+        if request.caller and request.caller.log_level:
+            meta[protocol.LOG_LEVEL_KEY] = request.caller.log_level
     return {**params, "_meta": meta}

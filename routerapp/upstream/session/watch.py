@@ -7,11 +7,10 @@ from functools import partial
 from typing import TYPE_CHECKING, cast
 
 from routerapp.core.errors import RpcError
-from routerapp.core.protocol import object_at
 from routerapp.core.tasks import is_set_within
-from routerapp.core.wire import Json
+from routerapp.core.wire import Json, as_object
 from routerapp.upstream.errors import RejectedError, UpstreamError
-from routerapp.upstream.session.inbox import Call, Position
+from routerapp.upstream.session.inbox import Position, Request
 from routerapp.upstream.session.session import Session
 
 if TYPE_CHECKING:
@@ -42,7 +41,7 @@ class Watch:
         session = self._session
         kinds = ("tools", "prompts", "resources")
         wanted = {
-            f"{kind}ListChanged": True for kind in kinds if object_at(session.capabilities, kind).get("listChanged")
+            f"{kind}ListChanged": True for kind in kinds if as_object(session.capabilities.get(kind)).get("listChanged")
         }
         if wanted:
             session.tasks.start(self._report_gaps())
@@ -69,8 +68,8 @@ class Watch:
             stream.cancel()
 
     async def _listen(self, wanted: Json, position: Position, opened: asyncio.Event) -> None:
-        call = Call(stateless=True, acknowledged=opened, position=position)
-        await self._session.exchange(call, "subscriptions/listen", {"notifications": wanted})
+        request = Request(stateless=True, acknowledged=opened, position=position)
+        await self._session.exchange(request, "subscriptions/listen", {"notifications": wanted})
 
     async def _keep_open(self, read: Read, patience: float) -> asyncio.Task[None]:
         """Returns once the channel is open or refused."""

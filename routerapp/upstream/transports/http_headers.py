@@ -3,8 +3,8 @@
 import re
 
 from routerapp.core.errors import RpcError
-from routerapp.core.protocol import INVALID_PARAMS, STATELESS_VERSION, object_at
-from routerapp.core.wire import Json, compact
+from routerapp.core.protocol import INVALID_PARAMS, STATELESS_VERSION
+from routerapp.core.wire import Json, as_object, compact
 
 _NAME_FIELDS = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
 _PLAIN = re.compile(r"(?!=)[!-~]+")
@@ -18,7 +18,7 @@ def mirrored_headers(message: Json, input_schema: Json | None) -> dict[str, str]
         if isinstance(name := params.get(_NAME_FIELDS.get(method)), str):
             headers["mcp-name"] = name if _PLAIN.fullmatch(name) else _encoded(name)
         if input_schema and _mirrors_arguments(input_schema):
-            headers |= _argument_headers(input_schema, object_at(params, "arguments"))
+            headers |= _argument_headers(input_schema, as_object(params.get("arguments")))
     except UnicodeEncodeError:
         raise RpcError(INVALID_PARAMS, "A value that this server takes as a header is not valid Unicode.") from None
     return headers
@@ -36,7 +36,7 @@ def invalid_annotation(tool: Json) -> str | None:
 def _mirrors_arguments(schema: Json) -> bool:
     return any(
         isinstance(field, dict) and (_ANNOTATION in field or ("properties" in field and _mirrors_arguments(field)))
-        for field in object_at(schema, "properties").values()
+        for field in as_object(schema.get("properties")).values()
     )
 
 

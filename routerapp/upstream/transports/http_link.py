@@ -46,7 +46,7 @@ class Refusal:
     @classmethod
     def of(cls, status: int, body: bytearray) -> "Refusal":
         with suppress(ValueError):
-            message = wire.decode(body)
+            message = wire.decode_leniently(body)
             if isinstance(message, dict) and isinstance(message.get("error"), dict):
                 return cls(status, message, str(message["error"].get("message"))[:_REFUSAL_TEXT_BYTES])
         return cls(status, {}, body[:_REFUSAL_TEXT_BYTES].decode(errors="replace"))

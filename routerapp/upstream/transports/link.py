@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 from routerapp.core.limits import MAX_UPSTREAM_MESSAGE_BYTES, MIB
 from routerapp.core.wire import Json
-from routerapp.upstream.session.inbox import Call, Inbox
+from routerapp.upstream.session.inbox import Inbox, Request
 from routerapp.upstream.spec import Transport
 
 TOO_LARGE = f"The server sent a message over the limit of {MAX_UPSTREAM_MESSAGE_BYTES // MIB} MiB."
@@ -23,7 +23,7 @@ class Link(ABC):
     async def open(self) -> None: ...
 
     @abstractmethod
-    async def deliver(self, call: Call, message: Json) -> None:
+    async def deliver(self, request: Request, message: Json) -> None:
         """Send a request. Its reply has reached the inbox by the time that this returns, or will."""
 
     @abstractmethod

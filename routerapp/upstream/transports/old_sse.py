@@ -7,7 +7,7 @@ import httpx2
 
 from routerapp.core.wire import Json
 from routerapp.upstream.errors import NeverRanError, RejectedError, UpstreamError
-from routerapp.upstream.session.inbox import Call
+from routerapp.upstream.session.inbox import Request
 from routerapp.upstream.transports.http_link import EVENT_STREAM, HttpLink, media_type
 
 
@@ -37,7 +37,7 @@ class OldSseLink(HttpLink):
         if self.inbox.failure:
             raise self.inbox.failure
 
-    async def deliver(self, call: Call, message: Json) -> None:
+    async def deliver(self, request: Request, message: Json) -> None:
         await self.send(message)
 
     async def send(self, message: Json) -> None:

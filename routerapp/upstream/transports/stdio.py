@@ -1,4 +1,4 @@
-"""The stdio transport: one JSON message a line, to and from a child process."""
+"""The stdio transport: one JSON message a line, over non-blocking pipes to and from a child process."""
 
 import asyncio
 import fcntl
@@ -13,13 +13,17 @@ from routerapp.core.limits import MAX_UPSTREAM_MESSAGE_BYTES
 from routerapp.core.masking import Mask
 from routerapp.core.wire import Json
 from routerapp.upstream.errors import NeverRanError, UpstreamError
-from routerapp.upstream.session.inbox import Call, Inbox
+from routerapp.upstream.session.inbox import Inbox, Request
 from routerapp.upstream.spec import ServerSpec
 from routerapp.upstream.transports.child import Child, describe_exit
 from routerapp.upstream.transports.link import TOO_LARGE, Link
 
 # Linux and macOS pipes hold no more, and a larger buffer is slower to allocate.
 _READ_BYTES = 64 * 1024
+STDERR_TAIL_CHARACTERS = 4096
+# More is kept than shown, so that a secret is masked before the cut can split it.
+_STDERR_KEPT_BYTES = 8 * STDERR_TAIL_CHARACTERS
+_EXIT_STATUS_SECONDS = 0.5
 
 
 def unread_bytes(read_end: IO[bytes]) -> int:
@@ -98,12 +102,6 @@ class PipeWriter:
             return len(data)
 
 
-STDERR_TAIL_CHARACTERS = 4096
-# More is kept than shown, so that a secret is masked before the cut can split it.
-_STDERR_KEPT_BYTES = 8 * STDERR_TAIL_CHARACTERS
-_EXIT_STATUS_SECONDS = 0.5
-
-
 class StdioLink(Link):
     transport = "stdio"
 
@@ -138,14 +136,14 @@ class StdioLink(Link):
     def greeted(self) -> None:
         self._unread.close()
 
-    async def deliver(self, call: Call, message: Json) -> None:
+    async def deliver(self, request: Request, message: Json) -> None:
         if len(self._stdin.backlog) > MAX_UPSTREAM_MESSAGE_BYTES:
             raise UpstreamError("The server has stopped reading its input.")
         line = wire.encode(message) + b"\n"
         self._bytes_sent += len(line)
         if not self._stdin.write(line):
             self._expect_exit("The server closed its input.")
-            await call.reply
+            await request.reply
             raise NeverRanError(str(self.inbox.failure), self.stderr_tail())
 
     async def send(self, message: Json) -> None:

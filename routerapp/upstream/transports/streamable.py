@@ -10,7 +10,7 @@ import httpx2
 from routerapp.core import protocol
 from routerapp.core.wire import Json
 from routerapp.upstream.errors import NeverRanError, RejectedError, SessionLostError, UpstreamError
-from routerapp.upstream.session.inbox import Call, Position
+from routerapp.upstream.session.inbox import Position, Request
 from routerapp.upstream.transports.http_headers import mirrored_headers
 from routerapp.upstream.transports.http_link import EVENT_STREAM, HttpLink, Refusal, media_type
 from routerapp.upstream.transports.link import TOO_LARGE
@@ -32,25 +32,25 @@ class StreamableLink(HttpLink):
     async def open(self) -> None:
         """Each request opens what it needs."""
 
-    async def deliver(self, call: Call, message: Json) -> None:
-        headers = mirrored_headers(message, call.input_schema) if call.stateless else self._session_headers()
+    async def deliver(self, request: Request, message: Json) -> None:
+        headers = mirrored_headers(message, request.input_schema) if request.stateless else self._session_headers()
         response = await self._request("POST", self._url, _POST_HEADERS | headers, message)
         if message["method"] == "initialize" and response.is_success:
             self._session_id = response.headers.get("mcp-session-id", "")
         if response.is_success and media_type(response) == EVENT_STREAM:
-            await self._follow(call, response)
+            await self._follow(request, response)
             return
         try:
             body = await self._read(response)
         finally:
             await response.aclose()
         if not response.is_success:
-            await self._refused(call, response, Refusal.of(response.status_code, body))
+            await self._refused(request, response, Refusal.of(response.status_code, body))
             return
-        self.inbox.receive(body, call)
-        if call.reply.done() and isinstance(reply := call.reply.result(), dict) and "error" in reply:
-            await self._check_session(call, response, Refusal.of(response.status_code, body))
-        if not call.reply.done():
+        self.inbox.receive(body, request)
+        if request.reply.done() and isinstance(reply := request.reply.result(), dict) and "error" in reply:
+            await self._check_session(request, response, Refusal.of(response.status_code, body))
+        if not request.reply.done():
             kind = media_type(response)[:60] or "no content"
             raise RejectedError(
                 f"The server's answer ({kind}) is not an MCP reply. Check its URL.", response.status_code
@@ -91,18 +91,18 @@ class StreamableLink(HttpLink):
             headers["mcp-session-id"] = self._session_id
         return headers
 
-    async def _follow(self, call: Call, response: httpx2.Response) -> None:
+    async def _follow(self, request: Request, response: httpx2.Response) -> None:
         """A handshake-era server may hang up and expect a GET for the rest. That does not run the call again."""
-        position = call.position or Position()
+        position = request.position or Position()
         while True:
             resumed_from = position.event_id
             try:
-                if await self._read_until_reply(call, response, position):
+                if await self._read_until_reply(request, response, position):
                     return
             except UpstreamError as error:
-                if call.stateless or position.event_id == resumed_from or str(error) == TOO_LARGE:
+                if request.stateless or position.event_id == resumed_from or str(error) == TOO_LARGE:
                     raise
-            if call.stateless or not position.event_id:
+            if request.stateless or not position.event_id:
                 raise UpstreamError("The server closed the stream before it answered.")
             await asyncio.sleep(position.retry_seconds or _RESUME_SECONDS)
             try:
@@ -110,12 +110,12 @@ class StreamableLink(HttpLink):
             except UpstreamError as error:
                 raise UpstreamError(f"The stream broke before the answer, and could not be resumed. {error}") from None
 
-    async def _read_until_reply(self, call: Call, response: httpx2.Response, position: Position) -> bool:
+    async def _read_until_reply(self, request: Request, response: httpx2.Response, position: Position) -> bool:
         events = self._events(response)
         try:
             async for event in events:
-                self._take(event, position, call)
-                if call.reply.done():
+                self._take(event, position, request)
+                if request.reply.done():
                     self._tasks.start(_read_to_end(response, events))
                     return True
         except BaseException:
@@ -123,10 +123,10 @@ class StreamableLink(HttpLink):
             raise
         return False
 
-    def _take(self, event: httpx2.ServerSentEvent, position: Position, call: Call | None) -> None:
+    def _take(self, event: httpx2.ServerSentEvent, position: Position, request: Request | None) -> None:
         position.advance(event.id, event.retry)
         if event.data and event.event == "message":
-            self.inbox.receive(event.data, call)
+            self.inbox.receive(event.data, request)
 
     async def _get(self, position: Position) -> httpx2.Response:
         headers = {"accept": EVENT_STREAM} | self._session_headers()
@@ -138,20 +138,20 @@ class StreamableLink(HttpLink):
         await response.aclose()
         raise self._rejection(response, {})
 
-    async def _refused(self, call: Call, response: httpx2.Response, refusal: Refusal) -> None:
-        await self._check_session(call, response, refusal)
+    async def _refused(self, request: Request, response: httpx2.Response, refusal: Refusal) -> None:
+        await self._check_session(request, response, refusal)
         status, message = refusal.status, refusal.message
-        is_answer = message.get("id") == call.id or (status == HTTPStatus.BAD_REQUEST and self._session_id)
+        is_answer = message.get("id") == request.id or (status == HTTPStatus.BAD_REQUEST and self._session_id)
         if (
             message
             and status != HTTPStatus.UNAUTHORIZED
             and (is_answer or refusal.code == protocol.UNSUPPORTED_VERSION)
         ):
-            call.settle(message)
+            request.settle(message)
         else:
             raise self._rejection(response, message)
 
-    async def _check_session(self, call: Call, response: httpx2.Response, refusal: Refusal) -> None:
+    async def _check_session(self, request: Request, response: httpx2.Response, refusal: Refusal) -> None:
         """Raises if the refusal is due to a lost session.
 
         Apart from a 404, the refusal alone cannot tell: a browser tool that has run may also say "No active session".
@@ -161,7 +161,7 @@ class StreamableLink(HttpLink):
         if not session_id or refusal.code in (protocol.METHOD_NOT_FOUND, protocol.UNSUPPORTED_VERSION):
             return
         is_not_found = refusal.status == HTTPStatus.NOT_FOUND
-        if not (is_not_found or (_may_be_about_session(refusal) and await self._recurs(refusal, call, session_id))):
+        if not (is_not_found or (_may_be_about_session(refusal) and await self._recurs(refusal, request, session_id))):
             return
         self._session_id = ""
         if is_not_found or (response.is_client_error and refusal.blames_session):
@@ -171,9 +171,9 @@ class StreamableLink(HttpLink):
             "the next call opens a new one. This one was not sent again, since it may have run."
         )
 
-    async def _recurs(self, refusal: Refusal, call: Call, session_id: str) -> bool:
+    async def _recurs(self, refusal: Refusal, request: Request, session_id: str) -> bool:
         # Not every server knows `ping`, but this one has listed its tools.
-        check = {"jsonrpc": "2.0", "id": f"check-{call.id}", "method": "tools/list", "params": {}}
+        check = {"jsonrpc": "2.0", "id": f"check-{request.id}", "method": "tools/list", "params": {}}
         headers = _POST_HEADERS | self._session_headers() | {"mcp-session-id": session_id}
         with suppress(UpstreamError, TimeoutError):
             async with asyncio.timeout(_SESSION_CHECK_SECONDS):
