@@ -12,7 +12,7 @@ from routerapp.core.errors import ToolcribError
 from routerapp.endpoint.asgi import HttpError
 from routerapp.gateway.runtime import Gateway
 from routerapp.gateway.tenants.tenant import LiveTenant
-from routerapp.store.snapshots import KeySnapshot
+from routerapp.store.snapshots import Principal
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ def check_host_and_origin(headers: Mapping[str, str]) -> None:
         raise HttpError(403, "This Origin is not allowed. TOOLCRIB_ALLOWED_ORIGINS lists the pages that may call.")
 
 
-async def authenticate(gateway: Gateway, slug: str, headers: Mapping[str, str]) -> tuple[LiveTenant, KeySnapshot]:
+async def authenticate(gateway: Gateway, slug: str, headers: Mapping[str, str]) -> tuple[LiveTenant, Principal]:
     scheme, _, secret = headers.get("authorization", "").partition(" ")
     try:
         found = await gateway.directory.authenticate(slug, secret.strip()) if scheme.lower() == "bearer" else None

@@ -39,7 +39,7 @@ class OneTenant:
         try:
             self._admit(headers)
             tenant = await self._tenant(gateway)
-            await serve_visit(Visit(gateway, tenant, tenant.local_key("listen"), scope, headers, receive, send))
+            await serve_visit(Visit(gateway, tenant, tenant.local_principal("listen"), scope, headers, receive, send))
         except HttpError as error:
             await send_refusal(send, error)
 

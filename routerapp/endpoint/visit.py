@@ -22,7 +22,7 @@ from routerapp.gateway.runtime import Gateway
 from routerapp.gateway.sessions.client import Client, has_envelope
 from routerapp.gateway.sessions.exchange import Exchange
 from routerapp.gateway.tenants.tenant import LiveTenant
-from routerapp.store.snapshots import KeySnapshot
+from routerapp.store.snapshots import Principal
 
 # The stateless era gives these errors an HTTP status wherever they arise.
 _STATUS_BEARING = (METHOD_NOT_FOUND, MISSING_REQUIRED_CLIENT_CAPABILITY, HEADER_MISMATCH)
@@ -33,7 +33,7 @@ _REQUEST_CANCELLED = -32800
 class Visit:
     gateway: Gateway
     tenant: LiveTenant
-    key: KeySnapshot
+    principal: Principal
     scope: Scope
     headers: dict[str, str]
     receive: Receive
@@ -58,7 +58,9 @@ class Visit:
         client = self._session_client()
         reply = self._reply()
         reply.open_stream()
-        serving = asyncio.create_task(self.gateway.streams.serve_session(self.tenant, self.key, client, reply.emit))
+        serving = asyncio.create_task(
+            self.gateway.streams.serve_session(self.tenant, self.principal, client, reply.emit)
+        )
         reply.watch(serving.cancel)
         try:
             await asyncio.wait([serving])
@@ -81,7 +83,7 @@ class Visit:
             await self._answer(Client.from_envelope(message, self.headers), message, self._reply())
         elif message["method"] == "initialize":
             client = Client.from_handshake(message.get("params") or {})
-            session_id = self.gateway.sessions.id_for(self.key, client)
+            session_id = self.gateway.sessions.id_for(self.principal, client)
             await self._answer(client, message, self._reply([(b"mcp-session-id", session_id.encode())]))
         else:
             await self._answer(self._handshake_client(), message, self._reply())
@@ -123,7 +125,7 @@ class Visit:
     def _exchange(self, client: Client, message: Json, reply: Reply) -> Exchange:
         if self.gateway.stopping:
             raise HttpError(503, "The gateway is stopping. The request did not run.", [(b"retry-after", b"1")])
-        exchange = Exchange.of(self.gateway, self.tenant, self.key, client, message)
+        exchange = Exchange.of(self.gateway, self.tenant, self.principal, client, message)
         exchange.outlet = reply.emit if reply.takes_stream else None
         exchange.headers = self.headers if client.stateless else None
         return exchange
@@ -148,7 +150,7 @@ class Visit:
         session_id = self.headers.get("mcp-session-id")
         if session_id is None:
             raise HttpError(405, "Use POST. Only a session has a GET stream, or can be deleted.", [(b"allow", b"POST")])
-        if (client := self.gateway.sessions.resume(self.key, session_id)) is None:
+        if (client := self.gateway.sessions.resume(self.principal, session_id)) is None:
             raise HttpError(404, "This session has ended or is not this key's. Send initialize again.")
         return client
 

@@ -17,7 +17,7 @@ from routerapp.catalog.options import ViewName
 from routerapp.core.statuses import ERRORS, REFUSED
 from routerapp.core.wire import Json
 from routerapp.store.audit import AuditEntry
-from routerapp.store.snapshots import KeySnapshot
+from routerapp.store.snapshots import Principal
 from routerapp.store.thread import StoreThread
 from routerapp.store.usage import CalledTool, Counts, add_usage
 from routerapp.store.workers import is_alive
@@ -62,10 +62,10 @@ class Usage:
         totals["lookups"] += 1
         totals["lookup_characters"] += sum(len(block["text"]) for block in result["content"])
 
-    def mention(self, key: KeySnapshot) -> None:
-        if key.id is not None and self._next_mention.get(key.id, 0) <= (now := time.monotonic()):
-            self._next_mention[key.id] = now + _LAST_USED_SECONDS
-            self._counts.used_keys.add(key.id)
+    def mention(self, principal: Principal) -> None:
+        if principal.key_pk is not None and self._next_mention.get(principal.key_pk, 0) <= (now := time.monotonic()):
+            self._next_mention[principal.key_pk] = now + _LAST_USED_SECONDS
+            self._counts.used_keys.add(principal.key_pk)
 
     async def flush(self) -> None:
         counts, self._counts = self._counts, Counts()

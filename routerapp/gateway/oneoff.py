@@ -12,11 +12,17 @@ from routerapp.gateway.methods.dispatch import answer
 from routerapp.gateway.runtime import Gateway
 from routerapp.gateway.sessions.client import Client
 from routerapp.gateway.sessions.exchange import Exchange
-from routerapp.store.snapshots import slug_of
+from routerapp.store.snapshots import Person, slug_of
 
 
 def call_tool(
-    tenant_id: int, caller_name: str, client: str, server: str, tool: str, arguments: object, user: str | None = None
+    tenant_id: int,
+    caller_name: str,
+    client: str,
+    server: str,
+    tool: str,
+    arguments: object,
+    person: Person | None = None,
 ) -> Json:
     """`caller_name` stands where the audit row has a key's name. Every failure is a result with `isError`."""
     slug = slug_of(tenant_id)
@@ -25,13 +31,13 @@ def call_tool(
     async def call(gateway: Gateway) -> Json:
         if (tenant := await gateway.directory.reload(slug)) is None:
             raise ToolcribError(f"There is no tenant {slug}.")
-        key = replace(
-            tenant.local_key(caller_name, ViewName.ROUTER),
-            user=user,
+        principal = replace(
+            tenant.local_principal(caller_name, ViewName.ROUTER),
+            person=person,
             whole_results=True,
             scope=KeyScope(app_tools=True),
         )
-        response = await answer(Exchange(gateway, tenant, key, Client(name=client), 1, "tools/call", params))
+        response = await answer(Exchange(gateway, tenant, principal, Client(name=client), 1, "tools/call", params))
         if response is None:
             return error_result("The call was cancelled.")
         result: Json = response.get("result", {})

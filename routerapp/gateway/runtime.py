@@ -97,7 +97,7 @@ class Gateway:
     def _tenant_changed(self, tenant: LiveTenant) -> None:
         snapshot = tenant.snapshot
         revisions = {} if tenant.removed else {spec.id: spec.revision for spec in snapshot.specs.values()}
-        owners = {key.owner for key in snapshot.keys.values()} | tenant.local_owners
+        owners = {principal.id for principal in snapshot.keys.values()} | tenant.local_owners
         self.pool.retain(snapshot.slug, revisions, owners)
         self.streams.tenant_changed(tenant)
         self._cancel_unauthorised()
@@ -112,5 +112,5 @@ class Gateway:
     def _cancel_unauthorised(self) -> None:
         self.parking.drop_unauthorised()
         for exchange in self.exchanges:
-            if exchange.tenant.current(exchange.key) is None:
+            if exchange.tenant.current(exchange.principal) is None:
                 exchange.cancel("The request was cancelled, because its key is no longer valid.")

@@ -13,7 +13,7 @@ from django.utils.crypto import salted_hmac
 from routerapp.core import wire
 from routerapp.core.errors import ToolcribError
 from routerapp.core.limits import MIB
-from routerapp.store.snapshots import KeySnapshot
+from routerapp.store.snapshots import Principal
 from tenants.models import Approval, Webhook
 from tenants.revisions import hold_tenant
 
@@ -33,7 +33,7 @@ class NotFiledError(ToolcribError):
 @dataclass(frozen=True)
 class Request:
     tenant_id: int
-    key: KeySnapshot
+    principal: Principal
     client: str
     server_id: int
     tool: str
@@ -42,7 +42,7 @@ class Request:
     @cached_property
     def fingerprint(self) -> str:
         """Keyed, so that a copy of the database cannot be used to test guesses at the arguments."""
-        call = [self.tenant_id, self.key.owner, self.server_id, self.tool, self.arguments]
+        call = [self.tenant_id, self.principal.id, self.server_id, self.tool, self.arguments]
         return salted_hmac("toolcrib.approval", json.dumps(call, sort_keys=True), algorithm="sha256").hexdigest()
 
 
@@ -120,14 +120,14 @@ def _file(request: Request) -> Approval:
     if len(arguments.encode("utf-8", "surrogatepass")) > MAX_ARGUMENT_BYTES:
         raise NotFiledError(f"its arguments pass the limit of {MAX_ARGUMENT_BYTES // MIB} MiB. Send less at a time.")
     pending = Approval.objects.filter(tenant=request.tenant_id, state=State.PENDING, expires_at__gt=now)
-    own = pending.filter(key=request.key.id) if request.key.id else pending.filter(key=None)
+    own = pending.filter(key=request.principal.key_pk) if request.principal.key_pk else pending.filter(key=None)
     for holder, waiting, most in (("key", own, MAX_PENDING_PER_KEY), ("tenant", pending, MAX_PENDING_PER_TENANT)):
         if waiting.count() >= most:
             raise NotFiledError(f"this {holder} has reached its limit of {most} waiting calls. Ask an admin to decide.")
     return Approval.objects.create(
         tenant_id=request.tenant_id,
-        key_id=request.key.id,
-        key_name=request.key.name,
+        key_id=request.principal.key_pk,
+        key_name=request.principal.name,
         client=request.client,
         server_id=request.server_id,
         tool=wire.storable(request.tool),

@@ -19,15 +19,24 @@ from tenants.models.bearer import digest_of as digest_of
 
 
 @dataclass(frozen=True)
-class KeySnapshot:
-    """A caller on this machine, such as `toolcrib stdio`, has a name but no id and no digest."""
-
+class Person:
+    id: int
     name: str
-    id: int | None = None
-    public_id: str | None = None
-    # The name of the person who calls, if that is known.
-    user: str | None = None
-    digest: str = field(default="", repr=False)
+
+
+@dataclass(frozen=True)
+class Principal:
+    """Who calls: a key, or a caller on this machine such as `toolcrib stdio` or the admin's Try page."""
+
+    # Owns sessions, streams, approvals, stored results and rate counters. Stored data holds it, so it never changes.
+    id: str
+    name: str
+    # Sessions and streams end when this changes. A key's is its digest, so rotating the key ends them.
+    generation: str = field(default="", repr=False)
+    # The key's row, and the id by which the API and the audit log know it.
+    key_pk: int | None = None
+    key_id: str | None = None
+    person: Person | None = None
     view: ViewName | None = None
     scope: KeyScope = field(default_factory=KeyScope)
     rate_limit: str = ""
@@ -40,9 +49,8 @@ class KeySnapshot:
         return self.expires_at is not None and self.expires_at <= time.time()
 
     @property
-    def owner(self) -> str:
-        """Stands for this key wherever something belongs to one key alone."""
-        return f"local:{self.name}" if self.id is None else str(self.id)
+    def is_local(self) -> bool:
+        return self.id.startswith("local:")
 
 
 @dataclass(frozen=True)
@@ -54,7 +62,8 @@ class TenantSnapshot:
     log_arguments: bool
     rate_limit: str
     max_in_flight: int | None
-    keys: Mapping[str, KeySnapshot]
+    # By the digest of the secret.
+    keys: Mapping[str, Principal]
     # Enabled servers only, so that nothing on the call path can reach a disabled one.
     entries: tuple[ServerEntry, ...]
     specs: Mapping[str, ServerSpec]
@@ -119,12 +128,13 @@ def _options(tenant: Tenant) -> ViewOptions:
     )
 
 
-def _key(key: Key) -> KeySnapshot:
-    return KeySnapshot(
-        id=key.pk,
-        public_id=key.public_id,
+def _key(key: Key) -> Principal:
+    return Principal(
+        id=str(key.pk),
         name=key.name,
-        digest=key.digest,
+        generation=key.digest,
+        key_pk=key.pk,
+        key_id=key.public_id,
         view=ViewName(key.view) if key.view else None,
         scope=KeyScope(read_only=key.read_only, filter=ToolFilter.of(key.allowed_tools, key.disabled_tools)),
         rate_limit=key.rate_limit,

@@ -1,10 +1,10 @@
 """Asks for an approval as a gateway would, in the test's own database."""
 
 from routerapp.store.approvals import Request, use_or_file
-from routerapp.store.snapshots import KeySnapshot
+from routerapp.store.snapshots import Principal
 from tenants.models import Approval
 
 
 def ask(key, server, tool, arguments):
-    caller = KeySnapshot(name=key.name, id=key.pk)
+    caller = Principal(str(key.pk), key.name, key_pk=key.pk)
     return Approval.objects.get(pk=use_or_file(Request(key.tenant_id, caller, "tests", server.pk, tool, arguments)).id)

@@ -11,7 +11,7 @@ from routerapp.gateway.calls import parking
 from routerapp.gateway.calls.round_state import RoundState, StaleStateError
 from routerapp.gateway.sessions.client import Client
 from routerapp.gateway.sessions.exchange import Exchange
-from routerapp.store.snapshots import KeySnapshot
+from routerapp.store.snapshots import Principal
 from tests.upstream.rig import until
 
 pytestmark = pytest.mark.anyio
@@ -26,7 +26,7 @@ async def lot():
 
 def request(**params):
     tenant = SimpleNamespace(snapshot=SimpleNamespace(id=1))
-    return Exchange(None, tenant, KeySnapshot(name="agent"), Client("2026-07-28"), 1, "tools/call", params)
+    return Exchange(None, tenant, Principal("local:agent", "agent"), Client("2026-07-28"), 1, "tools/call", params)
 
 
 async def park(lot, run):

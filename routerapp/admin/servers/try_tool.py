@@ -1,7 +1,7 @@
 """Try a tool: a form made from its schema, and a call that takes the same path as an agent's."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 from django import forms
 from django.http import Http404, HttpRequest
@@ -12,7 +12,7 @@ from routerapp.catalog.schemas.inputs import ANYTHING, Parameter, parameters_of
 from routerapp.catalog.tools import Tool
 from routerapp.core.wire import Json, as_list, as_object, as_text, compact, decode
 from routerapp.gateway.oneoff import call_tool
-from routerapp.store.snapshots import entry_of
+from routerapp.store.snapshots import Person, entry_of
 from tenants.models import Server
 
 
@@ -58,9 +58,9 @@ def trial(request: HttpRequest, server: Server) -> Json:
     page: Json = {"title": f"Try {tool.name}", "original": server, "tool": tool, "form": form}
     if not form.is_valid():
         return page
-    user = request.user.get_username()
-    caller = f"admin/{user}"  # no key's name has a slash
-    result = call_tool(server.tenant_id, caller, "admin", server.name, tool.name, form.arguments, user)
+    person = Person(cast(int, request.user.pk), request.user.get_username())
+    caller = f"admin/{person.name}"  # no key's name has a slash
+    result = call_tool(server.tenant_id, caller, "admin", server.name, tool.name, form.arguments, person)
     texts = [as_text(as_object(block).get("text")) for block in as_list(result.get("content"))]
     return page | {"called": True, "result": result, "texts": list(filter(None, texts))}
 

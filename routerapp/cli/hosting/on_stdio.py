@@ -18,7 +18,7 @@ from routerapp.gateway.runtime import Gateway
 from routerapp.gateway.sessions.client import Client, has_envelope
 from routerapp.gateway.sessions.exchange import Exchange
 from routerapp.gateway.tenants.tenant import LiveTenant
-from routerapp.store.snapshots import KeySnapshot
+from routerapp.store.snapshots import Principal
 
 _SECONDS_TO_BEGIN = 0.02
 _ROOTS_SECONDS = 10
@@ -36,7 +36,7 @@ async def _serve(slug: str, view: ViewName | None, start_servers: bool, send: Se
         gateway.pool.serve_only(roots)  # before loading the tenant, which starts its new servers
         if (tenant := await gateway.directory.reload(slug)) is None:
             raise ToolcribError(f"There is no tenant {slug}.")
-        conversation = _Conversation(gateway, tenant, tenant.local_key("stdio", view), send, roots)
+        conversation = _Conversation(gateway, tenant, tenant.local_principal("stdio", view), send, roots)
         hearing = asyncio.create_task(conversation.hear())
         on_stop_signal(partial(conversation.break_off, hearing))
         if start_servers:
@@ -67,8 +67,10 @@ class _ClientRoots:
 
 
 class _Conversation:
-    def __init__(self, gateway: Gateway, tenant: LiveTenant, key: KeySnapshot, send: Send, roots: _ClientRoots) -> None:
-        self._gateway, self._tenant, self._key, self._send = gateway, tenant, key, send
+    def __init__(
+        self, gateway: Gateway, tenant: LiveTenant, principal: Principal, send: Send, roots: _ClientRoots
+    ) -> None:
+        self._gateway, self._tenant, self._principal, self._send = gateway, tenant, principal, send
         self._roots = roots
         self._client = Client.from_handshake({"protocolVersion": ""})
 
@@ -111,7 +113,9 @@ class _Conversation:
 
     async def _take(self, message: Json) -> Json | None:
         if message.get("method") not in ("initialize", "server/discover", "ping"):
-            self._roots.ask_on(Exchange(self._gateway, self._tenant, self._key, self._client, 0, "", {}, self._send))
+            self._roots.ask_on(
+                Exchange(self._gateway, self._tenant, self._principal, self._client, 0, "", {}, self._send)
+            )
         if message.get("method") == "notifications/roots/list_changed":
             self._gateway.pool.roots_changed()
         if not jsonrpc.is_request(message):
@@ -125,11 +129,11 @@ class _Conversation:
         if message["method"] != "initialize" and has_envelope(message):
             # The session is what lets a cancellation find its request.
             client = replace(Client.from_envelope(message), session=client.session)
-        exchange = Exchange.of(self._gateway, self._tenant, self._key, client, message)
+        exchange = Exchange.of(self._gateway, self._tenant, self._principal, client, message)
         exchange.outlet = self._send
         return await dispatch.answer(exchange)
 
     def _open_session(self, params: Json) -> None:
         self._client = replace(Client.from_handshake(params), session=self._client.session)
         streams = self._gateway.streams
-        self._gateway.background.start(streams.serve_session(self._tenant, self._key, self._client, self._send))
+        self._gateway.background.start(streams.serve_session(self._tenant, self._principal, self._client, self._send))

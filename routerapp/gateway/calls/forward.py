@@ -36,14 +36,14 @@ async def forward(call: Call, caller: Caller) -> Json:
     exchange, spec = call.exchange, call.spec
     try:
         if call.approval:  # a server that will not start must not use it up
-            await exchange.gateway.pool.connect(spec, exchange.key.owner)
+            await exchange.gateway.pool.connect(spec, exchange.principal.id)
         if exchange.client.stateless:
             result = await _one_round(call, caller)
         else:
             result = await _all_rounds(call, caller)
     except RpcError as error:
         # A person at a terminal or an admin page would see only the error's message.
-        if (exchange.client.stateless or exchange.key.whole_results) and (links := links_in(error)):
+        if (exchange.client.stateless or exchange.principal.whole_results) and (links := links_in(error)):
             return ask_to_open(call, links)
         raise CallError(CallStatus.FAILED, _describe(error, exchange), error) from None
     except RedefinedError as error:
@@ -130,7 +130,7 @@ async def _request(call: Call, caller: Caller, extra: Json) -> Json:
             exchange.method,
             params | passed_on(exchange) | extra,
             caller,
-            owner=exchange.key.owner,
+            owner=exchange.principal.id,
             input_schema=call.tool.input_schema if call.tool else None,
             pinned=call.tool.definition if call.tool and call.tool.pinned else None,
         )

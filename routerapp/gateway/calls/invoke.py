@@ -121,7 +121,7 @@ async def _validate(call: Call) -> None:
 
 async def _limit_rate(call: Call) -> None:
     exchange = call.exchange
-    if exchange.key.rate_limit or exchange.tenant.snapshot.rate_limit:
+    if exchange.principal.rate_limit or exchange.tenant.snapshot.rate_limit:
         await exchange.gateway.guards.rates.admit(call)
 
 
@@ -159,6 +159,10 @@ async def _shorten(call: Call, result: Json, size: int) -> Json:
         return result
     if not call.tool.for_model:  # an app cannot page
         return result
-    if result.get("isError") is True or result.get("resultType") == "input_required" or call.exchange.key.whole_results:
+    if (
+        result.get("isError") is True
+        or result.get("resultType") == "input_required"
+        or call.exchange.principal.whole_results
+    ):
         return result
     return await call.exchange.gateway.guards.large_results.shorten(call, result, limit)

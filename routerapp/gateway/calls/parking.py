@@ -26,7 +26,7 @@ class ParkedCall:
     """The upstream's caller throughout, while each round belongs to a different request of the client's."""
 
     def __init__(self, exchange: Exchange, run: Run) -> None:
-        self.tenant, self.key = exchange.tenant, exchange.key
+        self.tenant, self.principal = exchange.tenant, exchange.principal
         self.capabilities = exchange.capabilities
         self.log_level = exchange.log_level
         self.in_round = False
@@ -112,7 +112,7 @@ class Parking:
         return _with_state(await run_round(name, exchange.params.get("inputResponses"), notify), name, exchange)
 
     def drop_unauthorised(self) -> None:
-        for name in [name for name, call in self._calls.items() if call.tenant.current(call.key) is None]:
+        for name in [name for name, call in self._calls.items() if call.tenant.current(call.principal) is None]:
             self._abandon(name)
 
     async def close(self) -> None:

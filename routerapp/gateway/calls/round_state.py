@@ -47,4 +47,6 @@ def _signer(exchange: Exchange) -> signing.TimestampSigner:
     params = exchange.params
     call = [exchange.method, params.get("name"), params.get("uri"), params.get("arguments") or {}]
     digest = hashlib.sha256(json.dumps(call, sort_keys=True).encode()).hexdigest()
-    return signing.TimestampSigner(salt=f"toolcrib.round.{exchange.tenant.snapshot.id}.{exchange.key.owner}.{digest}")
+    return signing.TimestampSigner(
+        salt=f"toolcrib.round.{exchange.tenant.snapshot.id}.{exchange.principal.id}.{digest}"
+    )

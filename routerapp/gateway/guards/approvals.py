@@ -34,7 +34,7 @@ class Approvals:
         exchange = call.exchange
         try:
             tenant_id, server_id = exchange.tenant.snapshot.id, call.spec.id
-            request = Request(tenant_id, exchange.key, exchange.client.name, server_id, call.name, call.arguments)
+            request = Request(tenant_id, exchange.principal, exchange.client.name, server_id, call.name, call.arguments)
             if call.state and call.state.approval:
                 return await self._continue(call, request, call.state.approval, call.state.rounds)
             return self._apply(call, await self._thread.run(approvals.use_or_file, request))

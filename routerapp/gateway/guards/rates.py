@@ -45,8 +45,8 @@ class Rates:
 
     async def admit(self, call: Call) -> None:
         """A call that one limit refuses does not count against the other."""
-        key, tenant = call.exchange.key, call.exchange.tenant.snapshot
-        both = (_Limit("key", key.owner, key.rate_limit), _Limit("tenant", str(tenant.id), tenant.rate_limit))
+        principal, tenant = call.exchange.principal, call.exchange.tenant.snapshot
+        both = (_Limit("key", principal.id, principal.rate_limit), _Limit("tenant", str(tenant.id), tenant.rate_limit))
         limits = [limit for limit in both if limit.rate]
         for limit in limits[1:]:
             await self._check(limit, count=False)

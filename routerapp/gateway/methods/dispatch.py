@@ -65,7 +65,7 @@ def _method(exchange: Exchange) -> methods.Method:
 
 def _for_era(exchange: Exchange, result: Json) -> Json:
     if not exchange.client.stateless:
-        if exchange.method == "tools/call" and not exchange.key.whole_results:
+        if exchange.method == "tools/call" and not exchange.principal.whole_results:
             result = with_object_content(result)
         return {name: value for name, value in result.items() if name != "resultType"}
     result = {"resultType": "complete", **result}

@@ -29,7 +29,7 @@ async def listen(exchange: Exchange) -> Json:
     # Nothing may come before the acknowledgement, which has to wait for the upstreams' answers.
     early: list[tuple[str, Json]] = []
     gateway = exchange.gateway
-    stream = Stream(gateway.pool, exchange.tenant, exchange.key, lambda *message: early.append(message), lists)
+    stream = Stream(gateway.pool, exchange.tenant, exchange.principal, lambda *message: early.append(message), lists)
     with gateway.streams.holding(stream):
         honoured: Json = {f"{name}ListChanged": True for name in lists}
         if followed := [uri for uri in uris if await _follow(exchange, stream, uri)]:

@@ -32,7 +32,7 @@ async def complete(exchange: Exchange) -> Json:
     params |= {"ref": ref | {field: own_name}} | passed_on(exchange)
     try:
         async with within_limits(Call(exchange, spec.name, own_name)):
-            return await exchange.gateway.pool.request(spec, exchange.method, params, None, owner=exchange.key.owner)
+            return await exchange.gateway.pool.request(spec, exchange.method, params, None, owner=exchange.principal.id)
     except RpcError as error:
         # We offer completion when any one server does.
         if error.code != METHOD_NOT_FOUND:

@@ -17,7 +17,7 @@ from routerapp.gateway.sessions.exchange import Exchange
 async def list_tools(exchange: Exchange) -> Json:
     await exchange.gateway.listings.await_new(exchange.tenant)
     tenant = exchange.tenant.snapshot
-    exchange.gateway.usage.count_listing(tenant.id, exchange.key.view or tenant.options.view)
+    exchange.gateway.usage.count_listing(tenant.id, exchange.principal.view or tenant.options.view)
     view = exchange.view
     return {"tools": view.tools + view.app_tools if apps.is_host(exchange.client.capabilities) else view.tools}
 

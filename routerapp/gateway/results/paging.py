@@ -39,7 +39,7 @@ class LargeResults:
             return result
         exchange = call.exchange
         try:
-            handle = await self._thread.run(results.keep, exchange.tenant.snapshot.id, exchange.key.owner, long.text)
+            handle = await self._thread.run(results.keep, exchange.tenant.snapshot.id, exchange.principal.id, long.text)
         except ToolcribError as error:
             # The call has run, and may not be safe to repeat.
             logger.warning("A long result could not be stored, and was passed on whole. %s", error)
@@ -60,7 +60,7 @@ class LargeResults:
         return await asyncio.to_thread(page, excerpt.text, offset, excerpt.total, limit)
 
     async def _stored(self, call: Call, handle: str, start: int, length: int | None) -> Excerpt:
-        tenant_id, owner = call.exchange.tenant.snapshot.id, call.exchange.key.owner
+        tenant_id, owner = call.exchange.tenant.snapshot.id, call.exchange.principal.id
         try:
             excerpt = await self._thread.run(results.read, tenant_id, owner, wire.storable(handle), start, length)
         except ToolcribError as error:

@@ -12,7 +12,7 @@ from routerapp.core.wire import Json, as_object
 from routerapp.gateway import jsonrpc
 from routerapp.gateway.sessions.client import Client
 from routerapp.gateway.tenants.tenant import LiveTenant
-from routerapp.store.snapshots import KeySnapshot
+from routerapp.store.snapshots import Principal
 
 if TYPE_CHECKING:
     from routerapp.gateway.runtime import Gateway
@@ -26,7 +26,7 @@ Outlet = Callable[[Json], object]
 class Exchange:
     gateway: "Gateway"
     tenant: LiveTenant
-    key: KeySnapshot
+    principal: Principal
     client: Client
     id: jsonrpc.RequestId
     method: str
@@ -42,12 +42,14 @@ class Exchange:
     questions: set[str] = field(default_factory=set)
 
     @classmethod
-    def of(cls, gateway: "Gateway", tenant: LiveTenant, key: KeySnapshot, client: Client, request: Json) -> "Exchange":
-        return cls(gateway, tenant, key, client, request["id"], request["method"], request.get("params") or {})
+    def of(
+        cls, gateway: "Gateway", tenant: LiveTenant, principal: Principal, client: Client, request: Json
+    ) -> "Exchange":
+        return cls(gateway, tenant, principal, client, request["id"], request["method"], request.get("params") or {})
 
     @property
     def view(self) -> View:
-        return self.tenant.offer.view_for(self.key)
+        return self.tenant.offer.view_for(self.principal)
 
     @property
     def meta(self) -> Json:

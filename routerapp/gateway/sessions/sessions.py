@@ -9,7 +9,7 @@ from django.core import signing
 from routerapp.gateway import jsonrpc
 from routerapp.gateway.sessions.client import Client
 from routerapp.store import subscriptions
-from routerapp.store.snapshots import KeySnapshot
+from routerapp.store.snapshots import Principal
 
 if TYPE_CHECKING:
     from routerapp.gateway.runtime import Gateway
@@ -26,12 +26,12 @@ class Sessions:
         gateway.bus.on("session", self._changed)
         gateway.bus.on("cancel", self._cancel)
 
-    def id_for(self, key: KeySnapshot, client: Client) -> str:
-        return _signer(key.digest).sign_object(astuple(client))
+    def id_for(self, principal: Principal, client: Client) -> str:
+        return _signer(principal.generation).sign_object(astuple(client))
 
-    def resume(self, key: KeySnapshot, session_id: str) -> Client | None:
+    def resume(self, principal: Principal, session_id: str) -> Client | None:
         try:
-            client = _verified(key.digest, session_id)
+            client = _verified(principal.generation, session_id)
         except signing.BadSignature:
             return None
         return None if self._states.get(client.session) == _ENDED else client
@@ -71,10 +71,10 @@ class Sessions:
                 exchange.cancel()
 
 
-def _signer(key_digest: str) -> signing.Signer:
-    return signing.Signer(salt=f"toolcrib.session.{key_digest}", sep=".")
+def _signer(generation: str) -> signing.Signer:
+    return signing.Signer(salt=f"toolcrib.session.{generation}", sep=".")
 
 
 @lru_cache(maxsize=_REMEMBERED)
-def _verified(key_digest: str, session_id: str) -> Client:
-    return Client(*_signer(key_digest).unsign_object(session_id))
+def _verified(generation: str, session_id: str) -> Client:
+    return Client(*_signer(generation).unsign_object(session_id))

@@ -15,7 +15,7 @@ from routerapp.gateway.sessions.client import Client
 from routerapp.gateway.sessions.exchange import Exchange, Outlet
 from routerapp.gateway.tenants.tenant import LiveTenant
 from routerapp.store import subscriptions
-from routerapp.store.snapshots import KeySnapshot
+from routerapp.store.snapshots import Principal
 from routerapp.store.thread import DatabaseAwayError
 from routerapp.upstream.pool.pool import Pool
 from routerapp.upstream.spec import ServerSpec
@@ -32,13 +32,13 @@ class Stream:
         self,
         pool: Pool,
         tenant: LiveTenant,
-        key: KeySnapshot,
+        principal: Principal,
         notify: Callable[[str, Json], object],
         lists: Collection[str] = LISTS,
         session: str = "",
     ) -> None:
         self.tenant = tenant
-        self.key = key
+        self.principal = principal
         self.session = session
         self.closed = asyncio.Event()
         self.notify = notify
@@ -48,10 +48,10 @@ class Stream:
 
     def catch_up(self) -> None:
         """Tell the client which of its lists differ from when it last heard, or close if its key is gone."""
-        if (key := self.tenant.current(self.key)) is None:
+        if (principal := self.tenant.current(self.principal)) is None:
             self.closed.set()
             return
-        self.key = key
+        self.principal = principal
         for name, seen in self._seen.items():
             self._seen[name] = self._list(name)
             if self._seen[name] != seen:
@@ -59,7 +59,7 @@ class Stream:
 
     def resource_updated(self, spec: ServerSpec, owner: str, uri: str) -> None:
         followed = (route[1] for route in self._followed.values() if route and route[0].id == spec.id)
-        if owner in ("", self.key.owner) and any(_is_within(uri, parent) for parent in followed):
+        if owner in ("", self.principal.id) and any(_is_within(uri, parent) for parent in followed):
             exposed = self.tenant.offer.namespace.expose_uri(spec.name, uri)
             self.notify("notifications/resources/updated", {"uri": exposed})
 
@@ -69,7 +69,7 @@ class Stream:
         if exposed_uri not in self._followed and len(self._followed) >= MAX_SUBSCRIPTIONS:
             raise RpcError(INVALID_PARAMS, TOO_MANY_SUBSCRIPTIONS)
         spec, uri = self.tenant.resource(exposed_uri)
-        await self._pool.subscribe(spec, uri, self.key.owner)
+        await self._pool.subscribe(spec, uri, self.principal.id)
         if self._followed.get(exposed_uri) or self.closed.is_set():
             await self._release((spec, uri))
         else:
@@ -99,12 +99,12 @@ class Stream:
 
     async def _release(self, route: tuple[ServerSpec, str]) -> None:
         with suppress(ToolcribError):
-            await self._pool.unsubscribe(*route, self.key.owner)
+            await self._pool.unsubscribe(*route, self.principal.id)
 
     def _list(self, name: str) -> object:
         offer = self.tenant.offer
         if name == "tools":
-            return offer.view_for(self.key).tools
+            return offer.view_for(self.principal).tools
         if name == "prompts":
             return offer.namespace.prompts
         return offer.namespace.resources, offer.namespace.resource_templates
@@ -143,21 +143,23 @@ class Streams:
                 del self._by_session[stream.session]
             self._gateway.background.start(stream.unfollow_all())
 
-    async def serve_session(self, tenant: LiveTenant, key: KeySnapshot, client: Client, outlet: Outlet) -> None:
+    async def serve_session(self, tenant: LiveTenant, principal: Principal, client: Client, outlet: Outlet) -> None:
         """Returns when the gateway closes the stream. Cancel it when the client goes."""
-        with self.holding(Stream(self._gateway.pool, tenant, key, _notifier(outlet), session=client.session)) as stream:
+        with self.holding(
+            Stream(self._gateway.pool, tenant, principal, _notifier(outlet), session=client.session)
+        ) as stream:
             self._gateway.background.start(self._resume_subscriptions(stream))
             await stream.closed.wait()
 
     async def set_following(self, exchange: Exchange, uri: str, following: bool) -> None:
-        session, key = exchange.client.session, exchange.key
+        session, principal = exchange.client.session, exchange.principal
         if following and (stream := self._by_session.get(session)):
             await stream.follow(uri)
         elif following:
             await self._try_following(exchange, uri)
-        if key.id is not None and following:
-            await self._gateway.writer.run(subscriptions.add, key.id, session, uri)
-        elif key.id is not None:
+        if principal.key_pk is not None and following:
+            await self._gateway.writer.run(subscriptions.add, principal.key_pk, session, uri)
+        elif principal.key_pk is not None:
             await self._gateway.writer.run(subscriptions.remove, session, uri)
         await self._gateway.bus.publish("follow", session=session, uri=uri, following=following)
 
@@ -174,7 +176,7 @@ class Streams:
     def tend(self) -> None:
         """What no edit announces: a key expires, or a server comes up."""
         for stream in self._open:
-            if stream.key.expired:
+            if stream.principal.expired:
                 stream.closed.set()
             self._gateway.listings.start(stream.tenant)
             self._gateway.listings.retry_unavailable(stream.tenant)
@@ -190,8 +192,8 @@ class Streams:
     async def _try_following(self, exchange: Exchange, uri: str) -> None:
         """The session's stream is on another worker or not open yet, but a refusal belongs in this answer."""
         route = exchange.tenant.resource(uri)
-        await self._gateway.pool.subscribe(*route, exchange.key.owner)
-        await self._gateway.pool.unsubscribe(*route, exchange.key.owner)
+        await self._gateway.pool.subscribe(*route, exchange.principal.id)
+        await self._gateway.pool.unsubscribe(*route, exchange.principal.id)
 
     async def _resume_subscriptions(self, stream: Stream) -> None:
         with suppress(DatabaseAwayError):

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from routerapp.core.errors import ToolcribError
 from routerapp.gateway.tenants.tenant import LiveTenant
-from routerapp.store.snapshots import KeySnapshot, digest_of, key_exists, load_tenant_at, revisions_of
+from routerapp.store.snapshots import Principal, digest_of, key_exists, load_tenant_at, revisions_of
 from routerapp.store.thread import DatabaseAwayError, StoreThread
 
 logger = logging.getLogger(__name__)
@@ -29,12 +29,12 @@ class Directory:
     def loaded(self, slug: str) -> LiveTenant | None:
         return self._tenants.get(slug)
 
-    async def authenticate(self, slug: str, secret: str) -> tuple[LiveTenant, KeySnapshot] | None:
+    async def authenticate(self, slug: str, secret: str) -> tuple[LiveTenant, Principal] | None:
         digest = digest_of(secret)
         if not self._knows(slug, digest):
             await self._look_up(slug, digest)
         tenant = self._tenants.get(slug)
-        return (tenant, key) if tenant and (key := tenant.key_for(digest)) else None
+        return (tenant, principal) if tenant and (principal := tenant.key_for(digest)) else None
 
     @property
     def is_stale(self) -> bool:

@@ -11,7 +11,7 @@ from routerapp.catalog.options import ViewName
 from routerapp.catalog.tools import Catalog, KeyScope
 from routerapp.catalog.views import View, build_view
 from routerapp.core.errors import RpcError
-from routerapp.store.snapshots import KeySnapshot, TenantSnapshot
+from routerapp.store.snapshots import Principal, TenantSnapshot
 from routerapp.upstream.spec import ServerSpec
 
 
@@ -23,11 +23,11 @@ class Offer:
         self.options = snapshot.options
         self._views: dict[tuple[ViewName | None, KeyScope], View] = {}
 
-    def view_for(self, key: KeySnapshot) -> View:
-        choice = (key.view, key.scope)
+    def view_for(self, principal: Principal) -> View:
+        choice = (principal.view, principal.scope)
         if (view := self._views.get(choice)) is None:
-            options = replace(self.options, view=key.view or self.options.view)
-            view = self._views[choice] = build_view(Catalog(self.entries, key.scope), options)
+            options = replace(self.options, view=principal.view or self.options.view)
+            view = self._views[choice] = build_view(Catalog(self.entries, principal.scope), options)
         return view
 
     @cached_property
@@ -44,6 +44,7 @@ class LiveTenant:
 
     def update(self, snapshot: TenantSnapshot) -> None:
         self.snapshot = snapshot
+        self._principals = {principal.id: principal for principal in snapshot.keys.values()}
         self.unlisted = {name: spec for name, spec in snapshot.specs.items() if spec.detected_era is None}
         # The process that found a server to be starting may have been killed since.
         to_retry = (ServerStatus.UNAVAILABLE, ServerStatus.STARTING)
@@ -52,21 +53,20 @@ class LiveTenant:
         if (snapshot.entries, snapshot.options) != (self.offer.entries, self.offer.options):
             self.offer = Offer(snapshot)
 
-    def key_for(self, digest: str) -> KeySnapshot | None:
-        key = self.snapshot.keys.get(digest)
-        return None if key is None or key.expired or self.removed else key
+    def key_for(self, digest: str) -> Principal | None:
+        principal = self.snapshot.keys.get(digest)
+        return principal and self.current(principal)
 
-    def local_key(self, name: str, view: ViewName | None = None) -> KeySnapshot:
+    def local_principal(self, name: str, view: ViewName | None = None) -> Principal:
         """For a caller whose rights were checked elsewhere: a command, or a signed-in admin."""
-        key = KeySnapshot(name=name, view=view)
-        self.local_owners.add(key.owner)
-        return key
+        principal = Principal(f"local:{name}", name, view=view)
+        self.local_owners.add(principal.id)
+        return principal
 
-    def current(self, key: KeySnapshot) -> KeySnapshot | None:
-        """The key as it is now, or None once it opens nothing."""
-        if key.id is None:
-            return None if self.removed else key
-        return self.key_for(key.digest)
+    def current(self, principal: Principal) -> Principal | None:
+        """The principal with its present settings, or None once it is revoked, rotated or expired."""
+        now = self._principals.get(principal.id) or (principal if principal.is_local else None)
+        return None if self.removed or now is None or now.generation != principal.generation or now.expired else now
 
     def resource(self, exposed_uri: str) -> tuple[ServerSpec, str]:
         if (route := self.offer.namespace.resource(exposed_uri)) is None:
