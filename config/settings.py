@@ -60,7 +60,7 @@ _database: dict[str, Any] = env.get(
 _sqlite_options = {
     # On macOS a commit reaches the disk only with fullfsync. Other systems ignore it.
     "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA fullfsync=ON",
-    # A deferred transaction that later writes fails at once on a busy database; an immediate one waits its turn.
+    # A deferred transaction that later writes fails at once on a busy database; an immediate one waits for the lock.
     "transaction_mode": "IMMEDIATE",
     "timeout": 10,
 }
@@ -98,7 +98,7 @@ CSRF_COOKIE_NAME = "toolcrib_csrf"
 INSTALLED_APPS = [
     "routerapp",
     "tenants",
-    # Without autodiscovery, so that commands do not pay for importing the admin. config.urls imports it.
+    # Without autodiscovery, so that commands do not import the admin. config.urls imports it.
     "django.contrib.admin.apps.SimpleAdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
@@ -175,7 +175,7 @@ LOGGING = {
         # It logs a traceback every second of an outage, which the bus reports in one line.
         "channels_redis": {"level": "CRITICAL"},
         "routerapp": {"level": TOOLCRIB_LOG_LEVEL.upper()},
-        # A line for every call suits a log collector, but would bury the rest in a terminal.
+        # A line for every call suits a log collector, but is too much for a terminal.
         "routerapp.calls": {"level": "NOTSET" if _log_calls else "WARNING"},
     },
 }

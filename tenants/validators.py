@@ -1,4 +1,4 @@
-"""What a stored value must look like, whichever door it came through."""
+"""Validators of stored values, shared by the admin, the API and the CLI."""
 
 import re
 from typing import Any

@@ -1,4 +1,4 @@
-"""The Django admin: the door for people. It reads through `visible_to` and writes through `routerapp.control`."""
+"""The Django admin. It reads through `visible_to` and writes through `routerapp.control`."""
 
 from django.contrib import admin
 

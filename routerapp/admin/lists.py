@@ -43,7 +43,7 @@ class TenantFilterForm(FilterForm):
 
 class FilteredList(ChangeList):
     def get_filters_params(self, params: Any = None) -> dict[str, Any]:
-        """None: a free lookup such as `url__startswith` would spell out a masked secret."""
+        """None: a free lookup such as `url__startswith` would reveal a masked secret."""
         return {}
 
     def get_queryset(self, request: HttpRequest, exclude_parameters: Any = None) -> QuerySet[Any]:

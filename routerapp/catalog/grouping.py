@@ -58,7 +58,7 @@ def _prefix(tool: Tool, options: ViewOptions) -> str:
 
 
 class ExplicitGroups:
-    """A member is `tool`, `server/tool` or a glob over either. The more exact claim wins."""
+    """A member is `tool`, `server/tool` or a glob over either. The more exact member wins."""
 
     def __init__(self, options: ViewOptions) -> None:
         self._by_name = {member: name for name, members in options.groups.items() for member in members}

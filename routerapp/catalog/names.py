@@ -30,7 +30,7 @@ def prefixed(prefix: str, name: str) -> str:
 def exposed_names(wanted: Mapping[Key, str], reserved: Collection[str] = ()) -> dict[str, Key]:
     """A routing table from safe, distinct names to the keys that wanted them.
 
-    Everyone who contests a name gets a suffix. If one kept it, adding a server could send a client's
+    All keys that want the same name get a suffix. If one kept it, adding a server could send a client's
     remembered name to a different tool.
     """
     plain = {key: _UNSAFE.sub("_", name) for key, name in wanted.items()}

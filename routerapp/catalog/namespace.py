@@ -1,4 +1,4 @@
-"""The names and URIs under which a tenant's prompts and resources are exposed, and the way back."""
+"""The names and URIs under which a tenant's prompts and resources are exposed, and how to resolve them."""
 
 import re
 from collections.abc import Sequence

@@ -27,7 +27,7 @@ class Redefinition:
         return "new tool" if self.old is None else "changed tool"
 
     def id_at(self, server_id: int) -> str:
-        """It follows from the new text, so accepting by it accepts nothing but what was reviewed."""
+        """A hash of the new text, so accepting by ID accepts only what was reviewed."""
         return hashlib.sha256(_canonical([server_id, self.tool, self.new]).encode()).hexdigest()[:24]
 
     def difference(self) -> list[str]:

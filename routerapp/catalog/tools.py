@@ -99,7 +99,7 @@ class ServerEntry:
         return any(apps.pages_of(tool.definition) or not tool.for_model for tool in self.all_tools.values())
 
     def exposes(self, name: str) -> bool:
-        """To a key that takes nothing away."""
+        """Whether a key with no filter of its own may see the tool."""
         return self.filter.exposes(name) and name not in self.withheld
 
     def rule(self, name: str) -> str:
@@ -123,7 +123,7 @@ class ServerEntry:
 
 @dataclass(frozen=True)
 class KeyScope:
-    """What a key takes away. Its globs match `tool` or `server/tool`."""
+    """How a key narrows the catalog. Its globs match `tool` or `server/tool`."""
 
     read_only: bool = False
     filter: ToolFilter = field(default_factory=ToolFilter)

@@ -53,7 +53,7 @@ class Group(click.Group):
             return super().invoke(ctx)
         except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
             raise
-        except Exception as error:  # the boundary: what is no fault of ours becomes a message and status 1
+        except Exception as error:  # an expected failure becomes a message and status 1
             if (message := _explanation(error)) is None:
                 raise
             raise click.ClickException("\n".join(map(printable, message.splitlines()))) from None

@@ -61,7 +61,7 @@ def cell(value: object) -> str:
 
 
 def printable(text: str) -> str:
-    """One line that cannot steer the terminal, whoever wrote it."""
+    """One line with no terminal control characters."""
     return text if text.isprintable() else "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 

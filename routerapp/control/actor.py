@@ -1,4 +1,4 @@
-"""Who makes a change, through which door, and what they may do."""
+"""Who makes a change, through which interface, and what they may do."""
 
 import getpass
 import os

@@ -1,4 +1,4 @@
-"""An admin's yes or no to a call that waits."""
+"""Approves or denies a call that waits for an admin."""
 
 from datetime import timedelta
 
@@ -18,7 +18,7 @@ from tenants.models import Approval, Tenant
 State = Approval.State
 
 _APPROVED_FOR = timedelta(hours=1)
-# Long enough to stop a model that keeps asking, and short enough that a wrong click passes.
+# Long enough to stop a model that keeps asking, and short enough that a mistaken denial soon ends.
 _DENIED_FOR = timedelta(minutes=15)
 
 

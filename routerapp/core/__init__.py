@@ -1,1 +1,1 @@
-"""What every layer speaks: JSON, errors, limits, text and masking. No Django."""
+"""What every layer uses: JSON, errors, limits, text and masking. No Django."""

@@ -98,7 +98,7 @@ def mask_arguments(arguments: Sequence[str]) -> list[str]:
 
 
 def mask_text(text: str) -> str:
-    """A status reason or a stderr tail, without the tokens that their shape or their place in a URL gives away."""
+    """A status reason or a stderr tail, without the tokens that are recognised by shape or by place in a URL."""
     text = _URL.sub(lambda url: _mask_url(url[0], _redact), text)
     return _substitute(_TOKEN, text, _redact)
 
@@ -247,7 +247,7 @@ class Masker:
         return storable(_SECRET_TEXT.sub(_mask_match, text))[:limit]
 
     def _copy(self, value: Any) -> Any:
-        """Stops once the room is used up, so 16 MiB of arguments cost no more than 8 KiB."""
+        """Stops at the size limit, so 16 MiB of arguments cost no more than 8 KiB."""
         self._room -= 1
         if isinstance(value, str):
             kept = self.text(value, MAX_AUDITED_ARGUMENT_BYTES)
@@ -280,7 +280,7 @@ def _is_secret_name(name: str) -> bool:
 
 
 def _is_harmless(name: str, value: object) -> bool:
-    """A switch, or a count such as `max_tokens`."""
+    """A boolean, or a count such as `max_tokens`."""
     return value is None or isinstance(value, bool) or (isinstance(value, int) and name.lower().endswith("tokens"))
 
 

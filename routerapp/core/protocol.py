@@ -1,4 +1,4 @@
-"""The names that MCP gives to things, spelled here because importing the SDK costs 40 MB."""
+"""MCP's and JSON-RPC's constants, defined here because importing the SDK costs 40 MB."""
 
 from routerapp import __version__
 

@@ -17,7 +17,7 @@ class CallStatus(StrEnum):
     UNKNOWN = "unknown"
 
 
-# The gateway turned the call away, so it says nothing about the tool's use or speed.
+# The gateway refused the call, so it says nothing about the tool's use or speed.
 REFUSED = (CallStatus.DENIED, CallStatus.INVALID, CallStatus.RATE_LIMITED, CallStatus.NEEDS_APPROVAL)
 _NOT_ERRORS = (CallStatus.RUNNING, CallStatus.OK, CallStatus.CANCELLED, CallStatus.NEEDS_APPROVAL)
 ERRORS = tuple(status for status in CallStatus if status not in _NOT_ERRORS)

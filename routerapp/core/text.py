@@ -1,4 +1,4 @@
-"""Other people's text, made fit for a line of a listing."""
+"""Cleans, shortens and quotes text that comes from users and servers."""
 
 import json
 import re
@@ -43,7 +43,7 @@ def label(name: str) -> str:
 
 
 def legible_json(value: object, sort_keys: bool = False) -> str:
-    """For a person who decides on it, so characters that are invisible or reorder the text are escaped."""
+    """JSON for a person to review. Characters that are invisible or reorder the text are escaped."""
     lines = json.dumps(value, indent=2, ensure_ascii=False, sort_keys=sort_keys).split("\n")
     return "\n".join(line if line.isprintable() else "".join(map(_visible, line)) for line in lines)
 

@@ -1,4 +1,4 @@
-"""JSON as it travels. The standard library is the one codec that keeps big integers and lone surrogates."""
+"""Encodes and decodes JSON. The standard library is the one codec that keeps big integers and lone surrogates."""
 
 import json
 import math
@@ -40,7 +40,7 @@ def decode(data: bytes | bytearray | str) -> Any:
 
 
 def decode_leniently(data: bytes | bytearray | str) -> Any:
-    """For a server's message, since its tool has run: bytes that are not UTF-8 become U+FFFD, and NaN becomes null."""
+    """Parse a server's reply, which is too late to refuse. Bytes that are not UTF-8 become U+FFFD, and NaN null."""
     return _parse(_lenient_decoder, data if isinstance(data, str) else data.decode("utf-8-sig", "replace"))
 
 

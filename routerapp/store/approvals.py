@@ -1,4 +1,4 @@
-"""Approvals as the call path uses them. A tenant's requests take turns, so each approval lets one call through."""
+"""Approvals as the call path uses them. A tenant's requests are serialized, so each approval lets one call through."""
 
 import json
 from dataclasses import dataclass
@@ -77,7 +77,7 @@ def use_or_file(request: Request) -> Verdict:
 
 
 def use_again(request: Request, approval_id: str, rounds: int) -> bool:
-    """Let the next round of an approved call through, unless it has been."""
+    """Let the next round of an approved call through, once."""
     so_far = Approval.objects.filter(pk=approval_id, fingerprint=request.fingerprint, state=State.USED, rounds=rounds)
     return bool(so_far.update(rounds=F("rounds") + 1))
 

@@ -1,6 +1,6 @@
 """A thread with a database connection of its own, so that one kind of work never queues behind another.
 
-It outlasts an outage of any kind: a connection that has ended is replaced, and one that hangs is cut.
+It recovers from any outage: a connection that has ended is replaced, and one that hangs is closed.
 """
 
 import asyncio
@@ -73,7 +73,7 @@ class StoreThread:
             connection.ensure_connection()
             self._socket = socket.socket(fileno=os.dup(connection.connection.fileno()))
             with connection.cursor() as cursor:
-                # The server may never learn that we have hung up, and would then keep our locks for hours.
+                # The server may never learn that we have disconnected, and would then keep our locks for hours.
                 cursor.execute(f"SET idle_in_transaction_session_timeout = '{_HANG_SECONDS}s'")
 
     def _disconnect(self) -> None:
@@ -92,7 +92,7 @@ class StoreThread:
 
 
 def _has_ended(idle: socket.socket) -> bool:
-    """The only thing that a server says to an idle connection is goodbye."""
+    """An idle database socket becomes readable only when the server has closed it."""
     try:
         idle.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
     except OSError as error:

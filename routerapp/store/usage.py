@@ -38,7 +38,7 @@ def add_usage(counts: Counts) -> None:
     # Tenants are locked first and in order, or this would deadlock with a removal or with another worker.
     counted = Tenant.objects.select_for_update(no_key=True).filter(pk__in=counts.by_tenant).order_by("pk")
     tenants = set(counted.values_list("pk", flat=True))
-    # Whoever edits a key holds it and then asks for its tenant, so a held key is not waited for.
+    # An edit locks a key and then its tenant, so waiting for a locked key here could deadlock.
     free_keys = Key.objects.select_for_update(no_key=True, skip_locked=True).filter(pk__in=counts.used_keys)
     Key.objects.filter(pk__in=list(free_keys.values_list("pk", flat=True))).update(last_used_at=now)
     for tenant_id in tenants:

@@ -14,7 +14,7 @@ _SILENCE = timedelta(seconds=30)
 
 
 def beat(worker: int) -> None:
-    """Say that this worker is alive, and settle the calls of those that are not."""
+    """Record that this worker is alive, and mark the running calls of dead workers `unknown`."""
     Worker.objects.update_or_create(
         pk=worker, defaults={"host": socket.gethostname(), "pid": os.getpid(), "seen_at": Now()}
     )

@@ -1,3 +1,5 @@
+"""Calls that wait for an admin's approval, and the webhook that announces them."""
+
 import secrets
 
 from django.conf import settings

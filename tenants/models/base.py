@@ -18,7 +18,7 @@ class Role(models.TextChoices):
 
 
 class TenantQuerySet(models.QuerySet[M]):
-    """Rows that belong to a tenant, through the model's `tenant_lookup`. Every door reads through these two."""
+    """Rows that belong to a tenant, through the model's `tenant_lookup`. All access checks use these methods."""
 
     def visible_to(self, user: "User | AnonymousUser") -> Self:
         return self._where_member(user, Role.values)

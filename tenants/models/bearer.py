@@ -1,4 +1,4 @@
-"""Bearer secrets. Each is shown once; what stays is a public id and a digest."""
+"""Keys and API tokens. A secret is shown once, and only its public id and its digest are stored."""
 
 import hashlib
 import secrets

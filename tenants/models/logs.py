@@ -1,4 +1,4 @@
-"""The audit log and the history."""
+"""The audit log, the workers that write it, and the history of changes."""
 
 from typing import Any, Self
 
@@ -53,7 +53,7 @@ class AuditRow(LogRow):
 
     class Meta:
         ordering = ["-id"]
-        # Every call pays for each index here.
+        # Each index here slows every call.
         indexes = [
             models.Index(fields=["tenant", "id"], name="audit_by_tenant"),
             models.Index(fields=["time"], name="audit_by_time"),

@@ -1,4 +1,4 @@
-"""A small MCP client for both eras that hides nothing of the wire."""
+"""A small MCP client for both eras that exposes the raw messages."""
 
 import itertools
 import json

@@ -1,4 +1,4 @@
-"""Runs `toolcrib` commands, one for each line of input, so that a test does not pay Django's start for every one."""
+"""Runs `toolcrib` commands, one for each line of input, so that a test does not start Django for every one."""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-"""Waits for what another process will do. The patience is long because it is only there to end a failing test."""
+"""Waits for what another process will do. The timeout is long because it is only there to end a failing test."""
 
 import time
 

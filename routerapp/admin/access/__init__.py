@@ -1,1 +1,1 @@
-"""Who gets in: users, members, keys and API tokens."""
+"""Who has access: users, members, keys and API tokens."""

@@ -52,7 +52,7 @@ class BearerAdmin(ControlAdmin[B]):
         raise NotImplementedError
 
     def announce(self, request: HttpRequest, row: B, warnings: list[str]) -> str:
-        """Shows why a new secret opens nothing, and returns the title of its page."""
+        """Shows why a new secret will not work, and returns the title of its page."""
         for warning in warnings:
             self.message_user(request, warning, "warning")
         return f"The {self.kind} {row} {'does not work' if warnings else 'is ready'}"

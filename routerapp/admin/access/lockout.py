@@ -21,7 +21,7 @@ from routerapp.core.wire import Json
 
 class LoginForm(AdminAuthenticationForm):
     def get_invalid_login_error(self) -> ValidationError:
-        """Django tells an inactive user that the password is wrong. Only the right password earns the true reason."""
+        """Django tells an inactive user that the password is wrong. With the right password, say the true reason."""
         user = User.objects.filter(username=self.cleaned_data["username"], is_active=False).first()
         if user and user.check_password(self.cleaned_data["password"]):
             return ValidationError("This user has been deactivated. Ask an operator to make it active again.")

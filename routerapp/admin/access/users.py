@@ -59,7 +59,7 @@ class OwnPasswordForm(AdminPasswordChangeForm):
 
 
 class OwnPasswordView(PasswordChangeView):
-    """Replaces the admin's own, whose form saves without a word to the history."""
+    """Replaces the admin's own, whose form saves without recording a change."""
 
     form_class = OwnPasswordForm
     template_name = "admin/password.html"

@@ -25,6 +25,8 @@ from tenants.models.logs import LogRow
 STRETCH_IDS, STRETCH_ROWS = 20_000, 2_000
 MOST_COUNTED = 1_000
 
+L = TypeVar("L", bound=LogRow)
+
 
 @dataclass(frozen=True)
 class LogPage:
@@ -109,9 +111,6 @@ def _end_of_stretch(log: QuerySet[Any]) -> int | None:
     ids = log.values_list("pk", flat=True)
     beyond: int | None = ids[STRETCH_ROWS:].first()
     return min(beyond + 1, max(1, ids[0] - STRETCH_IDS)) if beyond else None
-
-
-L = TypeVar("L", bound=LogRow)
 
 
 class LogAdmin(ControlAdmin[L]):

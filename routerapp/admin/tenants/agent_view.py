@@ -36,7 +36,7 @@ class AgentView:
     views: dict[str, Sent]
 
 
-# Counting is slow, and most definitions outlast many revisions.
+# Counting is slow, and most definitions stay the same over many revisions.
 _count = lru_cache(maxsize=4096)(count_tokens)
 
 

@@ -21,7 +21,7 @@ _MAX_PATTERN_TEXT = 50_000
 _MAX_COMPILED_PATTERNS = 150_000
 _MAX_UNFOLDED = 2000
 
-# A step is one subschema tried on one value, with its error. The other kinds of work are reckoned in steps.
+# A step is one subschema tried on one value, with its error. The other kinds of work are converted to steps.
 _MAX_STEPS = 20_000
 _COMPARISONS_PER_STEP = 50
 _PATTERN_MOVES_PER_STEP = 1000
@@ -40,13 +40,15 @@ class Effort:
         self._named: list[Json] = []
         self._patterns: dict[str, PatternCost] = {}
         self._steps_per_character = math.inf
-        self.too_complex = len(compact(schema)) > _MAX_SCHEMA_LENGTH or not self._survey() or not self.is_modest({})
+        self.too_complex = (
+            len(compact(schema)) > _MAX_SCHEMA_LENGTH or not self._survey() or not self.can_list_errors({})
+        )
 
     def is_quick(self, arguments: Json) -> bool:
-        """Whether a yes or a no is quick. For most schemas, the arguments' length settles that."""
-        return self._steps_per_character * len(compact(arguments)) <= _MAX_STEPS or self.is_modest(arguments)
+        """Whether a valid-or-not check is quick. For most schemas, the arguments' length decides."""
+        return self._steps_per_character * len(compact(arguments)) <= _MAX_STEPS or self.can_list_errors(arguments)
 
-    def is_modest(self, arguments: Json) -> bool:
+    def can_list_errors(self, arguments: Json) -> bool:
         """Whether even listing every error is quick."""
         steps = 0.0
         sizes: dict[int, int] = {}
@@ -77,12 +79,12 @@ class Effort:
             return False
         unfolded = list(islice(self._unfolded(), _MAX_UNFOLDED + 1))
         if len(unfolded) > _MAX_UNFOLDED:
-            return not any(map(_rereads, nodes))
+            return not any(map(_has_unevaluated, nodes))
         self._steps_per_character = sum(map(self._weight, unfolded))
         return True
 
     def _unfolded(self) -> Iterator[Json]:
-        """Each subschema as often as it can be reached, which for a recursive schema is without end."""
+        """Each subschema as often as it can be reached, which for a recursive schema is infinite."""
         waiting = [iter([self._root])]
         while waiting:
             if (node := next(waiting[-1], None)) is None:
@@ -90,17 +92,17 @@ class Effort:
                 continue
             yield node
             inner = [each for key, value in node.items() if key not in DEFINITIONS for each in subschemas(key, value)]
-            waiting.append(iter((self._referenced(node) + inner) * (3 if _rereads(node) else 1)))
+            waiting.append(iter((self._referenced(node) + inner) * (3 if _has_unevaluated(node) else 1)))
 
     def _weight(self, node: Json) -> float:
         costs = [self._patterns[pattern] for pattern in _patterns(node)]
         if "multipleOf" in node or any(cost.backtracks for cost in costs):
             return math.inf
-        comparisons = 1 + _choices(node) + len(_demanded(node))
+        comparisons = 1 + _choices(node) + len(_required_names(node))
         return comparisons / _COMPARISONS_PER_STEP + sum(cost.states for cost in costs) / _PATTERN_MOVES_PER_STEP
 
     def _steps(self, node: Json, value: Any, size: int) -> float:
-        demanded = _demanded(node)
+        demanded = _required_names(node)
         missing = sum(as_text(name) not in as_object(value) for name in demanded)
         members = len(value) if isinstance(value, dict | list) else 0
         steps = (1 + missing + _choices(node) / _COMPARISONS_PER_STEP) * size + (members + len(demanded)) / 10
@@ -114,7 +116,7 @@ class Effort:
     def _applied(self, node: Json, value: Any) -> Iterator[tuple[Json, Any]]:
         """Each subschema that may be tried next, with the value that it would be tried on."""
         in_place = [each for keyword in node.keys() & IN_PLACE for each in subschemas(keyword, node[keyword])]
-        for _ in range(3 if _rereads(node) else 1):
+        for _ in range(3 if _has_unevaluated(node) else 1):
             yield from ((each, value) for each in chain(self._referenced(node), in_place))
             if isinstance(value, dict):
                 properties = as_object(node.get("properties"))
@@ -149,12 +151,12 @@ def _choices(node: Json) -> int:
     return len(as_list(node.get("enum")))
 
 
-def _demanded(node: Json) -> list[Any]:
+def _required_names(node: Json) -> list[Any]:
     lists = [node.get("required"), *(each for key in _OF_NAME_LISTS for each in as_object(node.get(key)).values())]
     return [name for names in lists for name in as_list(names)]
 
 
-def _rereads(node: Json) -> bool:
+def _has_unevaluated(node: Json) -> bool:
     """To learn what is unevaluated, the validator goes over the subschemas again, so nesting multiplies the work."""
     return "unevaluatedProperties" in node or "unevaluatedItems" in node
 

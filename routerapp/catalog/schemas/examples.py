@@ -30,7 +30,12 @@ def candidates(schema: Json) -> Iterator[object]:
     for attempt in range(_ATTEMPTS):
         try:
             yield _Guess(schema, attempt).value(schema, "value")
-        except (ArithmeticError, RecursionError, TypeError, ValueError):  # a keyword of the wrong type, or no end
+        except (
+            ArithmeticError,
+            RecursionError,
+            TypeError,
+            ValueError,
+        ):  # a keyword of the wrong type, or endless recursion
             continue
 
 

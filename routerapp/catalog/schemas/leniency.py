@@ -20,7 +20,7 @@ _OF_ITEMS = ("items", "prefixItems", "additionalItems")
 
 
 def relaxed(root: Json) -> Json:
-    """The schema without the demands that a server may not make."""
+    """The schema without the constraints that a server may not enforce."""
 
     def relax(node: Any, _name: str = "") -> Any:
         if not isinstance(node, dict):

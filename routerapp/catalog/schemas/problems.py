@@ -26,7 +26,7 @@ def is_undecided(error: ValidationError) -> bool:
     """Whether the server's own regular expressions may well accept what ours did not."""
     kind = error.kind
     if isinstance(kind, _Kind.Pattern):
-        # In Python and Rust, unlike in JSON Schema, \w and its kin match beyond ASCII.
+        # In Python and Rust, unlike in JSON Schema, classes such as \w match beyond ASCII.
         return not str(error.instance).isascii() and bool(_CHARACTER_CLASS.search(kind.pattern))
     if isinstance(kind, _Kind.BacktrackLimitExceeded | _Kind.RegexEngineFailure):
         return True

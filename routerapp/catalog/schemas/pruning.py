@@ -23,7 +23,7 @@ _DIALECT_BOUND = frozenset(
         *("dependencies", "dependentRequired", "dependentSchemas", "contentEncoding", "contentMediaType"),
     }
 )
-# Keywords that judge one type and pass all others, null included.
+# Keywords that constrain one type and pass all others, null included.
 _TYPE_BOUND = frozenset(
     {
         *("type", "minLength", "maxLength", "pattern", "format", "items", "minItems", "maxItems", "uniqueItems"),

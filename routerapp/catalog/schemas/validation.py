@@ -85,7 +85,7 @@ class Checker:
             if is_quick and self._validator.is_valid(arguments):
                 return []
         readable = without_optional_nulls(self._schema, well_formed_json(arguments)) if is_quick else arguments
-        if is_quick and self._effort.is_modest(readable):
+        if is_quick and self._effort.can_list_errors(readable):
             return [error for error in self._validator.iter_errors(readable) if not is_undecided(error)]
         errors = self._outline_errors(arguments)
         if is_quick and not errors and not self._validator.is_valid(readable):
@@ -93,7 +93,7 @@ class Checker:
         return errors
 
     def _outline_errors(self, arguments: Json) -> list[ValidationError]:
-        """Only which arguments are there, and of what type. The rest is the server's to judge."""
+        """Check only which arguments are present, and their types. The server checks the rest."""
         properties = as_object(self._schema.get("properties"))
         if "$ref" in self._schema:  # old drafts ignore what stands beside a reference
             return []
@@ -104,7 +104,7 @@ class Checker:
         required = as_list(self._schema.get("required"))[:_MAX_OUTLINED]
         outline = _compiled({"properties": typed, "required": required})
         return list(
-            outline.iter_errors({name: _hollow(arguments[name]) for name in {*typed, *required} & {*arguments}})
+            outline.iter_errors({name: _empty_like(arguments[name]) for name in {*typed, *required} & {*arguments}})
         )
 
 
@@ -114,7 +114,7 @@ def _compiled(schema: Json) -> jsonschema_rs.Validator:
     )
 
 
-def _hollow(value: object) -> object:
+def _empty_like(value: object) -> object:
     """A small value of the same type."""
     return type(value)() if isinstance(value, str | list | dict) else value
 

@@ -49,7 +49,7 @@ class SearchIndex:
 
 
 def _scores(built: _Built, query: str) -> dict[int, float]:
-    """The share of the query that a tool's words cover, plus its nearness in meaning. Each runs from 0 to 1."""
+    """The share of the query that a tool's words cover, plus its semantic similarity. Each runs from 0 to 1."""
     scores = defaultdict(float, built.lexical.scores(terms(query)))
     if built.meanings and query:
         for number, similarity in enumerate(built.meanings.similarities(query)):

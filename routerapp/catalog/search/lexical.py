@@ -54,7 +54,7 @@ class Bm25:
         return frequencies
 
     def _similar_terms(self, term: str) -> list[str]:
-        """Compounds such as `webpage`, words whose endings an English stemmer leaves on, or else a typo's cure."""
+        """Compounds such as `webpage`, words whose endings an English stemmer leaves on, or else a corrected typo."""
         if len(term) < _SHORTEST_PART:
             return []
         # The stemmer takes the e off `webpage`, but not off `page`.

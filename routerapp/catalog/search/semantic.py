@@ -1,4 +1,4 @@
-"""How near each of a set of texts is to a query in meaning, when a model can say."""
+"""The semantic similarity of a set of texts to a query, if an embedding model is available."""
 
 import logging
 import threading

@@ -32,14 +32,14 @@ _SERVER_NAMES_LENGTH = 300
 
 @dataclass(frozen=True)
 class BuiltIn:
-    """A tool of the gateway's own. `define` gives its `tools/list` entry, but for the name."""
+    """A tool of the gateway's own. `define` gives its `tools/list` entry, without the name."""
 
     define: Callable[[], Json]
     resolve: Callable[[object], Outcome]
 
 
 class View:
-    """Nothing is worked out until it is asked for, since a view is built again after each change."""
+    """Everything is computed on first use, since a view is built again after each change."""
 
     def __init__(self, catalog: Catalog, options: ViewOptions) -> None:
         self.catalog = catalog

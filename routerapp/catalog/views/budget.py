@@ -1,7 +1,7 @@
 """The catalog in `get_tool_schema`'s description, fitted to the tenant's budget.
 
-The budget buys, in this order: a line for each server, tool names for as many servers as possible, and then
-argument names. The same catalog always gives the same text.
+The catalog includes these, in order, until it is full: a line for each server, tool names for as many servers as
+possible, and then argument names. The same catalog always gives the same text.
 """
 
 from collections import Counter
@@ -53,7 +53,7 @@ def _heading(server: ServerEntry, facts: list[str], about: str) -> str:
 
 
 class _Page:
-    """A block of text for each server. Those with no level of their own are the ones that give way."""
+    """A block of text for each server. Those with no level of their own are shortened to fit."""
 
     def __init__(self, catalog: Catalog, usage: str, budget: int) -> None:
         self._catalog, self._usage, self._budget = catalog, usage, budget
@@ -100,7 +100,7 @@ class _Page:
                 del self.shortened[name]
 
     def _allowance(self) -> int:
-        """When set levels use up the budget alone, it is lost anyway, and the other servers still get a line each."""
+        """If the servers with a set level already exceed the budget, the others still get a line each."""
         taken = sum(client_length(block) for name, block in self._blocks.items() if name not in self.shortened)
         return taken if taken + len(self._usage + _more_servers(len(self._flexible))) > self._budget else 0
 

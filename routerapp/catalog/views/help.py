@@ -1,4 +1,4 @@
-"""What a group says about itself: its description and its help."""
+"""A group's description and its help text."""
 
 from routerapp.catalog.grouping import Group
 from routerapp.catalog.schemas.examples import candidates
@@ -44,7 +44,7 @@ def subcommand_help(name: str, tool: Tool) -> str:
 
 
 def example(tool: Tool) -> Json | None:
-    """Arguments that the tool's schema accepts. Better none than a wrong example."""
+    """Arguments that the tool's schema accepts. There is no example if no guess is valid."""
     for candidate in candidates(tool.input_schema):
         try:
             return tool.check(candidate)

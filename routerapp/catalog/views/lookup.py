@@ -41,16 +41,16 @@ class Lookup:
         except InvalidArgumentsError as error:
             return Reply(error_result(f"{error}\nCall again to fit this schema:\n{compact(SCHEMA)}"))
         server = request.get("server")
-        if server and (obstacle := self.obstacle(server)):
-            return Reply(error_result(obstacle))
+        if server and (why_unlisted := self.why_unlisted(server)):
+            return Reply(error_result(why_unlisted))
         if "tools" in request:
             return Reply(self._schemas(server, list(dict.fromkeys(request["tools"]))))
         if "query" in request:
             return Search(partial(self._matches, request["query"], server))
         return Reply(text_result(self._tools_of(server) if server else self._servers()))
 
-    def obstacle(self, server: str) -> str:
-        """Why nothing can be said of this server's tools, if so."""
+    def why_unlisted(self, server: str) -> str:
+        """Why this server's tools cannot be listed, if they cannot."""
         if entry := self._catalog.server(server):
             return health.advice(entry) if entry.never_listed else ""
         near = did_you_mean(server, (each.name for each in self._catalog.servers))

@@ -1,4 +1,4 @@
-"""What a `tools/call` can turn out to mean."""
+"""What a view can resolve a `tools/call` to."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -79,7 +79,7 @@ class RouterView(View):
             return Invocation(tool, arguments)
         if (entry := self.catalog.server(server)) and entry.never_listed:
             return self._refuse_unreachable(entry, name, arguments)
-        message = self._lookup.obstacle(server) or (
+        message = self._lookup.why_unlisted(server) or (
             f"{self._lookup.unknown_tool(server, bare)} List or search the tools with get_tool_schema."
         )
         audited = name if self.catalog.why_hidden(server, name) else bare

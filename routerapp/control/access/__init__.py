@@ -1,1 +1,1 @@
-"""Changes to who gets in: keys, API tokens, users and members."""
+"""Changes to who has access: keys, API tokens, users and members."""

@@ -65,7 +65,7 @@ def rotate_key(actor: Actor, key: Key) -> str:
 
 
 def key_warnings(key: Key) -> list[str]:
-    """For whoever is shown its secret. A past expiry is not refused, since it is a way to keep a key shut."""
+    """Shown with a new secret. A past expiry is not refused, since it is a way to disable a key."""
     if key.status != "expired":
         return []
     return [f"The key {key} has already expired. It opens nothing until it is given a later expiry."]

@@ -18,7 +18,7 @@ def save_member(actor: Actor, tenant: Tenant, user: User, role: str) -> Membersh
     edit.apply({"role": role})
     edit.validate("user")
     edit.commit(actor, tenant, "member", user.username, {"role": {"old": None, "new": role}} if edit.is_new else None)
-    # The admin's login page turns away everyone else. What a member sees there follows from the role alone.
+    # The admin's login page refuses everyone else. What a member sees there follows from the role alone.
     User.objects.filter(pk=user.pk).update(is_staff=True)
     user.is_staff = True
     return member

@@ -41,7 +41,7 @@ def revoke_token(actor: Actor, token: Token) -> None:
 
 
 def token_warnings(token: Token) -> list[str]:
-    """For whoever is shown its secret: why it opens nothing."""
+    """Shown with a new secret: why the token will not work."""
     warnings = []
     if token.status == "expired":
         warnings.append(f"The token {token} has already expired, so it opens nothing. Add one with a later expiry.")

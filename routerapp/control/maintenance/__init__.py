@@ -1,1 +1,1 @@
-"""Looking after an installation: checks, backups and key rotation."""
+"""Maintenance of an installation: checks, backups and key rotation."""

@@ -1,4 +1,4 @@
-"""Checks the installation and its servers, and says how to mend what is wrong."""
+"""Checks the installation and its servers, and says how to fix what is wrong."""
 
 import shlex
 import stat

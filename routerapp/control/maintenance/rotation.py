@@ -35,7 +35,7 @@ def rotate_secrets(actor: Actor, discard_unreadable: bool = False) -> Rotation:
     if made_key:
         keyring.generate_next_key()
     rewritten = 0
-    # A write that began before the new key existed may land behind a pass.
+    # A write that began before the new key existed may be committed after a pass has read its row.
     while count := sum(_rewrite(column, batch) for column in encrypted_columns() for batch in column.batches()):
         rewritten += count
     record(actor, None, "rotate", "secrets", "encryption key", {"discarded": discarded} if discarded else None)

@@ -22,7 +22,7 @@ class RemovedTenant:
 
     @property
     def handle(self) -> str:
-        """Names it even after its slug is used again. No slug has a tilde."""
+        """Identifies a removed tenant even after its slug is used again. No slug has a tilde."""
         return f"{self.slug}~{self.id}"
 
 

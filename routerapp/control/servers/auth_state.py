@@ -1,4 +1,4 @@
-"""How a server proves who it is, as lists show it."""
+"""How the gateway authenticates to a server, as lists show it."""
 
 from typing import Literal
 

@@ -15,7 +15,7 @@ from tenants.models import Key, Tenant
 
 
 class RulesEdit:
-    """The changes to keys and groups that keep what each of them means. The caller holds the tenant's row."""
+    """The changes to keys and groups that keep what each of them means. The caller has locked the tenant's row."""
 
     def __init__(self, actor: Actor, tenant: Tenant, old: str, new: str) -> None:
         self._actor, self._tenant = actor, tenant

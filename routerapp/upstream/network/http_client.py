@@ -1,4 +1,4 @@
-"""The one door for outbound HTTP."""
+"""Builds the client that all outbound HTTP uses, with the address guard."""
 
 import asyncio
 import logging

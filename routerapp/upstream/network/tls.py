@@ -1,4 +1,4 @@
-"""A server's own CA and client certificate, and which option mends a failed handshake."""
+"""A server's own CA and client certificate, and which option fixes a failed handshake."""
 
 import secrets
 import ssl

@@ -1,4 +1,4 @@
-"""One tenant's standing with one server's authorization server: signing in, signing out and the tokens between."""
+"""Signs in to and out of one server's authorization server, and keeps the tokens."""
 
 from dataclasses import dataclass
 from hashlib import sha256

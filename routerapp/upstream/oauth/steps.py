@@ -172,7 +172,7 @@ def _is_issuer(issuer: str, published: str) -> bool:
 
 
 def is_advertised(discovery: Discovery, server_url: str) -> bool:
-    """Any 401 leads somewhere: with no metadata at all, the SDK makes up endpoints on the server's own origin."""
+    """With no metadata at all, the SDK answers any 401 by guessing endpoints on the server's own origin."""
     server = discovery.authorization_server
     return bool(server.model_extra) or server.registration_endpoint != str(
         httpx2.URL(server_url).copy_with(userinfo=b"", raw_path=b"/register", fragment=None)
@@ -180,7 +180,7 @@ def is_advertised(discovery: Discovery, server_url: str) -> bool:
 
 
 def _with_one_method(client: RegisteredClient, discovery: Discovery) -> RegisteredClient:
-    """Left open, the SDK would send the secret one way and then the other, and providers count the failures."""
+    """If unset, the SDK would send the secret one way and then the other, and providers count the failures."""
     if client.token_endpoint_auth_method or not client.client_secret:
         return client
     supported = discovery.authorization_server.token_endpoint_auth_methods_supported

@@ -47,7 +47,7 @@ class Dialer:
     """One attempt to connect. What was detected last time is tried first.
 
     A launcher such as `npx`, or a command that is known to be `slow`, may outlast the connect timeout for as long as it
-    has read none of its input. `on_starting` then hears of it each time that the timeout passes.
+    has read none of its input. `on_starting` is then called each time that the timeout passes.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""The first exchange on a new link, which settles its era."""
+"""The first exchange on a new link, which determines its era."""
 
 import asyncio
 

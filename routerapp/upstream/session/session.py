@@ -35,7 +35,7 @@ class Session:
         self.server_info: Json = {}
         self.instructions = ""
         self._cancellations = Tasks()
-        self._log_severity = len(protocol.LOG_LEVELS)
+        self._log_levels: set[str] = set()  # those that the server has been asked to send
 
     async def relay(
         self, method: str, params: Json, caller: Caller | None, owner: str, input_schema: Json | None, timeout: float
@@ -44,7 +44,7 @@ class Session:
         deadline = asyncio.timeout(timeout)
         try:
             async with deadline:
-                if caller and caller.log_level and severity(caller.log_level) < self._log_severity:
+                if caller and caller.log_level and caller.log_level not in self._log_levels:
                     await self._lower_log_level(caller.log_level)
                 if self.era == "stateless":
                     return await self._relay_stateless(method, params, caller, owner, input_schema)
@@ -153,7 +153,7 @@ class Session:
 
     async def _lower_log_level(self, level: str) -> None:
         """A handshake-era server has one level for everyone, so it is the lowest asked for, and the inbox filters."""
-        self._log_severity = severity(level)
+        self._log_levels = {level, *protocol.LOG_LEVELS[severity(level) :]}
         if self.era == "handshake" and "logging" in self.capabilities:
             with suppress(RpcError, TimeoutError):
                 async with asyncio.timeout(2):

@@ -29,7 +29,7 @@ Read = Callable[[Position, asyncio.Event], Awaitable[None]]
 
 
 class Watch:
-    """`missed` is called when a channel was down for a while, so that a change may have gone unheard."""
+    """`missed` is called when a channel was down for a while, so that a change may have been missed."""
 
     def __init__(self, session: Session, missed: Callable[[], None]) -> None:
         self._session = session

@@ -45,7 +45,7 @@ class Child:
         threading.Thread(target=self._wait, args=(loop,), name=f"child-{self._process.pid}", daemon=True).start()
 
     async def end(self, *, patient: bool) -> None:
-        """A patient end first gives the server time to notice that its input is closed."""
+        """With `patient`, first give the server time to notice that its input is closed."""
         tree = (self._process.pid, self._mark)
         try:
             if patient:

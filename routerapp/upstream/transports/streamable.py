@@ -197,7 +197,7 @@ def _may_be_about_session(refusal: Refusal) -> bool:
 
 
 async def _read_to_end(response: httpx2.Response, events: AsyncIterator[httpx2.ServerSentEvent]) -> None:
-    """Only a response that was read to its end leaves its socket fit for the next call."""
+    """Only a response that was read to its end leaves its socket reusable."""
     try:
         with suppress(TimeoutError):
             async with asyncio.timeout(_COURTESY_SECONDS):

@@ -56,13 +56,13 @@ def test_a_changed_description_is_never_shown_until_it_is_accepted(tenant, agent
     assert "isError" not in agent.use("note")
 
 
-@pytest.mark.parametrize("door", ["endpoint", "command"])
-def test_a_tool_that_changed_while_its_server_was_stopped_never_runs(tenant, offer, tmp_path, door):
+@pytest.mark.parametrize("via", ["endpoint", "command"])
+def test_a_tool_that_changed_while_its_server_was_stopped_never_runs(tenant, offer, tmp_path, via):
     tenant.change("tools", "sample")
     path = tmp_path / "tools.json"
     path.write_text(path.read_text().replace(OLD, NEW))
 
-    if door == "endpoint":
+    if via == "endpoint":
         assert Agent(tenant).use("note")["isError"]
     else:
         assert tenant.installation.attempt("-t", tenant.slug, "call", "sample", "note").returncode == 1
