@@ -4,10 +4,11 @@ from typing import Any
 from uuid import uuid4
 
 from django.db import transaction
+from django.db.models import Max
 from django.db.models.signals import post_delete, post_save
 from django.dispatch import receiver
 
-from tenants.models import EnvironmentValue, Header, Key, Server, Tenant
+from tenants.models import Account, EnvironmentValue, Header, Key, Server, Tenant
 
 
 def hold_tenant(**lookup: object) -> None:
@@ -27,6 +28,15 @@ def touch_server(server_id: int) -> None:
     Server.objects.filter(pk=server_id).update(revision=uuid4())
 
 
+def accounts_revision(tenant_id: int) -> int:
+    return Account.objects.filter(tenant=tenant_id).aggregate(highest=Max("revision"))["highest"] or 0
+
+
+def touch_accounts(tenant_id: int, **lookup: object) -> None:
+    """Make every gateway load these accounts again, and nothing else. The caller holds the tenant's row."""
+    Account.objects.filter(tenant=tenant_id, **lookup).update(revision=accounts_revision(tenant_id) + 1)
+
+
 @receiver(post_save, sender=Tenant)
 def _tenant_changed(instance: Tenant, **_: Any) -> None:
     touch_tenant(instance.pk)
@@ -34,7 +44,8 @@ def _tenant_changed(instance: Tenant, **_: Any) -> None:
 
 @receiver([post_save, post_delete], sender=Server)
 @receiver([post_save, post_delete], sender=Key)
-def _part_of_tenant_changed(instance: Server | Key, **_: Any) -> None:
+@receiver(post_delete, sender=Account)
+def _part_of_tenant_changed(instance: Server | Key | Account, **_: Any) -> None:
     touch_tenant(instance.tenant_id)
 
 

@@ -11,7 +11,7 @@ from django.http.request import split_domain_port, validate_host
 from routerapp.core.errors import ToolcribError
 from routerapp.endpoint.asgi import HttpError
 from routerapp.gateway.runtime import Gateway
-from routerapp.gateway.tenants.tenant import LiveTenant
+from routerapp.gateway.tenants.directory import LiveTenant
 from routerapp.store.snapshots import Principal
 
 logger = logging.getLogger(__name__)

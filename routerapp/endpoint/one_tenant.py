@@ -11,7 +11,7 @@ from routerapp.endpoint.asgi import HttpError, Receive, Scope, Send, send_refusa
 from routerapp.endpoint.lifespan import lifespan
 from routerapp.endpoint.visit import Visit
 from routerapp.gateway.runtime import Gateway
-from routerapp.gateway.tenants.tenant import LiveTenant
+from routerapp.gateway.tenants.directory import LiveTenant
 
 
 @dataclass(frozen=True)

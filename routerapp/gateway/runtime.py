@@ -17,8 +17,8 @@ from routerapp.gateway.sessions.questions import Questions
 from routerapp.gateway.sessions.sessions import Sessions
 from routerapp.gateway.sessions.streams import Streams
 from routerapp.gateway.tenants import directory
+from routerapp.gateway.tenants.directory import LiveTenant
 from routerapp.gateway.tenants.listings import Listings
-from routerapp.gateway.tenants.tenant import LiveTenant
 from routerapp.store.credentials import auth_for
 from routerapp.store.specs import this_host
 from routerapp.store.thread import DatabaseAwayError, StoreThread
@@ -40,7 +40,13 @@ class Gateway:
         self.usage = metrics.Usage(self.writer)
         self.bus = Bus(self.background)
         self.directory = directory.Directory(self.reader, self._tenant_changed)
-        self.listings = Listings(self)
+        self.listings = Listings(
+            self.directory,
+            self.writer,
+            self.background,
+            lambda account: self.pool.listing(account),
+            lambda account, uri: self.streams.resource_updated(account, uri),
+        )
         self.pool = Pool(this_host(), self.listings, auth_for)
         self.sessions = Sessions(self)
         self.streams = Streams(self)
@@ -97,8 +103,7 @@ class Gateway:
     def _tenant_changed(self, tenant: LiveTenant) -> None:
         snapshot = tenant.snapshot
         revisions = {} if tenant.removed else {spec.id: spec.revision for spec in snapshot.specs.values()}
-        owners = {principal.id for principal in snapshot.keys.values()} | tenant.local_owners
-        self.pool.retain(snapshot.slug, revisions, owners)
+        self.pool.retain(snapshot.slug, revisions, tenant.principal_ids)
         self.streams.tenant_changed(tenant)
         self._cancel_unauthorised()
         if not tenant.removed and not self.stopping:

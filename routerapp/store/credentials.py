@@ -47,10 +47,11 @@ def document_url() -> str:
 
 
 class CredentialStore:
-    """The SDK's `OAuthStore`, confined to one server. It works on any event loop, off the thread that views share."""
+    """The SDK's `OAuthStore`, confined to one account. It works on any event loop, off the thread that views share."""
 
-    def __init__(self, server_id: int) -> None:
-        self._server_id = server_id
+    def __init__(self, server_id: int, account_id: int | None = None) -> None:
+        """With no `account_id`, it is the tenant's account."""
+        self._server_id, self._account_id = server_id, account_id
 
     async def get(self, key: "StoreKey", /) -> str | None:
         value: str | None = await database_sync_to_async(self._get, thread_sensitive=False)(key)
@@ -63,7 +64,7 @@ class CredentialStore:
 
     @property
     def _rows(self) -> QuerySet[Credential]:
-        return Credential.objects.filter(server=self._server_id)
+        return Credential.objects.filter(server=self._server_id, account=self._account_id)
 
     def _get(self, key: "StoreKey") -> str | None:
         live = self._rows.exclude(expires_at__lte=timezone.now())
@@ -82,5 +83,7 @@ class CredentialStore:
         else:
             expires_at = timezone.now() + timedelta(seconds=ttl) if ttl else None
             fields = {"kind": key.kind, "value": value, "expires_at": expires_at}
-            Credential.objects.update_or_create(server_id=self._server_id, key=str(key), defaults=fields)
+            Credential.objects.update_or_create(
+                server_id=self._server_id, account_id=self._account_id, key=str(key), defaults=fields
+            )
         return True

@@ -18,8 +18,19 @@ _DETAIL_LENGTH = 1000
 
 def accepted_of(server: Server) -> Accepted | None:
     """None if nothing is held back: the server is not pinned, or has not changed since it was."""
-    pins = getattr(server, "pins", None) if server.pin_tools else None
-    return Accepted(pins.tools, pins.instructions) if pins else None
+    if not server.pin_tools:
+        return None
+    # A key's own listing is never accepted unseen, not even its first: it is held against the tenant's.
+    is_per_key = server.isolation == Server.Isolation.KEY
+    return _stored_pins(server) or (Accepted.all_of(listing_of(server)) if is_per_key else None)
+
+
+def changes_waiting(server: Server, accepted: Accepted, listing: Listing) -> dict[str, Redefinition]:
+    """By their IDs, in the tenant's `listing` and in those of the server's other accounts."""
+    listings = [listing]
+    if server.isolation == Server.Isolation.KEY:
+        listings += [Listing(**row.content) for row in server.listings.exclude(accounts=None).order_by("pk")]
+    return {change.id_at(server.pk): change for each in listings for change in accepted.changes_in(each)}
 
 
 def screened_listing(server: Server) -> tuple[Listing, frozenset[str]]:
@@ -30,19 +41,22 @@ def screened_listing(server: Server) -> tuple[Listing, frozenset[str]]:
 
 def save_pins(server: Server, accepted: Accepted, listing: Listing) -> None:
     """The caller holds the server's row."""
-    fields = {**vars(accepted), "waiting": len(accepted.changes_in(listing))}
+    fields = {**vars(accepted), "waiting": len(changes_waiting(server, accepted, listing))}
     Pins.objects.update_or_create(server=server, defaults=fields)
 
 
-def record_relisting(server: Server, old: Listing, new: Listing) -> None:
-    """The caller holds the server's row."""
-    before = Accepted.all_of(old)
-    removed = before.tools.keys() - {tool["name"] for tool in new.tools}
-    changes = before.changes_in(new) + [Redefinition(name, before.tools[name], None) for name in sorted(removed)]
-    if not changes:
-        return
+def update_pins(server: Server, old: Listing, new: Listing) -> None:
+    """After any account's listing has changed. `old` and `new` are the tenant's. The caller holds the server's row."""
     if server.pin_tools:
-        save_pins(server, accepted_of(server) or before, new)
+        stored = _stored_pins(server)
+        accepted = stored or Accepted.all_of(old)
+        if stored or _differences(old, new) or changes_waiting(server, accepted, new):
+            save_pins(server, accepted, new)
+
+
+def record_relisting(server: Server, old: Listing, new: Listing) -> None:
+    if not (changes := _differences(old, new)):
+        return
     Change.objects.create(
         time=timezone.now(),
         tenant_id=server.tenant_id,
@@ -65,6 +79,17 @@ def history_details(changes: list[Redefinition]) -> Json:
         for name, old, new in islice(fields, _MOST_DETAILS)
     }
     return details | ({"changes in all": {"old": None, "new": len(changes)}} if next(fields, None) else {})
+
+
+def _stored_pins(server: Server) -> Accepted | None:
+    pins = getattr(server, "pins", None)
+    return Accepted(pins.tools, pins.instructions) if pins else None
+
+
+def _differences(old: Listing, new: Listing) -> list[Redefinition]:
+    before = Accepted.all_of(old)
+    removed = before.tools.keys() - {tool["name"] for tool in new.tools}
+    return before.changes_in(new) + [Redefinition(name, before.tools[name], None) for name in sorted(removed)]
 
 
 def _fields(change: Redefinition) -> Iterator[tuple[str, object, object]]:

@@ -2,20 +2,23 @@
 
 import time
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from uuid import UUID
 
 from django.conf import settings
+from django.db.models import OuterRef, Subquery
 
 from routerapp.catalog.filters import ToolFilter
-from routerapp.catalog.listing import ServerStatus
+from routerapp.catalog.listing import Listing, ServerStatus
 from routerapp.catalog.options import GroupBy, Level, SchemaStyle, ViewName, ViewOptions
+from routerapp.catalog.pins import Accepted
 from routerapp.catalog.tools import KeyScope, ServerEntry
-from routerapp.store.pins import screened_listing
+from routerapp.store.pins import accepted_of, screened_listing
 from routerapp.store.specs import spec_of, state_of
 from routerapp.upstream.spec import ServerSpec
-from tenants.models import Key, Server, Tenant
+from tenants.models import Account, Key, Server, StoredListing, Tenant
 from tenants.models.bearer import digest_of as digest_of
+from tenants.revisions import accounts_revision
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class Principal:
     person: Person | None = None
     view: ViewName | None = None
     scope: KeyScope = field(default_factory=KeyScope)
+    # The names of the only servers that it may use. None stands for all.
+    servers: frozenset[str] | None = None
     rate_limit: str = ""
     expires_at: float | None = None
     # For a person at a terminal or an admin page, who has no `read_result`.
@@ -51,6 +56,32 @@ class Principal:
     @property
     def is_local(self) -> bool:
         return self.id.startswith("local:")
+
+
+@dataclass(frozen=True, slots=True)
+class AccountState:
+    """What was last learned from a server through an account other than the tenant's."""
+
+    status: ServerStatus = ServerStatus.UNKNOWN
+    reason: str = ""
+    listing: Listing = field(default_factory=Listing)
+    digest: str = ""
+    listed_revision: str = ""
+
+    def entry(self, shared: ServerEntry, accepted: Accepted | None) -> ServerEntry:
+        """The tenant's entry, with its rules and pins applied to this account's listing."""
+        listing, withheld = accepted.screen(self.listing) if accepted else (self.listing, frozenset[str]())
+        if listing.instructions != self.listing.instructions:
+            # The accepted instructions may have been listed for another account.
+            listing = replace(listing, instructions="")
+        return replace(shared, listing=listing, withheld=withheld, status=self.status, reason=self.reason)
+
+
+@dataclass(frozen=True)
+class AccountChanges:
+    revision: int
+    # By the server's id and the holder.
+    states: Mapping[tuple[int, str], AccountState]
 
 
 @dataclass(frozen=True)
@@ -69,6 +100,9 @@ class TenantSnapshot:
     specs: Mapping[str, ServerSpec]
     # Disabled ones too, for the audit rows of calls that name them.
     server_ids: Mapping[str, int]
+    # What is accepted of each pinned server.
+    accepted: Mapping[str, Accepted]
+    accounts: AccountChanges
 
 
 def load_tenant(tenant_id: int) -> TenantSnapshot:
@@ -84,8 +118,33 @@ def slug_of(tenant_id: int) -> str:
     return Tenant.objects.values_list("slug", flat=True).get(pk=tenant_id)
 
 
-def revisions_of(slugs: Collection[str]) -> dict[str, UUID]:
-    return dict(Tenant.objects.filter(slug__in=slugs).order_by().values_list("slug", "revision"))
+def revisions_of(slugs: Collection[str]) -> dict[str, tuple[UUID, int]]:
+    """Each tenant's revision, and the highest of its accounts."""
+    highest = Subquery(Account.objects.filter(tenant=OuterRef("pk")).order_by("-revision").values("revision")[:1])
+    rows = Tenant.objects.filter(slug__in=slugs).order_by().values_list("slug", "revision", highest)
+    return {slug: (revision, accounts or 0) for slug, revision, accounts in rows}
+
+
+def load_accounts(tenant_id: int, after: int = 0) -> AccountChanges:
+    """Those that have changed since the revision `after`."""
+    # Read first, so that a change made while the rest loads is picked up by the next poll.
+    revision = accounts_revision(tenant_id)
+    accounts = list(Account.objects.filter(tenant=tenant_id, revision__gt=after).defer("stderr_tail"))
+    stored = StoredListing.objects.filter(pk__in={account.listing_id for account in accounts})
+    listings: dict[int | None, tuple[Listing, str]] = {row.pk: (Listing(**row.content), row.digest) for row in stored}
+    listings[None] = Listing(), ""
+    if any(account.listing_id not in listings for account in accounts):  # one was replaced between the two reads
+        return load_accounts(tenant_id, after)
+    states = {
+        (account.server_id, account.holder): AccountState(
+            ServerStatus(account.status),
+            account.reason,
+            *listings[account.listing_id],
+            account.listed_revision.hex if account.listed_revision else "",
+        )
+        for account in accounts
+    }
+    return AccountChanges(revision, states)
 
 
 def key_exists(slug: str, digest: str) -> bool:
@@ -112,6 +171,8 @@ def _snapshot(tenant: Tenant) -> TenantSnapshot:
         entries=tuple(entry_of(server) for server in servers),
         specs={server.name: spec_of(server) for server in servers},
         server_ids=dict(tenant.servers.values_list("name", "pk")),
+        accepted={server.name: accepted for server in servers if (accepted := accepted_of(server))},
+        accounts=load_accounts(tenant.pk),
     )
 
 

@@ -1,5 +1,7 @@
-"""Stores what was learned from a server, and tells the other gateways when that is news."""
+"""Stores what was learned from a server through an account, and tells the other gateways when that is news."""
 
+import hashlib
+import json
 from typing import Any
 from uuid import UUID
 
@@ -9,46 +11,94 @@ from django.utils import timezone
 from routerapp.catalog.listing import Listing, ServerStatus
 from routerapp.core.masking import mask_text
 from routerapp.core.wire import storable
-from routerapp.store.pins import record_relisting
+from routerapp.store.pins import record_relisting, update_pins
+from routerapp.store.specs import state_of
 from routerapp.upstream.errors import SignInNeededError, StillStartingError, UpstreamError
 from routerapp.upstream.spec import Era, ServerSpec, Transport
-from tenants.models import Server, ServerState
-from tenants.revisions import hold_tenant, touch_tenant
+from tenants.models import Account, Key, Server, ServerState
+from tenants.revisions import hold_tenant, touch_accounts, touch_tenant
 
 _STATUS_OF = {SignInNeededError: ServerStatus.NEEDS_SIGN_IN, StillStartingError: ServerStatus.STARTING}
 
 
-def record_listing(spec: ServerSpec, listing: Listing, era: Era, transport: Transport) -> None:
-    _record(
-        spec,
-        stderr_tail="",
-        status=ServerStatus.OK.value,
-        reason="",
-        listing=vars(listing),
-        tool_count=len(listing.tools),
-        era=era,
-        transport=transport,
-        listed_revision=UUID(spec.revision),
-    )
+def record_listing(spec: ServerSpec, listing: Listing, era: Era, transport: Transport, holder: str = "") -> None:
+    """With no `holder`, it is the tenant's account."""
+    seen = {"status": ServerStatus.OK.value, "reason": "", "tool_count": len(listing.tools)}
+    detected = {} if holder else {"era": era, "transport": transport}
+    _record(spec, holder, "", listing, listed_revision=UUID(spec.revision), **seen, **detected)
 
 
-def record_failure(spec: ServerSpec, error: UpstreamError) -> None:
+def record_failure(spec: ServerSpec, error: UpstreamError, holder: str = "") -> None:
     status = next((status for kind, status in _STATUS_OF.items() if isinstance(error, kind)), ServerStatus.UNAVAILABLE)
     reason, stderr_tail = (mask_text(storable(text)) for text in (str(error), error.stderr_tail))
-    _record(spec, stderr_tail=stderr_tail, status=status.value, reason=reason)
+    _record(spec, holder, stderr_tail, None, status=status.value, reason=reason)
 
 
 @transaction.atomic
-def _record(spec: ServerSpec, stderr_tail: str, **seen_by_clients: Any) -> None:
+def outdate_accounts(spec: ServerSpec) -> None:
+    """Have the server listed again for each of its other accounts, when that account is next used."""
+    hold_tenant(servers=spec.id)
+    accounts = Account.objects.filter(server=spec.id)
+    if tenant_id := accounts.values_list("tenant", flat=True).first():
+        accounts.update(listed_revision=None)
+        touch_accounts(tenant_id, server=spec.id)
+
+
+@transaction.atomic
+def _record(spec: ServerSpec, holder: str, stderr_tail: str, listing: Listing | None, **seen_by_clients: Any) -> None:
     hold_tenant(servers=spec.id)
     # A report about settings that have since been edited says nothing about the server as it is now.
     current = Server.objects.select_for_update().filter(pk=spec.id, revision=spec.revision)
-    if (server := current.only("tenant", "name", "pin_tools").first()) is None:
+    if (server := current.only("tenant", "name", "pin_tools", "isolation").first()) is None:
         return
+    if not holder:
+        _record_for_tenant(server, stderr_tail, listing, seen_by_clients)
+    elif account := _account_of(server, holder):
+        _record_for_account(server, account, stderr_tail, listing, seen_by_clients)
+
+
+def _record_for_tenant(server: Server, stderr_tail: str, listing: Listing | None, seen: dict[str, Any]) -> None:
     state, _ = ServerState.objects.get_or_create(server=server)
-    news = {name: value for name, value in seen_by_clients.items() if getattr(state, name) != value}
-    ServerState.objects.filter(pk=state.pk).update(checked_at=timezone.now(), stderr_tail=stderr_tail, **news)
-    if "listing" in news and state.listing is not None:
-        record_relisting(server, Listing(**state.listing), Listing(**news["listing"]))
+    news = _update(state, stderr_tail, seen | ({"listing": vars(listing)} if listing else {}))
+    if listing and "listing" in news:
+        old = listing if state.listing is None else Listing(**state.listing)
+        update_pins(server, old, listing)
+        record_relisting(server, old, listing)
     if news:
         touch_tenant(server.tenant_id)
+
+
+def _record_for_account(
+    server: Server, account: Account, stderr_tail: str, listing: Listing | None, seen: dict[str, Any]
+) -> None:
+    if listing:
+        digest = hashlib.sha256(json.dumps(vars(listing)).encode()).hexdigest()
+        stored, is_new = server.listings.defer("content").get_or_create(
+            digest=digest, defaults={"content": vars(listing)}
+        )
+        seen = seen | {"listing_id": stored.pk}
+        # A change that reaches many accounts is recorded once.
+        if is_new and account.listing:
+            record_relisting(server, Listing(**account.listing.content), listing)
+    news = _update(account, stderr_tail, seen)
+    if "listing_id" in news:
+        server.listings.filter(accounts=None).delete()
+        if server.pin_tools and (tenants_own := state_of(server).listing):
+            update_pins(server, Listing(**tenants_own), Listing(**tenants_own))
+    if news:
+        touch_accounts(server.tenant_id, pk=account.pk)
+
+
+def _account_of(server: Server, holder: str) -> Account | None:
+    """None if the holder is a key that has been revoked since. A key's id as a principal is its primary key."""
+    key_pk = int(holder) if holder.isdecimal() else None
+    if key_pk and not Key.objects.filter(pk=key_pk, tenant=server.tenant_id, revoked_at=None).exists():
+        return None
+    return server.accounts.get_or_create(holder=holder, defaults={"tenant_id": server.tenant_id, "key_id": key_pk})[0]
+
+
+def _update(row: ServerState | Account, stderr_tail: str, seen: dict[str, Any]) -> dict[str, Any]:
+    """Returns what has changed. `row` keeps its old values."""
+    news = {name: value for name, value in seen.items() if getattr(row, name) != value}
+    type(row).objects.filter(pk=row.pk).update(checked_at=timezone.now(), stderr_tail=stderr_tail, **news)
+    return news

@@ -74,6 +74,15 @@ class ServerSpec:
 
 
 @dataclass(frozen=True)
+class Account:
+    """As whom a server is called. Each account has a connection, a listing and a status of its own."""
+
+    spec: ServerSpec
+    # The id of the principal whose account it is. Empty for the tenant's, which its principals share.
+    holder: str = ""
+
+
+@dataclass(frozen=True)
 class Host:
     """`env_files` supply the variables that the process environment lacks; the first file that has one wins."""
 

@@ -1,3 +1,4 @@
+from tenants.models.accounts import Account, StoredListing
 from tenants.models.approval import Approval, Webhook
 from tenants.models.base import Role
 from tenants.models.bearer import Key, Token
@@ -11,6 +12,7 @@ from tenants.models.tenant import Membership, Tenant
 from tenants.models.usage import HourlyUsage, ToolUsage
 
 __all__ = [
+    "Account",
     "Approval",
     "AuditRow",
     "Change",
@@ -25,6 +27,7 @@ __all__ = [
     "Role",
     "Server",
     "ServerState",
+    "StoredListing",
     "StoredResult",
     "Submission",
     "Subscription",

@@ -3,6 +3,7 @@
 from django.db import models
 
 from tenants.fields import EncryptedTextField
+from tenants.models.accounts import Account
 from tenants.models.base import TenantQuerySet
 from tenants.models.server import Server
 from tenants.validators import validate_header_name, validate_header_value, validate_text, validate_variable_name
@@ -41,9 +42,11 @@ class EnvironmentValue(models.Model):
 
 
 class Credential(models.Model):
-    """One piece of a server's OAuth state: its tokens, its registered client or a sign-in that is under way."""
+    """One piece of an account's OAuth state: its tokens, its registered client or a sign-in that is under way."""
 
     server = models.ForeignKey(Server, models.CASCADE, related_name="credentials")
+    # Null for the tenant's account.
+    account = models.ForeignKey(Account, models.CASCADE, null=True, related_name="credentials")
     kind = models.CharField(max_length=32)
     key = models.CharField(max_length=128)
     value = EncryptedTextField()
@@ -53,7 +56,12 @@ class Credential(models.Model):
     tenant_lookup = "server__tenant"
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["server", "key"], name="one_credential_per_key")]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["server", "key"], condition=models.Q(account=None), name="one_credential_per_key"
+            ),
+            models.UniqueConstraint(fields=["account", "key"], name="one_credential_per_account_and_key"),
+        ]
 
     def __str__(self) -> str:
         return self.kind

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 from routerapp.upstream.pool.pool import Pool
-from routerapp.upstream.spec import Host, ServerSpec
+from routerapp.upstream.spec import Account, Host, ServerSpec
 from tests.servers.launch import http_server, recorded, stdio_command, text_of
 
 KINDS = {
@@ -72,7 +72,7 @@ class Rig:
 
     async def call(self, spec, tool, caller=None, owner="", meta=None, **arguments):
         params = {"name": tool, "arguments": arguments} | ({"_meta": meta} if meta else {})
-        return await self.pool.request(spec, "tools/call", params, caller, owner=owner)
+        return await self.pool.request(account_for(spec, owner), "tools/call", params, caller, principal_id=owner)
 
     async def text(self, spec, tool, caller=None, **arguments):
         return text_of(await self.call(spec, tool, caller, **arguments))
@@ -87,14 +87,18 @@ class Rig:
     def tool_names(self):
         return [tool["name"] for tool in self.listings[-1][0].tools]
 
-    def listed(self, spec, listing, era, transport):
+    def listed(self, account, listing, era, transport):
         self.listings.append((listing, era, transport))
 
-    def failed(self, spec, error):
+    def failed(self, account, error):
         self.failures.append(error)
 
-    def resource_updated(self, spec, owner, uri):
-        self.updates.append((owner, uri))
+    def resource_updated(self, account, uri):
+        self.updates.append((account.holder, uri))
+
+
+def account_for(spec, principal_id):
+    return Account(spec, principal_id if spec.isolation == "key" else "")
 
 
 async def until(condition, seconds=30):

@@ -5,6 +5,7 @@ import pytest
 
 from routerapp.core.errors import RpcError
 from routerapp.upstream.errors import UpstreamError, UpstreamTimeoutError
+from routerapp.upstream.spec import Account
 from tests.upstream.rig import KINDS, MAIN_KINDS, Client, until
 
 pytestmark = pytest.mark.anyio
@@ -28,7 +29,7 @@ async def test_every_era_and_transport_is_detected_listed_and_called(rig, kind, 
     assert listing.tools[0]["name"] == "echo"
     assert [len(listing.prompts), len(listing.resources), len(listing.resource_templates)] == [1, 2, 1]
     assert (listing.server_info["name"], listing.instructions) == ("sample", "A sample server for tests.")
-    read = await rig.pool.request(spec, "resources/read", {"uri": "sample://notes/a"}, None)
+    read = await rig.pool.request(Account(spec), "resources/read", {"uri": "sample://notes/a"}, None)
     assert read["contents"][0]["text"] == "Note a"
 
 

@@ -9,7 +9,7 @@ import pytest
 from routerapp.core.errors import RpcError
 from routerapp.upstream.errors import SignInNeededError, UpstreamError
 from routerapp.upstream.pool.pool import Pool
-from routerapp.upstream.spec import Host
+from routerapp.upstream.spec import Account, Host
 from tests.servers.launch import http_server, text_of
 from tests.upstream.rig import until
 
@@ -91,7 +91,7 @@ async def test_a_redirect_within_the_origin_is_followed_once_and_keeps_the_query
 
 async def test_a_redirect_that_would_turn_post_into_get_is_explained(rig):
     with pytest.raises(UpstreamError, match="redirects to /mcp/ with HTTP 302"):
-        await rig.pool.listing(rig.server("json-handshake", "--fault", "redirect=302"))
+        await rig.pool.listing(Account(rig.server("json-handshake", "--fault", "redirect=302")))
 
 
 @pytest.mark.parametrize(("kind", "fault"), [("json-handshake", "redirect-to"), ("sse-handshake", "endpoint")])
@@ -99,7 +99,7 @@ async def test_nothing_is_sent_to_another_origin(rig, kind, fault):
     elsewhere = rig.server("json-handshake")
 
     with pytest.raises(UpstreamError, match="another origin"):
-        await rig.pool.listing(rig.server(kind, "--fault", f"{fault}={elsewhere.url}"))
+        await rig.pool.listing(Account(rig.server(kind, "--fault", f"{fault}={elsewhere.url}")))
 
     assert [message["method"] for message in rig.received(elsewhere)] == ["started"]
 
@@ -116,7 +116,7 @@ async def test_calls_reuse_their_sockets(rig, kind):
 
 async def test_a_session_is_deleted_on_close(rig):
     spec = rig.server("json-handshake")
-    await rig.pool.listing(spec)
+    await rig.pool.listing(Account(spec))
 
     await rig.pool.close()
 
@@ -134,16 +134,18 @@ async def test_configured_headers_are_sent_but_cannot_replace_the_protocols(rig)
 
 async def test_annotated_arguments_and_odd_names_are_mirrored_in_headers(rig):
     spec = rig.server("json-stateless")
-    [schema] = [tool["inputSchema"] for tool in (await rig.pool.listing(spec)).tools if tool["name"] == "region"]
+    [schema] = [
+        tool["inputSchema"] for tool in (await rig.pool.listing(Account(spec))).tools if tool["name"] == "region"
+    ]
 
     async def call(region):
         params = {"name": "region", "arguments": {"region": region}}
-        return await rig.pool.request(spec, "tools/call", params, None, input_schema=schema)
+        return await rig.pool.request(Account(spec), "tools/call", params, None, input_schema=schema)
 
     assert json.loads(text_of(await call("a\r\nb")))["mcp-param-region"] == "=?base64?YQ0KYg==?="
     with pytest.raises(RpcError, match="not valid Unicode"):
         await call("\ud800")
-    await rig.pool.request(spec, "resources/read", {"uri": "sample://notes/é"}, None)
+    await rig.pool.request(Account(spec), "resources/read", {"uri": "sample://notes/é"}, None)
     assert rig.received(spec, "resources/read")[0]["headers"]["mcp-name"] == "=?base64?c2FtcGxlOi8vbm90ZXMvw6k=?="
 
 
@@ -182,7 +184,7 @@ async def test_secrets_in_the_url_and_headers_reach_no_error_and_no_log(rig, cap
         await rig.call(spec, "error", message="header-secret url-secret query-secret")
     rig.servers[spec.id].stop()
     with pytest.raises(UpstreamError) as raised:
-        await rig.pool.listing(spec)
+        await rig.pool.listing(Account(spec))
 
     assert "-secret" not in caplog.text + str(raised.value)
 
@@ -203,13 +205,13 @@ async def test_a_wrong_address_or_header_is_explained(rig, change, reason):
     spec = rig.server("json-handshake")
 
     with pytest.raises(UpstreamError, match=reason):
-        await rig.pool.listing(replace(spec, **change(spec.url)))
+        await rig.pool.listing(Account(replace(spec, **change(spec.url))))
 
 
 @pytest.mark.parametrize("era", ["handshake", "stateless"])
 async def test_an_outage_is_reported_and_so_is_the_recovery(rig, era):
     spec = rig.server(f"json-{era}")
-    await rig.pool.listing(spec)
+    await rig.pool.listing(Account(spec))
     rig.servers[spec.id].stop()
 
     with pytest.raises(UpstreamError, match=r"Cannot connect to 127\.0\.0\.1"):

@@ -5,6 +5,7 @@ import pytest
 
 from routerapp.core.errors import RpcError
 from routerapp.upstream.errors import UpstreamTimeoutError
+from routerapp.upstream.spec import Account
 from tests.servers.launch import text_of
 from tests.upstream.rig import HANDSHAKE_KINDS, MAIN_KINDS, Client, until
 
@@ -110,7 +111,7 @@ async def test_a_stateless_servers_input_required_is_returned_as_it_is(rig, kind
 
     asked = await rig.call(spec, "elicit", caller)
     answers = {"inputResponses": {"question": {"action": "decline"}}, "requestState": asked["requestState"]}
-    result = await rig.pool.request(spec, "tools/call", {"name": "elicit", **answers}, caller)
+    result = await rig.pool.request(Account(spec), "tools/call", {"name": "elicit", **answers}, caller)
 
     assert (asked["resultType"], caller.asked) == ("input_required", [])
     assert text_of(result) == '{"action": "decline"}'

@@ -9,7 +9,7 @@ import pytest
 
 from routerapp.upstream.errors import UpstreamError
 from routerapp.upstream.probe import probe
-from routerapp.upstream.spec import Host
+from routerapp.upstream.spec import Account, Host
 from tests.servers.launch import is_running
 from tests.upstream.rig import until
 
@@ -41,7 +41,7 @@ async def test_a_child_that_exits_at_start_is_reported_with_what_it_said(rig, mo
 
     with pytest.raises(UpstreamError, match="exited with status 1"):
         await rig.pool.listing(
-            rig.server("stdio-handshake", "--fault", "exit-at-start", env={"API_KEY": "${SAMPLE_KEY}"})
+            Account(rig.server("stdio-handshake", "--fault", "exit-at-start", env={"API_KEY": "${SAMPLE_KEY}"}))
         )
 
     assert [failure.stderr_tail for failure in rig.failures] == ["Cannot start with the key ***"]
@@ -89,7 +89,7 @@ async def test_a_command_that_cannot_start_says_why(rig, settings, reason):
     spec = rig.server(**settings)
 
     with pytest.raises(UpstreamError, match=reason):
-        await rig.pool.listing(spec)
+        await rig.pool.listing(Account(spec))
 
     assert (len(rig.failures), rig.received(spec)) == (1, [])
 
@@ -117,7 +117,7 @@ async def test_a_wrapped_child_that_ignores_end_of_input_goes_with_its_whole_tre
 async def test_the_reaper_runs_only_while_there_are_children(rig):
     before = set(psutil.Process().children())
 
-    await rig.pool.listing(rig.server())
+    await rig.pool.listing(Account(rig.server()))
     assert len(set(psutil.Process().children()) - before) == 2
 
     await rig.pool.close()

@@ -17,7 +17,7 @@ from routerapp.gateway.methods import dispatch
 from routerapp.gateway.runtime import Gateway
 from routerapp.gateway.sessions.client import Client, has_envelope
 from routerapp.gateway.sessions.exchange import Exchange
-from routerapp.gateway.tenants.tenant import LiveTenant
+from routerapp.gateway.tenants.directory import LiveTenant
 from routerapp.store.snapshots import Principal
 
 _SECONDS_TO_BEGIN = 0.02

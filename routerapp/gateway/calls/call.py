@@ -13,7 +13,7 @@ from routerapp.core.wire import Json
 from routerapp.gateway.calls.round_state import RoundState
 from routerapp.gateway.sessions.exchange import Exchange
 from routerapp.store.approvals import Verdict
-from routerapp.upstream.spec import ServerSpec
+from routerapp.upstream.spec import Account, ServerSpec
 
 
 @dataclass(slots=True)
@@ -37,10 +37,14 @@ class Call:
     afterwards: list[Callable[[], Awaitable[None]]] = field(default_factory=list)
 
     @property
-    def spec(self) -> ServerSpec:
-        if (spec := self.exchange.tenant.snapshot.specs.get(self.server)) is None:
+    def account(self) -> Account:
+        if (account := self.exchange.tenant.account(self.exchange.principal, self.server)) is None:
             raise CallError(CallStatus.FAILED, f"Server {self.server} has just been disabled or removed.")
-        return spec
+        return account
+
+    @property
+    def spec(self) -> ServerSpec:
+        return self.account.spec
 
 
 class CallError(ToolcribError):

@@ -36,7 +36,7 @@ async def forward(call: Call, caller: Caller) -> Json:
     exchange, spec = call.exchange, call.spec
     try:
         if call.approval:  # a server that will not start must not use it up
-            await exchange.gateway.pool.connect(spec, exchange.principal.id)
+            await exchange.gateway.pool.connect(call.account)
         if exchange.client.stateless:
             result = await _one_round(call, caller)
         else:
@@ -57,7 +57,7 @@ async def forward(call: Call, caller: Caller) -> Json:
         raise CallError(CallStatus.FAILED, f"{sign_in_advice(spec.name)} {error}") from None
     except UpstreamError as error:
         raise CallError(CallStatus.FAILED, f"Server {spec.name} failed. {error}") from None
-    return exchange.tenant.offer.namespace.expose_links(spec.name, result)
+    return exchange.catalog.namespace.expose_links(spec.name, result)
 
 
 def passed_on(exchange: Exchange) -> Json:
@@ -119,18 +119,18 @@ def _round_params(answers: object, state: object) -> Json:
 
 async def _request(call: Call, caller: Caller, extra: Json) -> Json:
     # Looked up for each round, since the server may have been edited or disabled while its question was open.
-    exchange, spec = call.exchange, call.spec
+    exchange, account = call.exchange, call.account
     params: Json = {"uri" if exchange.method == "resources/read" else "name": call.name}
     if call.arguments is not None:
         params["arguments"] = call.arguments
     ran_before, call.may_have_run = call.may_have_run, True
     try:
         return await exchange.gateway.pool.request(
-            spec,
+            account,
             exchange.method,
             params | passed_on(exchange) | extra,
             caller,
-            owner=exchange.principal.id,
+            principal_id=exchange.principal.id,
             input_schema=call.tool.input_schema if call.tool else None,
             pinned=call.tool.definition if call.tool and call.tool.pinned else None,
         )

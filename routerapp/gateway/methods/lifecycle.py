@@ -39,9 +39,9 @@ async def set_log_level(exchange: Exchange) -> Json:
 
 def _introduction(exchange: Exchange) -> Json:
     # Some clients add tools of their own for each capability, so leave out one that no server turns out to have.
-    tenant = exchange.tenant
-    unsure = bool(tenant.unlisted) or not tenant.offer.entries
-    offered = {name for entry in tenant.offer.entries for name in entry.listing.capabilities}
+    catalog = exchange.catalog
+    unsure = bool(catalog.unlisted) or not catalog.entries
+    offered = {name for entry in catalog.entries for name in entry.listing.capabilities}
     relayed = {name: features for name, features in _RELAYED.items() if unsure or name in offered}
     introduction: Json = {"capabilities": {"tools": {"listChanged": True}, "logging": {}, **relayed}}
     if apps.is_host(exchange.client.capabilities):

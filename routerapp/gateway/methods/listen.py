@@ -12,7 +12,7 @@ from routerapp.gateway.calls.invoke import within_limits
 from routerapp.gateway.methods.routing import locate
 from routerapp.gateway.sessions.exchange import Exchange
 from routerapp.gateway.sessions.streams import LISTS, Stream
-from routerapp.gateway.tenants.tenant import LiveTenant
+from routerapp.gateway.tenants.directory import LiveTenant
 
 _SUBSCRIPTION_ID = "io.modelcontextprotocol/subscriptionId"
 
@@ -55,10 +55,10 @@ def _wanted(wanted: object) -> tuple[list[str], list[str]]:
 async def _follow(exchange: Exchange, stream: Stream, uri: str) -> bool:
     """A resource that cannot be followed is left out of the acknowledgement, but a limit refuses the request."""
     try:
-        spec, own_uri = await locate(exchange, LiveTenant.resource, uri)
+        account, own_uri = await locate(exchange, LiveTenant.resource, uri)
     except RpcError:
         return False
-    async with within_limits(Call(exchange, spec.name, own_uri)):
+    async with within_limits(Call(exchange, account.spec.name, own_uri)):
         with suppress(ToolcribError):
             await stream.follow(uri)
             return True

@@ -9,19 +9,19 @@ from routerapp.gateway.calls.invoke import within_limits
 from routerapp.gateway.jsonrpc import text_param
 from routerapp.gateway.methods.routing import invoke_at, locate
 from routerapp.gateway.sessions.exchange import Exchange
-from routerapp.gateway.tenants.tenant import LiveTenant
+from routerapp.gateway.tenants.directory import LiveTenant
 
 _HANDSHAKE_NOT_FOUND = -32002
 
 
 async def list_resources(exchange: Exchange) -> Json:
-    await exchange.gateway.listings.await_new(exchange.tenant)
-    return {"resources": exchange.tenant.offer.namespace.resources}
+    await exchange.gateway.listings.await_new(exchange.tenant, exchange.principal)
+    return {"resources": exchange.catalog.namespace.resources}
 
 
 async def list_templates(exchange: Exchange) -> Json:
-    await exchange.gateway.listings.await_new(exchange.tenant)
-    return {"resourceTemplates": exchange.tenant.offer.namespace.resource_templates}
+    await exchange.gateway.listings.await_new(exchange.tenant, exchange.principal)
+    return {"resourceTemplates": exchange.catalog.namespace.resource_templates}
 
 
 async def read_resource(exchange: Exchange) -> Json:
@@ -38,8 +38,8 @@ async def read_resource(exchange: Exchange) -> Json:
 
 async def subscribe(exchange: Exchange) -> Json:
     uri = _subscription_uri(exchange)
-    spec, own_uri = await locate(exchange, LiveTenant.resource, uri)
-    async with within_limits(Call(exchange, spec.name, own_uri)):
+    account, own_uri = await locate(exchange, LiveTenant.resource, uri)
+    async with within_limits(Call(exchange, account.spec.name, own_uri)):
         await exchange.gateway.streams.set_following(exchange, uri, True)
     return {}
 

@@ -10,17 +10,18 @@ from routerapp.gateway.calls.call import Call, CallError
 from routerapp.gateway.calls.invoke import invoke, recording_cancellation, refuse
 from routerapp.gateway.jsonrpc import text_param
 from routerapp.gateway.sessions.exchange import Exchange
-from routerapp.gateway.tenants.tenant import LiveTenant
-from routerapp.upstream.spec import ServerSpec
+from routerapp.gateway.tenants.directory import LiveTenant
+from routerapp.store.snapshots import Principal
+from routerapp.upstream.spec import Account
 
-Route = Callable[[LiveTenant, str], tuple[ServerSpec, str]]
+Route = Callable[[LiveTenant, Principal, str], tuple[Account, str]]
 
 
-async def locate(exchange: Exchange, route: Route, exposed: str) -> tuple[ServerSpec, str]:
+async def locate(exchange: Exchange, route: Route, exposed: str) -> tuple[Account, str]:
     with suppress(RpcError):
-        return route(exchange.tenant, exposed)
-    await exchange.gateway.listings.await_new(exchange.tenant)
-    return route(exchange.tenant, exposed)
+        return route(exchange.tenant, exchange.principal, exposed)
+    await exchange.gateway.listings.await_new(exchange.tenant, exchange.principal)
+    return route(exchange.tenant, exchange.principal, exposed)
 
 
 async def invoke_at(exchange: Exchange, route: Route, param: str, arguments: object = None) -> Json:
@@ -28,7 +29,7 @@ async def invoke_at(exchange: Exchange, route: Route, param: str, arguments: obj
     as_asked = Call(exchange, "", as_text(exchange.params.get(param)), arguments)
     try:
         with recording_cancellation(as_asked):
-            spec, name = await locate(exchange, route, text_param(exchange.params, param))
+            account, name = await locate(exchange, route, text_param(exchange.params, param))
     except RpcError as error:
         return await refuse(as_asked, CallError(CallStatus.INVALID, error.message, error))
-    return await invoke(Call(exchange, spec.name, name, arguments))
+    return await invoke(Call(exchange, account.spec.name, name, arguments))

@@ -15,7 +15,7 @@ from routerapp.gateway.sessions.exchange import Exchange
 
 
 async def list_tools(exchange: Exchange) -> Json:
-    await exchange.gateway.listings.await_new(exchange.tenant)
+    await exchange.gateway.listings.await_new(exchange.tenant, exchange.principal)
     tenant = exchange.tenant.snapshot
     exchange.gateway.usage.count_listing(tenant.id, exchange.principal.view or tenant.options.view)
     view = exchange.view
@@ -50,15 +50,15 @@ async def _resolve(exchange: Exchange) -> Outcome:
         error = RpcError(INVALID_PARAMS, 'Invalid params: "name" must be a string.')
         return Refusal("", "", arguments, CallStatus.INVALID, error.message, error)
     outcome = exchange.view.resolve(name, arguments)
-    if isinstance(outcome, Invocation) or not tenant.unlisted:
+    if isinstance(outcome, Invocation) or not exchange.catalog.unlisted:
         return outcome
     # The answer may depend on a server that has not been listed yet.
     if isinstance(outcome, Refusal):
         with recording_cancellation(Call(exchange, outcome.server, outcome.tool, outcome.arguments)):
-            if outcome.server in tenant.unlisted:
-                await listings.await_server(tenant.unlisted[outcome.server])
+            if outcome.server in exchange.catalog.unlisted:
+                await listings.await_server(tenant, exchange.principal, outcome.server)
             elif not outcome.server:
-                await listings.await_new(tenant)
+                await listings.await_new(tenant, exchange.principal)
     else:
-        await listings.await_new(tenant)
+        await listings.await_new(tenant, exchange.principal)
     return exchange.view.resolve(name, arguments)

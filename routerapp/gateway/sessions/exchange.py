@@ -11,7 +11,7 @@ from routerapp.catalog.views import View
 from routerapp.core.wire import Json, as_object
 from routerapp.gateway import jsonrpc
 from routerapp.gateway.sessions.client import Client
-from routerapp.gateway.tenants.tenant import LiveTenant
+from routerapp.gateway.tenants.directory import LiveCatalog, LiveTenant
 from routerapp.store.snapshots import Principal
 
 if TYPE_CHECKING:
@@ -48,8 +48,12 @@ class Exchange:
         return cls(gateway, tenant, principal, client, request["id"], request["method"], request.get("params") or {})
 
     @property
+    def catalog(self) -> LiveCatalog:
+        return self.tenant.catalog_for(self.principal)
+
+    @property
     def view(self) -> View:
-        return self.tenant.offer.view_for(self.principal)
+        return self.catalog.view
 
     @property
     def meta(self) -> Json:

@@ -13,12 +13,12 @@ from routerapp.core.wire import Json
 from routerapp.gateway import jsonrpc
 from routerapp.gateway.sessions.client import Client
 from routerapp.gateway.sessions.exchange import Exchange, Outlet
-from routerapp.gateway.tenants.tenant import LiveTenant
+from routerapp.gateway.tenants.directory import LiveTenant
 from routerapp.store import subscriptions
 from routerapp.store.snapshots import Principal
 from routerapp.store.thread import DatabaseAwayError
 from routerapp.upstream.pool.pool import Pool
-from routerapp.upstream.spec import ServerSpec
+from routerapp.upstream.spec import Account
 
 if TYPE_CHECKING:
     from routerapp.gateway.runtime import Gateway
@@ -44,7 +44,7 @@ class Stream:
         self.notify = notify
         self._pool = pool
         self._seen = {name: self._list(name) for name in lists}
-        self._followed: dict[str, tuple[ServerSpec, str] | None] = {}
+        self._followed: dict[str, tuple[Account, str] | None] = {}
 
     def catch_up(self) -> None:
         """Tell the client which of its lists differ from when it last heard, or close if its key is gone."""
@@ -57,10 +57,13 @@ class Stream:
             if self._seen[name] != seen:
                 self.notify(f"notifications/{name}/list_changed", {})
 
-    def resource_updated(self, spec: ServerSpec, owner: str, uri: str) -> None:
-        followed = (route[1] for route in self._followed.values() if route and route[0].id == spec.id)
-        if owner in ("", self.principal.id) and any(_is_within(uri, parent) for parent in followed):
-            exposed = self.tenant.offer.namespace.expose_uri(spec.name, uri)
+    def resource_updated(self, account: Account, uri: str) -> None:
+        routes = filter(None, self._followed.values())
+        followed = (
+            parent for each, parent in routes if (each.spec.id, each.holder) == (account.spec.id, account.holder)
+        )
+        if any(_is_within(uri, parent) for parent in followed):
+            exposed = self.tenant.catalog_for(self.principal).namespace.expose_uri(account.spec.name, uri)
             self.notify("notifications/resources/updated", {"uri": exposed})
 
     async def follow(self, exposed_uri: str) -> None:
@@ -68,12 +71,12 @@ class Stream:
             return
         if exposed_uri not in self._followed and len(self._followed) >= MAX_SUBSCRIPTIONS:
             raise RpcError(INVALID_PARAMS, TOO_MANY_SUBSCRIPTIONS)
-        spec, uri = self.tenant.resource(exposed_uri)
-        await self._pool.subscribe(spec, uri, self.principal.id)
+        account, uri = self.tenant.resource(self.principal, exposed_uri)
+        await self._pool.subscribe(account, uri)
         if self._followed.get(exposed_uri) or self.closed.is_set():
-            await self._release((spec, uri))
+            await self._release((account, uri))
         else:
-            self._followed[exposed_uri] = (spec, uri)
+            self._followed[exposed_uri] = (account, uri)
 
     async def follow_when_possible(self, exposed_uri: str) -> None:
         """For a subscription that was accepted earlier. If its server is away, `refollow` tries again."""
@@ -86,10 +89,10 @@ class Stream:
             await self._release(route)
 
     async def refollow(self) -> None:
-        """An edit to a server ends its connection, and the subscriptions on it."""
+        """A subscription ends when its server is edited, or is no longer among the principal's."""
         for exposed_uri, route in list(self._followed.items()):
-            current = route and self.tenant.snapshot.specs.get(route[0].name)
-            if not (route and current and current.revision == route[0].revision):
+            current = route and self.tenant.account(self.principal, route[0].spec.name)
+            if not (route and current and current.spec.revision == route[0].spec.revision):
                 await self.unfollow(exposed_uri)
                 await self.follow_when_possible(exposed_uri)
 
@@ -97,17 +100,17 @@ class Stream:
         for exposed_uri in list(self._followed):
             await self.unfollow(exposed_uri)
 
-    async def _release(self, route: tuple[ServerSpec, str]) -> None:
+    async def _release(self, route: tuple[Account, str]) -> None:
         with suppress(ToolcribError):
-            await self._pool.unsubscribe(*route, self.principal.id)
+            await self._pool.unsubscribe(*route)
 
     def _list(self, name: str) -> object:
-        offer = self.tenant.offer
+        catalog = self.tenant.catalog_for(self.principal)
         if name == "tools":
-            return offer.view_for(self.principal).tools
+            return catalog.view.tools
         if name == "prompts":
-            return offer.namespace.prompts
-        return offer.namespace.resources, offer.namespace.resource_templates
+            return catalog.namespace.prompts
+        return catalog.namespace.resources, catalog.namespace.resource_templates
 
 
 def _is_within(uri: str, parent: str) -> bool:
@@ -169,17 +172,16 @@ class Streams:
                 stream.catch_up()
                 self._gateway.background.start(stream.refollow())
 
-    def resource_updated(self, spec: ServerSpec, owner: str, uri: str) -> None:
+    def resource_updated(self, account: Account, uri: str) -> None:
         for stream in self._open:
-            stream.resource_updated(spec, owner, uri)
+            stream.resource_updated(account, uri)
 
     def tend(self) -> None:
         """What no edit announces: a key expires, or a server comes up."""
         for stream in self._open:
             if stream.principal.expired:
                 stream.closed.set()
-            self._gateway.listings.start(stream.tenant)
-            self._gateway.listings.retry_unavailable(stream.tenant)
+            self._gateway.listings.keep_current(stream.tenant, stream.principal)
 
     def close_session(self, session: str) -> None:
         if stream := self._by_session.get(session):
@@ -191,9 +193,9 @@ class Streams:
 
     async def _try_following(self, exchange: Exchange, uri: str) -> None:
         """The session's stream is on another worker or not open yet, but a refusal belongs in this answer."""
-        route = exchange.tenant.resource(uri)
-        await self._gateway.pool.subscribe(*route, exchange.principal.id)
-        await self._gateway.pool.unsubscribe(*route, exchange.principal.id)
+        route = exchange.tenant.resource(exchange.principal, uri)
+        await self._gateway.pool.subscribe(*route)
+        await self._gateway.pool.unsubscribe(*route)
 
     async def _resume_subscriptions(self, stream: Stream) -> None:
         with suppress(DatabaseAwayError):

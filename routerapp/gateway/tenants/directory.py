@@ -1,20 +1,215 @@
-"""The tenants that this worker has loaded. Their revisions in the database are the truth, polled twice a second."""
+"""The tenants that this worker has loaded, and what each principal sees of them.
+
+Their revisions in the database are the truth, polled twice a second.
+"""
 
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from weakref import WeakValueDictionary
 
-from routerapp.core.errors import ToolcribError
-from routerapp.gateway.tenants.tenant import LiveTenant
-from routerapp.store.snapshots import Principal, digest_of, key_exists, load_tenant_at, revisions_of
+from mcp_types.jsonrpc import INVALID_PARAMS
+
+from routerapp.catalog.listing import ServerStatus
+from routerapp.catalog.namespace import Namespace
+from routerapp.catalog.options import ViewName, ViewOptions
+from routerapp.catalog.tools import Catalog, KeyScope, ServerEntry
+from routerapp.catalog.views import View, build_view
+from routerapp.core.errors import RpcError, ToolcribError
+from routerapp.store.snapshots import (
+    AccountChanges,
+    AccountState,
+    Principal,
+    TenantSnapshot,
+    digest_of,
+    key_exists,
+    load_accounts,
+    load_tenant_at,
+    revisions_of,
+)
 from routerapp.store.thread import DatabaseAwayError, StoreThread
+from routerapp.upstream.spec import Account
 
 logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.5
 _TRUST_SECONDS = 2
-_STRANGER_SECONDS = 12
+_LOOK_UP_SECONDS = 12
+
+_NEVER_USED = AccountState()
+
+
+class _Compiled:
+    """A view and a namespace, with their search index. Principals with equal entries, options and scope share one."""
+
+    def __init__(self, entries: tuple[ServerEntry, ...], options: ViewOptions, scope: KeyScope) -> None:
+        self.entries, self._options, self._scope = entries, options, scope
+
+    @cached_property
+    def view(self) -> View:
+        return build_view(Catalog(self.entries, self._scope), self._options)
+
+    @cached_property
+    def namespace(self) -> Namespace:
+        return Namespace(self.entries)
+
+
+@dataclass(frozen=True, slots=True)
+class LiveCatalog:
+    """The servers that one principal may use, each as it was listed for that principal's account."""
+
+    principal: Principal
+    # The servers that have no listing for their present settings.
+    unlisted: frozenset[str]
+    _compiled: _Compiled
+
+    @property
+    def entries(self) -> tuple[ServerEntry, ...]:
+        return self._compiled.entries
+
+    @property
+    def view(self) -> View:
+        return self._compiled.view
+
+    @property
+    def namespace(self) -> Namespace:
+        return self._compiled.namespace
+
+
+class LiveTenant:
+    """A tenant as this worker serves it: its latest snapshot, its accounts, and the catalogs made from them."""
+
+    def __init__(self, snapshot: TenantSnapshot) -> None:
+        self.snapshot = snapshot
+        self.removed = False
+        self._local_ids: set[str] = set()
+        self._entries: dict[str, ServerEntry] = {}
+        self._catalogs: dict[str, LiveCatalog] = {}
+        # These two hold what is in use, so that whatever is equal is compiled once.
+        self._own_entries: WeakValueDictionary[object, ServerEntry] = WeakValueDictionary()
+        self._compiled: WeakValueDictionary[object, _Compiled] = WeakValueDictionary()
+        # Keeps each principal's last one in use, so that it outlasts an edit that changes none of it.
+        self._last_compiled: dict[str, _Compiled] = {}
+        self.update(snapshot)
+
+    def update(self, snapshot: TenantSnapshot) -> None:
+        if snapshot.options != self.snapshot.options:
+            self._compiled.clear()
+        if (snapshot.entries, snapshot.accepted) != (self.snapshot.entries, self.snapshot.accepted):
+            self._own_entries.clear()
+        self.snapshot = snapshot
+        self._principals = {principal.id: principal for principal in snapshot.keys.values()}
+        self._entries = {
+            new.name: old if (old := self._entries.get(new.name)) == new else new for new in snapshot.entries
+        }
+        self.shared_accounts = {name: Account(spec) for name, spec in snapshot.specs.items()}
+        self._states: dict[tuple[int, str], AccountState] = {}
+        self._catalogs.clear()
+        self._last_compiled = {id_: last for id_, last in self._last_compiled.items() if self._is_known(id_)}
+        self.update_accounts(snapshot.accounts)
+
+    def update_accounts(self, changes: AccountChanges) -> None:
+        self.accounts_revision = changes.revision
+        self._states |= changes.states
+        for _, holder in changes.states:
+            self._catalogs.pop(holder, None)
+
+    @property
+    def principal_ids(self) -> set[str]:
+        return self._local_ids.union(self._principals)
+
+    def key_for(self, digest: str) -> Principal | None:
+        principal = self.snapshot.keys.get(digest)
+        return principal and self.current(principal)
+
+    def local_principal(self, name: str, view: ViewName | None = None) -> Principal:
+        """For a caller whose rights were checked elsewhere: a command, or a signed-in admin."""
+        principal = Principal(f"local:{name}", name, view=view)
+        self._local_ids.add(principal.id)
+        return principal
+
+    def current(self, principal: Principal) -> Principal | None:
+        """The principal with its present settings, or None once it is revoked, rotated or expired."""
+        now = self._principals.get(principal.id) or (principal if principal.is_local else None)
+        if self.removed or now is None or now.generation != principal.generation:
+            return None
+        return now if now.expires_at is None or now.expires_at > time.time() else None
+
+    def catalog_for(self, principal: Principal) -> LiveCatalog:
+        principal = self._principals.get(principal.id, principal)
+        catalog = self._catalogs.get(principal.id)
+        if catalog is None or catalog.principal is not principal:
+            catalog = self._catalogs[principal.id] = self._build_catalog(principal)
+        return catalog
+
+    def account(self, principal: Principal, server: str) -> Account | None:
+        """As whom the principal calls the server. None if it is disabled, removed or not among the principal's."""
+        allowed = self._principals.get(principal.id, principal).servers
+        shared = self.shared_accounts.get(server)
+        if shared is None or (allowed is not None and server not in allowed):
+            return None
+        return Account(shared.spec, principal.id) if shared.spec.isolation == "key" else shared
+
+    def accounts_behind(self, principal: Principal, servers: Iterable[str]) -> list[Account]:
+        """The accounts whose listings decide what the principal sees of these servers."""
+        own = [account for server in servers if (account := self.account(principal, server))]
+        # Until an admin accepts more, what is accepted of a pinned server is what it listed for the tenant.
+        pinned = (each.spec.name for each in own if each.holder and self._entries[each.spec.name].pinned)
+        return own + [self.shared_accounts[name] for name in pinned]
+
+    def is_listed(self, account: Account) -> bool:
+        """Whether it has a listing for the server's present settings."""
+        if account.holder:
+            return self._state(account).listed_revision == account.spec.revision
+        return account.spec.detected_era is not None
+
+    def status(self, account: Account) -> ServerStatus:
+        return (self._state(account) if account.holder else self._entries[account.spec.name]).status
+
+    def resource(self, principal: Principal, exposed_uri: str) -> tuple[Account, str]:
+        route = self.catalog_for(principal).namespace.resource(exposed_uri)
+        if route and (account := self.account(principal, route[0])):
+            return account, route[1]
+        raise RpcError(INVALID_PARAMS, "Resource not found", {"uri": exposed_uri})
+
+    def prompt(self, principal: Principal, exposed_name: str) -> tuple[Account, str]:
+        route = self.catalog_for(principal).namespace.prompt(exposed_name)
+        if route and (account := self.account(principal, route[0])):
+            return account, route[1]
+        raise RpcError(INVALID_PARAMS, f"Unknown prompt: {exposed_name[:100]!r}")
+
+    def _is_known(self, principal_id: str) -> bool:
+        return principal_id in self._principals or principal_id in self._local_ids
+
+    def _state(self, account: Account) -> AccountState:
+        return self._states.get((account.spec.id, account.holder), _NEVER_USED)
+
+    def _build_catalog(self, principal: Principal) -> LiveCatalog:
+        entries = tuple(self._entry(account) for name in self._entries if (account := self.account(principal, name)))
+        options = replace(self.snapshot.options, view=principal.view or self.snapshot.options.view)
+        # Equal entries are one object, so their ids stand for them.
+        choice = (tuple(map(id, entries)), options.view, principal.scope)
+        compiled = self._compiled.setdefault(choice, _Compiled(entries, options, principal.scope))
+        self._last_compiled[principal.id] = compiled
+        unlisted = (
+            each.spec.name for each in self.accounts_behind(principal, self._entries) if not self.is_listed(each)
+        )
+        return LiveCatalog(principal, frozenset(unlisted), compiled)
+
+    def _entry(self, account: Account) -> ServerEntry:
+        name = account.spec.name
+        shared = self._entries[name]
+        if not account.holder:
+            return shared
+        state = self._state(account)
+        choice = (name, state.digest, state.status, state.reason)
+        if (entry := self._own_entries.get(choice)) is None:
+            own = state.entry(shared, self.snapshot.accepted.get(name))
+            entry = self._own_entries[choice] = shared if own == shared else own
+        return entry
 
 
 class Directory:
@@ -22,8 +217,8 @@ class Directory:
         self._reader = reader
         self._on_change = on_change
         self._tenants: dict[str, LiveTenant] = {}
-        # Unknown keys take turns, so that a flood of them cannot queue ahead of the poll.
-        self._stranger = asyncio.Lock()
+        # Unknown keys are looked up one at a time, so that a flood of them cannot queue ahead of the poll.
+        self._looking_up = asyncio.Lock()
         self._polled_at = time.monotonic()
 
     def loaded(self, slug: str) -> LiveTenant | None:
@@ -42,12 +237,24 @@ class Directory:
         return time.monotonic() - self._polled_at > _TRUST_SECONDS
 
     async def poll(self) -> None:
-        began, slugs = time.monotonic(), list(self._tenants)
+        began = time.monotonic()
+        await self.catch_up(*self._tenants)
+        self._polled_at = max(self._polled_at, began)
+
+    async def catch_up(self, *slugs: str) -> None:
+        """Load what has changed in these tenants: all of a tenant after an edit, or else only some accounts."""
         revisions = await self._reader.run(revisions_of, slugs) if slugs else {}
         for slug in slugs:
-            if (tenant := self._tenants.get(slug)) and tenant.snapshot.revision != revisions.get(slug):
+            if (tenant := self._tenants.get(slug)) is None:
+                continue
+            revision, accounts_revision = revisions.get(slug, (None, 0))
+            if tenant.snapshot.revision != revision:
                 await self._reload_or_remove(slug)
-        self._polled_at = max(self._polled_at, began)
+            elif tenant.accounts_revision != accounts_revision:
+                tenant.update_accounts(
+                    await self._reader.run(load_accounts, tenant.snapshot.id, tenant.accounts_revision)
+                )
+                self._on_change(tenant)
 
     async def reload(self, slug: str) -> LiveTenant | None:
         # One thread does all the reading, so snapshots arrive here in the order in which they were taken.
@@ -64,7 +271,7 @@ class Directory:
 
     async def _look_up(self, slug: str, digest: str) -> None:
         try:
-            async with asyncio.timeout(_STRANGER_SECONDS), self._stranger:
+            async with asyncio.timeout(_LOOK_UP_SECONDS), self._looking_up:
                 if not self._knows(slug, digest) and await self._reader.run(key_exists, slug, digest):
                     await self.reload(slug)
         except TimeoutError:

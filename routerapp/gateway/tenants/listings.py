@@ -1,28 +1,29 @@
-"""Keeps stored catalogs current: lists new and edited servers, and stores what the pool learns."""
+"""Keeps each account's stored listing current: lists new and edited servers, and stores what the pool learns."""
 
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
 from routerapp.catalog.listing import Listing, ServerStatus
 from routerapp.core.errors import ToolcribError
-from routerapp.gateway.tenants.tenant import LiveTenant
+from routerapp.core.tasks import Background
+from routerapp.gateway.tenants.directory import Directory, LiveTenant
+from routerapp.store.snapshots import Principal
 from routerapp.store.states import record_failure, record_listing
+from routerapp.store.thread import StoreThread
 from routerapp.upstream.errors import UpstreamError
-from routerapp.upstream.spec import Era, ServerSpec, Transport
-
-if TYPE_CHECKING:
-    from routerapp.gateway.runtime import Gateway
+from routerapp.upstream.spec import Account, Era, Transport
 
 logger = logging.getLogger(__name__)
 
 _GRACE_SECONDS = 5
 _RETRY_SECONDS = 15
+
+_AccountKey = tuple[int, str]
 
 
 @dataclass(frozen=True)
@@ -33,81 +34,112 @@ class _Attempt:
 
 
 class Listings:
-    """The pool's observer."""
+    """The pool's observer. `list_server` is the pool's `listing`, and updates of resources go to `resource_updated`."""
 
-    def __init__(self, gateway: "Gateway") -> None:
-        self._gateway = gateway
-        self._attempts: dict[int, _Attempt] = {}
-        self._reports: dict[int, asyncio.Task[None]] = {}
-        self._next_retry: dict[int, float] = {}
+    def __init__(
+        self,
+        directory: Directory,
+        writer: StoreThread,
+        background: Background,
+        list_server: Callable[[Account], Awaitable[object]],
+        resource_updated: Callable[[Account, str], None],
+    ) -> None:
+        self._directory = directory
+        self._writer = writer
+        self._background = background
+        self._list_server = list_server
+        self._resource_updated = resource_updated
+        self._attempts: dict[_AccountKey, _Attempt] = {}
+        self._reports: dict[_AccountKey, asyncio.Task[None]] = {}
+        self._next_retry: dict[_AccountKey, float] = {}
 
     def start(self, tenant: LiveTenant) -> None:
-        """Begin to list the servers that have no listing for their present settings."""
-        for spec in tenant.unlisted.values():
-            self._attempt(spec, _RETRY_SECONDS)
+        """Begin to list, as the tenant, the servers that have no listing for their present settings."""
+        self._start_unlisted(tenant, tenant.shared_accounts.values())
 
     def start_all(self, tenant: LiveTenant) -> None:
-        """Begin to list every server, whatever is stored."""
-        for spec in tenant.snapshot.specs.values():
-            self._attempt(spec, _RETRY_SECONDS)
+        """Begin to list every server as the tenant, whatever is stored."""
+        for account in tenant.shared_accounts.values():
+            self._attempt(account, _RETRY_SECONDS)
 
-    def retry_unavailable(self, tenant: LiveTenant) -> None:
-        """A model avoids a server that its catalog calls unavailable, so no call may come to find that it is back."""
-        now = time.monotonic()
-        for spec in tenant.unavailable:
-            if now >= self._next_retry.get(spec.id, now):
-                self._next_retry[spec.id] = now + _RETRY_SECONDS
-                self._attempt(spec, 0)
+    def keep_current(self, tenant: LiveTenant, principal: Principal) -> None:
+        """Begin to list the principal's servers that are unlisted or down."""
+        self._keep_current(tenant, tenant.accounts_behind(principal, tenant.shared_accounts))
 
-    async def await_new(self, tenant: LiveTenant) -> None:
-        """Give the servers that nothing is known about a few seconds, counted once and side by side."""
-        self.retry_unavailable(tenant)
-        if not tenant.unlisted:
-            return
-        self.start(tenant)
-        new = [entry.name for entry in tenant.offer.entries if entry.status == ServerStatus.UNKNOWN]
-        attempts = [self._attempts[tenant.unlisted[name].id] for name in new if name in tenant.unlisted]
+    async def await_new(self, tenant: LiveTenant, principal: Principal) -> None:
+        """Give the principal's servers that nothing is known about a few seconds, counted once and side by side."""
+        accounts = tenant.accounts_behind(principal, tenant.shared_accounts)
+        self._keep_current(tenant, accounts)
+        new = (each for each in accounts if not tenant.is_listed(each) and tenant.status(each) == ServerStatus.UNKNOWN)
+        attempts = [self._attempts[_key(account)] for account in new]
         deadline = max((attempt.began + _GRACE_SECONDS for attempt in attempts), default=0)
         if (patience := deadline - time.monotonic()) > 0:
             await asyncio.wait([attempt.task for attempt in attempts], timeout=patience)
 
-    async def await_server(self, spec: ServerSpec) -> None:
+    async def await_server(self, tenant: LiveTenant, principal: Principal, server: str) -> None:
         """For a call that names this server, and so can wait as long as connecting may take."""
-        await asyncio.wait([self._attempt(spec, 0).task])
+        if unlisted := [each for each in tenant.accounts_behind(principal, [server]) if not tenant.is_listed(each)]:
+            await asyncio.wait([self._attempt(account, 0).task for account in unlisted])
 
     async def settle(self) -> None:
         if self._reports:
             await asyncio.wait(self._reports.values())
 
-    def listed(self, spec: ServerSpec, listing: Listing, era: Era, transport: Transport) -> None:
-        self._report(spec, partial(record_listing, spec, listing, era, transport))
+    def listed(self, account: Account, listing: Listing, era: Era, transport: Transport) -> None:
+        self._report(account, partial(record_listing, account.spec, listing, era, transport, account.holder))
 
-    def failed(self, spec: ServerSpec, error: UpstreamError) -> None:
-        logger.warning("Server %s/%s: %s", spec.tenant, spec.name, error)
-        self._next_retry[spec.id] = time.monotonic() + _RETRY_SECONDS
-        self._report(spec, partial(record_failure, spec, error))
+    def failed(self, account: Account, error: UpstreamError) -> None:
+        logger.warning("Server %s/%s: %s", account.spec.tenant, account.spec.name, error)
+        self._next_retry[_key(account)] = time.monotonic() + _RETRY_SECONDS
+        self._report(account, partial(record_failure, account.spec, error, account.holder))
 
-    def resource_updated(self, spec: ServerSpec, owner: str, uri: str) -> None:
-        self._gateway.streams.resource_updated(spec, owner, uri)
+    def resource_updated(self, account: Account, uri: str) -> None:
+        self._resource_updated(account, uri)
 
-    def _attempt(self, spec: ServerSpec, retry_after: float) -> _Attempt:
-        last = self._attempts.get(spec.id)
+    def _keep_current(self, tenant: LiveTenant, accounts: list[Account]) -> None:
+        self._start_unlisted(tenant, accounts)
+        # A model avoids a server that its catalog calls unavailable, so no call may come to find that it is back.
         now = time.monotonic()
-        if not last or last.revision != spec.revision or (last.task.done() and now - last.began >= retry_after):
-            last = self._attempts[spec.id] = _Attempt(
-                spec.revision, now, self._gateway.background.start(self._list(spec))
-            )
+        for account in accounts:
+            if _may_have_recovered(tenant, account) and now >= self._next_retry.get(_key(account), now):
+                self._next_retry[_key(account)] = now + _RETRY_SECONDS
+                self._attempt(account, 0)
+
+    def _start_unlisted(self, tenant: LiveTenant, accounts: Iterable[Account]) -> None:
+        for account in accounts:
+            if not tenant.is_listed(account):
+                self._attempt(account, _RETRY_SECONDS)
+
+    def _attempt(self, account: Account, retry_after: float) -> _Attempt:
+        last, revision, now = self._attempts.get(_key(account)), account.spec.revision, time.monotonic()
+        if not last or last.revision != revision or (last.task.done() and now - last.began >= retry_after):
+            last = self._attempts[_key(account)] = _Attempt(revision, now, self._background.start(self._list(account)))
         return last
 
-    async def _list(self, spec: ServerSpec) -> None:
+    async def _list(self, account: Account) -> None:
         with suppress(ToolcribError):  # the pool reports it through `failed`
-            await self._gateway.pool.listing(spec)
-        if report := self._reports.get(spec.id):
+            await self._list_server(account)
+        if report := self._reports.get(_key(account)):
             await asyncio.wait([report])
 
-    def _report(self, spec: ServerSpec, record: Callable[[], None]) -> None:
-        self._reports[spec.id] = self._gateway.background.start(self._store(spec, record))
+    def _report(self, account: Account, record: Callable[[], None]) -> None:
+        self._reports[_key(account)] = self._background.start(self._store(account, record))
 
-    async def _store(self, spec: ServerSpec, record: Callable[[], None]) -> None:
-        await self._gateway.writer.run(record)
-        await self._gateway.directory.reload(spec.tenant)
+    async def _store(self, account: Account, record: Callable[[], None]) -> None:
+        await self._writer.run(record)
+        await self._directory.catch_up(account.spec.tenant)
+
+
+def _key(account: Account) -> _AccountKey:
+    return account.spec.id, account.holder
+
+
+def _may_have_recovered(tenant: LiveTenant, account: Account) -> bool:
+    if not tenant.is_listed(account):
+        return False
+    status = tenant.status(account)
+    if status == ServerStatus.NEEDS_SIGN_IN:
+        # A key's account uses the tenant's credentials, and a sign-in clears only the tenant's status.
+        return tenant.status(Account(account.spec)) == ServerStatus.OK
+    # The process that found a server to be starting may have been killed since.
+    return status in (ServerStatus.UNAVAILABLE, ServerStatus.STARTING)

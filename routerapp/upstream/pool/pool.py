@@ -1,4 +1,4 @@
-"""The gateway's connections to servers, keyed by server, settings revision and owner."""
+"""The gateway's connections to servers, one for each account and revision of the server's settings."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
@@ -12,13 +12,13 @@ from routerapp.upstream.pool.processes import Seats
 from routerapp.upstream.pool.slot import Shared, Slot
 from routerapp.upstream.session.dialer import AuthFor, no_auth
 from routerapp.upstream.session.features import LocalClient
-from routerapp.upstream.spec import Host, ServerSpec
+from routerapp.upstream.spec import Account, Host
 
 SlotKey = tuple[int, str, str]
 
 
 class Pool:
-    """Belongs to one event loop. An `owner` is a key's id, and selects a connection only under key isolation."""
+    """Belongs to one event loop."""
 
     def __init__(self, host: Host, observer: Observer, auth_for: AuthFor = no_auth) -> None:
         self._shared = Shared(host, observer, auth_for, Seats(host.max_children))
@@ -47,33 +47,36 @@ class Pool:
 
     async def request(
         self,
-        spec: ServerSpec,
+        account: Account,
         method: str,
         params: Json,
         caller: Caller | None,
         *,
-        owner: str = "",
+        principal_id: str = "",
         input_schema: Json | None = None,
         pinned: Json | None = None,
     ) -> Json:
         """The server's raw result. Raises `RpcError` for its own errors, and `UpstreamError` for any other.
 
         `pinned` is the accepted definition of the tool to call. Whichever connection takes the call must list it.
+        `principal_id` keeps the server's questions from going to another principal on a shared connection.
         """
 
         async def relay(connection: Connection) -> Json:
             if pinned:
                 await connection.confirm(pinned)
-            return await connection.session.relay(method, params, caller, owner, input_schema, spec.call_timeout)
+            return await connection.session.relay(
+                method, params, caller, principal_id, input_schema, account.spec.call_timeout
+            )
 
-        return await self._slot(spec, owner).use(relay)
+        return await self._slot(account).use(relay)
 
-    async def connect(self, spec: ServerSpec, owner: str = "") -> None:
+    async def connect(self, account: Account) -> None:
         """Lets a caller tell a failure to connect from a failure of its request."""
-        await self._slot(spec, owner).connected()
+        await self._slot(account).connected()
 
-    async def listing(self, spec: ServerSpec) -> Listing:
-        slot = self._slot(spec, "")
+    async def listing(self, account: Account) -> Listing:
+        slot = self._slot(account)
         open_before = slot.connection
 
         async def read(connection: Connection) -> Listing:
@@ -85,21 +88,21 @@ class Pool:
 
         return await slot.use(read)
 
-    async def subscribe(self, spec: ServerSpec, uri: str, owner: str = "") -> None:
-        slot = self._slot(spec, owner)
+    async def subscribe(self, account: Account, uri: str) -> None:
+        slot = self._slot(account)
         await slot.use(lambda connection: slot.subscriptions.add(uri, connection.watch))
 
-    async def unsubscribe(self, spec: ServerSpec, uri: str, owner: str = "") -> None:
+    async def unsubscribe(self, account: Account, uri: str) -> None:
         """It starts no server, and never fails."""
-        if slot := self._tenants.get(spec.tenant, {}).get(_key(spec, owner)):
+        if slot := self._tenants.get(account.spec.tenant, {}).get(_key(account)):
             await slot.subscriptions.remove(uri, slot.connection.watch if slot.connection else None)
 
-    def retain(self, tenant: str, revisions: Mapping[int, str], owners: Collection[str]) -> None:
+    def retain(self, tenant: str, revisions: Mapping[int, str], holders: Collection[str]) -> None:
         """Close the tenant's connections to removed or changed servers and of removed keys, once their calls end."""
         slots = self._tenants.get(tenant, {})
-        for server_id, revision, owner in list(slots):
-            if revisions.get(server_id) != revision or (owner and owner not in owners):
-                slots.pop((server_id, revision, owner)).retire()
+        for server_id, revision, holder in list(slots):
+            if revisions.get(server_id) != revision or (holder and holder not in holders):
+                slots.pop((server_id, revision, holder)).retire()
         if not slots:
             self._tenants.pop(tenant, None)
 
@@ -110,13 +113,13 @@ class Pool:
             self.retain(tenant, {}, ())
         await self._shared.tasks.cancel()
 
-    def _slot(self, spec: ServerSpec, owner: str) -> Slot:
-        slots, key = self._tenants[spec.tenant], _key(spec, owner)
+    def _slot(self, account: Account) -> Slot:
+        slots, key = self._tenants[account.spec.tenant], _key(account)
         slot = slots.get(key)
         if slot is None:
-            slot = slots[key] = Slot(spec, key[2], self._shared)
+            slot = slots[key] = Slot(account, self._shared)
         return slot
 
 
-def _key(spec: ServerSpec, owner: str) -> SlotKey:
-    return spec.id, spec.revision, owner if spec.isolation == "key" else ""
+def _key(account: Account) -> SlotKey:
+    return account.spec.id, account.spec.revision, account.holder

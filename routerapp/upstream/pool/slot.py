@@ -1,4 +1,4 @@
-"""One server's place in the pool, for one owner. It outlives connections: it starts, replaces and stops them."""
+"""One account's place in the pool. It outlives connections: it starts, replaces and stops them."""
 
 import asyncio
 import logging
@@ -30,7 +30,7 @@ from routerapp.upstream.pool.processes import Seats
 from routerapp.upstream.pool.subscriptions import Subscriptions
 from routerapp.upstream.session.dialer import AuthFor, Dialer
 from routerapp.upstream.session.features import LocalClient
-from routerapp.upstream.spec import Host, ServerSpec
+from routerapp.upstream.spec import Account, Host
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -56,12 +56,12 @@ class Shared:
 
 
 class Slot:
-    def __init__(self, spec: ServerSpec, owner: str, shared: Shared) -> None:
-        self.spec = spec
+    def __init__(self, account: Account, shared: Shared) -> None:
+        self.account = account
+        self.spec = spec = account.spec
         self.connection: Connection | None = None
         self.subscriptions = Subscriptions(spec.connect_timeout)
         self.last_used = time.monotonic()
-        self._owner = owner
         self._shared = shared
         self._as_detected = spec
         self._backoff = Backoff()
@@ -112,7 +112,9 @@ class Slot:
     def listed(self, connection: Connection, listing: Listing) -> None:
         if connection is self.connection and not self._is_retired:
             self._is_reported_down = False
-            self._shared.observer.listed(self.spec, listing, connection.session.era, connection.session.link.transport)
+            self._shared.observer.listed(
+                self.account, listing, connection.session.era, connection.session.link.transport
+            )
 
     def failed(self, connection: Connection, error: UpstreamError) -> None:
         if connection is not self.connection:
@@ -140,7 +142,7 @@ class Slot:
 
     def resource_updated(self, uri: str) -> None:
         if self.subscriptions:
-            self._shared.observer.resource_updated(self.spec, self._owner, uri)
+            self._shared.observer.resource_updated(self.account, uri)
 
     async def _run(self, connection: Connection, work: Callable[[Connection], Awaitable[T]]) -> T:
         """One failed call does not mark the server down. If it rejects a call, list its tools to find out."""
@@ -201,7 +203,7 @@ class Slot:
                 self.connection = connection = await self._connect(stack, previous)
             except asyncio.CancelledError:
                 if self._is_starting:
-                    self._shared.observer.failed(self.spec, UpstreamError("It was stopped before it had started."))
+                    self._shared.observer.failed(self.account, UpstreamError("It was stopped before it had started."))
                 raise
             except Exception as error:  # Whatever the cause, the waiting callers and the status must hear of it.
                 self._settle(attempt, self._could_not_connect(error))
@@ -284,4 +286,4 @@ class Slot:
     def _report(self, error: UpstreamError) -> None:
         self._is_reported_down = True
         if not self._is_retired:
-            self._shared.observer.failed(self.spec, error)
+            self._shared.observer.failed(self.account, error)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from routerapp.upstream.errors import AddressRefusedError
 from routerapp.upstream.network.addresses import is_permitted
 from routerapp.upstream.network.http_client import open_client
-from routerapp.upstream.spec import Host
+from routerapp.upstream.spec import Account, Host
 
 LOOPBACK = (ip_network("127.0.0.0/8"),)
 NOT_PUBLIC = """
@@ -53,7 +53,7 @@ async def test_without_host_access_loopback_is_refused_before_anything_is_sent(r
     spec = rig.server(kind, host_access=False)
 
     with pytest.raises(AddressRefusedError, match=r"TOOLCRIB_ALLOWED_NETWORKS, or give the server host access"):
-        await rig.pool.listing(replace(spec, url=spec.url.replace("127.0.0.1", name)))
+        await rig.pool.listing(Account(replace(spec, url=spec.url.replace("127.0.0.1", name))))
 
     assert [message["method"] for message in rig.received(spec)] == ["started"]
 

@@ -6,6 +6,7 @@ import pytest
 
 from routerapp.upstream.errors import NoRoomError, UpstreamError
 from routerapp.upstream.pool.backoff import delay_after
+from routerapp.upstream.spec import Account
 from tests.servers.launch import is_running, text_of
 from tests.upstream.rig import HANDSHAKE_KINDS, MAIN_KINDS, until
 
@@ -14,7 +15,7 @@ pytestmark = pytest.mark.anyio
 
 async def test_concurrent_first_callers_share_one_start_which_survives_their_cancellation(rig):
     spec = rig.server("stdio-handshake", "--fault", "slow-start=0.3")
-    impatient = [asyncio.create_task(rig.pool.listing(spec)) for _ in range(5)]
+    impatient = [asyncio.create_task(rig.pool.listing(Account(spec))) for _ in range(5)]
     await until(lambda: rig.received(spec, "started"))
 
     for task in impatient:
@@ -26,7 +27,9 @@ async def test_concurrent_first_callers_share_one_start_which_survives_their_can
 
 
 async def test_a_server_that_hangs_at_start_delays_no_other(rig):
-    hung = asyncio.create_task(rig.pool.listing(rig.server("stdio-handshake", "--fault", "hang", connect_timeout=600)))
+    hung = asyncio.create_task(
+        rig.pool.listing(Account(rig.server("stdio-handshake", "--fault", "hang", connect_timeout=600)))
+    )
 
     assert await rig.text(rig.server(), "echo", text="hi") == "hi"
 
@@ -165,7 +168,7 @@ async def test_closing_the_pool_fails_calls_in_flight_and_takes_no_more(rig, kin
 async def test_calls_cancelled_at_any_moment_leave_no_task_or_open_file(rig, kind):
     spec = rig.server(kind)
     files = psutil.Process().num_fds()
-    await rig.pool.listing(spec)
+    await rig.pool.listing(Account(spec))
 
     for turns in range(40):
         call = asyncio.create_task(rig.call(spec, "sleep", seconds=600))

@@ -7,6 +7,7 @@ import pytest
 
 from routerapp.core.errors import RpcError, ToolcribError
 from routerapp.upstream.session import watch
+from routerapp.upstream.spec import Account
 from routerapp.upstream.transports.http_link import Refusal
 from tests.upstream.rig import until
 
@@ -131,7 +132,7 @@ async def test_a_closed_stream_is_reopened_no_sooner_than_asked_and_seldom_cause
 ):
     spec = rig.server(kind, "--fault", f"close-streams={last_words}")
 
-    await rig.pool.listing(spec)
+    await rig.pool.listing(Account(spec))
     await until(lambda: len(pauses) == 6 and len(rig.listings) >= listings)
 
     assert (pauses, len(rig.received(spec, "tools/list")), rig.failures) == (expected, listings, [])

@@ -1,0 +1,61 @@
+"""The accounts of keys and people at a server. The tenant's own account is the server's row and its `ServerState`."""
+
+from django.conf import settings
+from django.db import models
+
+from routerapp.catalog.listing import ServerStatus
+from tenants.fields import VerbatimJSONField
+from tenants.models.base import TenantQuerySet, choices
+from tenants.models.bearer import Key
+from tenants.models.server import Server
+from tenants.models.tenant import Tenant
+
+
+class StoredListing(models.Model):
+    """What a server listed, stored once for all the accounts to which it listed the same."""
+
+    server = models.ForeignKey(Server, models.CASCADE, related_name="listings")
+    digest = models.CharField(max_length=64)
+    content = VerbatimJSONField()
+
+    objects = TenantQuerySet.as_manager()
+    tenant_lookup = "server__tenant"
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["server", "digest"], name="one_listing_per_digest")]
+
+    def __str__(self) -> str:
+        return self.digest
+
+
+class Account(models.Model):
+    """As whom a server is called. With no key and no user, it is that of a caller on this machine."""
+
+    tenant = models.ForeignKey(Tenant, models.CASCADE, db_index=False, related_name="accounts")
+    server = models.ForeignKey(Server, models.CASCADE, related_name="accounts")
+    # The id of the principal whose account it is.
+    holder = models.TextField()
+    key = models.ForeignKey(Key, models.CASCADE, null=True, related_name="accounts")
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, null=True, related_name="accounts")
+
+    status = models.CharField(max_length=16, choices=choices(ServerStatus), default=ServerStatus.UNKNOWN.value)
+    reason = models.TextField(blank=True)
+    stderr_tail = models.TextField(blank=True)
+    checked_at = models.DateTimeField(null=True)
+
+    listing = models.ForeignKey(StoredListing, models.SET_NULL, null=True, related_name="accounts")
+    tool_count = models.PositiveIntegerField(default=0)
+    # The server's revision when it was listed. After an edit, the listing is out of date.
+    listed_revision = models.UUIDField(null=True)
+    # A change makes it the highest in the tenant, so a gateway loads only the accounts above the highest it has seen.
+    revision = models.PositiveBigIntegerField(default=0)
+
+    objects = TenantQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["pk"]
+        constraints = [models.UniqueConstraint(fields=["server", "holder"], name="one_account_per_holder")]
+        indexes = [models.Index(fields=["tenant", "revision"], name="account_by_revision")]
+
+    def __str__(self) -> str:
+        return str(self.user or self.key or self.holder)
