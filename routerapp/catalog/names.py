@@ -53,7 +53,7 @@ def nearest(wanted: str, names: Iterable[str], count: int = 3) -> list[str]:
     shortlist = heapq.nlargest(
         _SHORTLIST, folded, key=lambda name: (sum(map(folded[name].__contains__, pieces)), -len(name))
     )
-    likeness = {name: _likeness(target, folded[name]) for name in shortlist}
+    likeness = {name: _similarity(target, folded[name]) for name in shortlist}
     worth_naming = max(_LEAST_LIKENESS, max(likeness.values(), default=0) - _RUNNER_UP_GAP)
     return [
         name for name in heapq.nlargest(count, likeness, key=likeness.__getitem__) if likeness[name] >= worth_naming
@@ -75,6 +75,6 @@ def _folded(name: str) -> str:
     return name[:_COMPARED_LENGTH].casefold().replace("_", "").replace("-", "")
 
 
-def _likeness(target: str, name: str) -> float:
+def _similarity(target: str, name: str) -> float:
     ratio = difflib.SequenceMatcher(None, target, name).ratio()
     return max(ratio, _LEAST_LIKENESS) if len(target) > 2 and target in name else ratio

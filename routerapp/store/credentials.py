@@ -72,7 +72,7 @@ class CredentialStore:
 
     @transaction.atomic
     def _swap(self, key: "StoreKey", expected: str | None, value: str | None, ttl: int | None) -> bool:
-        # Ciphertext cannot be compared in SQL, so writers take turns on the server's row.
+        # Ciphertext cannot be compared in SQL, so writers lock the server's row.
         if not Server.objects.select_for_update().filter(pk=self._server_id).values_list("pk"):
             raise UpstreamError("The server has been removed.")
         if self._get(key) != expected:

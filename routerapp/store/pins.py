@@ -40,13 +40,13 @@ def screened_listing(server: Server) -> tuple[Listing, frozenset[str]]:
 
 
 def save_pins(server: Server, accepted: Accepted, listing: Listing) -> None:
-    """The caller holds the server's row."""
+    """The caller has locked the server's row."""
     fields = {**vars(accepted), "waiting": len(changes_waiting(server, accepted, listing))}
     Pins.objects.update_or_create(server=server, defaults=fields)
 
 
 def update_pins(server: Server, old: Listing, new: Listing) -> None:
-    """After any account's listing has changed. `old` and `new` are the tenant's. The caller holds the server's row."""
+    """After any account's listing has changed. `old` and `new` are the tenant's. The caller has locked the server's row."""
     if server.pin_tools:
         stored = _stored_pins(server)
         accepted = stored or Accepted.all_of(old)

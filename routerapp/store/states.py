@@ -1,4 +1,4 @@
-"""Stores what was learned from a server through an account, and tells the other gateways when that is news."""
+"""Stores what was learned from a server through an account, and tells the other gateways if it has changed."""
 
 import hashlib
 import json

@@ -3,10 +3,10 @@
 from datetime import timedelta
 
 from django.utils import timezone
-from mcp_types.jsonrpc import INVALID_PARAMS
 
 from routerapp.core.errors import RpcError
 from routerapp.core.limits import MAX_SUBSCRIPTIONS, TOO_MANY_SUBSCRIPTIONS
+from routerapp.core.protocol import INVALID_PARAMS
 from tenants.models import Subscription
 
 # Most clients leave without ending their session.

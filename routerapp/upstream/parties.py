@@ -1,4 +1,4 @@
-"""Who hears from a server: the caller about its own request, and the observer about everything else."""
+"""Who receives a server's messages: the caller those about its own request, and the observer the rest."""
 
 from typing import Protocol
 

@@ -64,7 +64,7 @@ class LogFilterForm(TenantFilterForm):
 
     def page(self, log: QuerySet[Any], size: int) -> LogPage:
         log = self.within_bounds(log.order_by("-pk"))
-        floor = _end_of_stretch(self._of_tenant(log)) if self.needs_search() else None
+        floor = _end_of_batch(self._of_tenant(log)) if self.needs_search() else None
         matches = self.narrow(log.filter(pk__gte=floor) if floor else log)
         ids = list(matches.values_list("pk", flat=True)[: MOST_COUNTED + 1])
         is_last = len(ids) <= size
@@ -106,7 +106,7 @@ class LogList(FilteredList):
         self.newest_url = self.get_query_string(remove=["before"]) if "before" in self.params else ""
 
 
-def _end_of_stretch(log: QuerySet[Any]) -> int | None:
+def _end_of_batch(log: QuerySet[Any]) -> int | None:
     """The lowest id to search, or None if the stretch reaches the start of the log."""
     ids = log.values_list("pk", flat=True)
     beyond: int | None = ids[STRETCH_ROWS:].first()

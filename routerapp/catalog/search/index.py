@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from routerapp.catalog.schemas.walk import reachable
 from routerapp.catalog.search.lexical import Bm25
-from routerapp.catalog.search.semantic import Meanings
+from routerapp.catalog.search.semantic import SemanticIndex
 from routerapp.catalog.search.terms import terms, words
 from routerapp.catalog.tools import Tool
 from routerapp.core.wire import as_list, as_object, as_text
@@ -27,7 +27,7 @@ class _Built:
     tools: list[Tool]
     by_name: dict[str, list[int]]
     lexical: Bm25
-    meanings: Meanings | None
+    meanings: SemanticIndex | None
 
 
 class SearchIndex:
@@ -66,7 +66,7 @@ def _build(tools: list[Tool], model: str | None) -> _Built:
         by_name[tool.name.casefold()].append(number)
         by_name[tool.qualified_name.casefold()].append(number)
     documents = [[terms(text[:_MAX_TEXT_LENGTH]) for text in _fields(tool)] for tool in tools]
-    meanings = Meanings(model, [_passage(tool) for tool in tools]) if model else None
+    meanings = SemanticIndex(model, [_passage(tool) for tool in tools]) if model else None
     return _Built(tools, by_name, Bm25(documents, _FIELD_WEIGHTS), meanings)
 
 

@@ -21,7 +21,7 @@ _LOAD_PATIENCE_SECONDS = 15
 _starting = threading.Lock()
 
 
-class Meanings:
+class SemanticIndex:
     def __init__(self, model: str, texts: Sequence[str]) -> None:
         self._model = model
         self._texts = [well_formed(text) for text in texts]

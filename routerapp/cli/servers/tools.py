@@ -89,7 +89,7 @@ def call(server: str, tool: str, arguments: str, as_json: bool) -> None:
     stored = find_server(server)
     if not stored.enabled:
         raise click.ClickException(f"{server} is disabled. Run {hint(f'enable {server}')} first.")
-    _quieten_log()
+    _silence_log()
     with progress(f"Calling {server}/{tool}..."):
         result = call_tool(stored.tenant_id, "cli", f"toolcrib call ({operator().name})", server, tool, parsed)
     failed = result.get("isError") is True
@@ -102,7 +102,7 @@ def call(server: str, tool: str, arguments: str, as_json: bool) -> None:
         sys.exit(1)
 
 
-def _quieten_log() -> None:
+def _silence_log() -> None:
     """The result says why a server failed, and the log would say it twice more."""
     log = logging.getLogger("routerapp")
     if not log.isEnabledFor(logging.DEBUG):

@@ -36,7 +36,7 @@ _REFUSAL_TEXT_BYTES = 2000
 
 
 @dataclass(frozen=True)
-class Refusal:
+class ErrorResponse:
     """An answer that has no result. `message` is its JSON-RPC error message, or empty if it has none."""
 
     status: int
@@ -44,7 +44,7 @@ class Refusal:
     text: str
 
     @classmethod
-    def of(cls, status: int, body: bytearray) -> "Refusal":
+    def of(cls, status: int, body: bytearray) -> "ErrorResponse":
         with suppress(ValueError):
             message = wire.decode_leniently(body)
             if isinstance(message, dict) and isinstance(message.get("error"), dict):
@@ -56,12 +56,16 @@ class Refusal:
         return self.message.get("error", {}).get("code")
 
     @property
-    def blames_session(self) -> bool:
+    def says_session_is_lost(self) -> bool:
         return bool(_LOST_SESSION.search(self.text.replace("_", " ")))
 
-    def resembles(self, other: "Refusal") -> bool:
+    def resembles(self, other: "ErrorResponse") -> bool:
         """The texts may differ by an id or a time."""
-        return (self.status, self.code, self.blames_session) == (other.status, other.code, other.blames_session)
+        return (self.status, self.code, self.says_session_is_lost) == (
+            other.status,
+            other.code,
+            other.says_session_is_lost,
+        )
 
 
 class HttpLink(Link):
@@ -146,8 +150,8 @@ class HttpLink(Link):
             async for event in httpx2.EventSource(response, MAX_UPSTREAM_MESSAGE_BYTES):
                 yield event
 
-    async def _refusal(self, response: httpx2.Response) -> Refusal:
-        return Refusal.of(response.status_code, await self._read(response))
+    async def _refusal(self, response: httpx2.Response) -> ErrorResponse:
+        return ErrorResponse.of(response.status_code, await self._read(response))
 
     def _rejection(self, response: httpx2.Response, message: Json) -> UpstreamError:
         status = response.status_code

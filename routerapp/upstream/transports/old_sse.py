@@ -47,7 +47,9 @@ class OldSseLink(HttpLink):
             if not response.is_success:
                 refusal = await self._refusal(response)
                 # Here a POST only hands a message over, so a client error means that it was not taken.
-                if refusal.status == HTTPStatus.NOT_FOUND or (response.is_client_error and refusal.blames_session):
+                if refusal.status == HTTPStatus.NOT_FOUND or (
+                    response.is_client_error and refusal.says_session_is_lost
+                ):
                     raise NeverRanError("The server has forgotten its session.")
                 raise self._rejection(response, refusal.message)
             await self._read(response)

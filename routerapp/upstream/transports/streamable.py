@@ -12,7 +12,7 @@ from routerapp.core.wire import Json
 from routerapp.upstream.errors import NeverRanError, RejectedError, SessionLostError, UpstreamError
 from routerapp.upstream.session.inbox import Position, Request
 from routerapp.upstream.transports.http_headers import mirrored_headers
-from routerapp.upstream.transports.http_link import EVENT_STREAM, HttpLink, Refusal, media_type
+from routerapp.upstream.transports.http_link import EVENT_STREAM, ErrorResponse, HttpLink, media_type
 from routerapp.upstream.transports.link import TOO_LARGE
 
 _POST_HEADERS = {"content-type": "application/json", "accept": f"application/json, {EVENT_STREAM}"}
@@ -45,11 +45,11 @@ class StreamableLink(HttpLink):
         finally:
             await response.aclose()
         if not response.is_success:
-            await self._refused(request, response, Refusal.of(response.status_code, body))
+            await self._refused(request, response, ErrorResponse.of(response.status_code, body))
             return
         self.inbox.receive(body, request)
         if request.reply.done() and isinstance(reply := request.reply.result(), dict) and "error" in reply:
-            await self._check_session(request, response, Refusal.of(response.status_code, body))
+            await self._check_session(request, response, ErrorResponse.of(response.status_code, body))
         if not request.reply.done():
             kind = media_type(response)[:60] or "no content"
             raise RejectedError(
@@ -138,7 +138,7 @@ class StreamableLink(HttpLink):
         await response.aclose()
         raise self._rejection(response, {})
 
-    async def _refused(self, request: Request, response: httpx2.Response, refusal: Refusal) -> None:
+    async def _refused(self, request: Request, response: httpx2.Response, refusal: ErrorResponse) -> None:
         await self._check_session(request, response, refusal)
         status, message = refusal.status, refusal.message
         is_answer = message.get("id") == request.id or (status == HTTPStatus.BAD_REQUEST and self._session_id)
@@ -151,7 +151,7 @@ class StreamableLink(HttpLink):
         else:
             raise self._rejection(response, message)
 
-    async def _check_session(self, request: Request, response: httpx2.Response, refusal: Refusal) -> None:
+    async def _check_session(self, request: Request, response: httpx2.Response, refusal: ErrorResponse) -> None:
         """Raises if the refusal is due to a lost session.
 
         Apart from a 404, the refusal alone cannot tell: a browser tool that has run may also say "No active session".
@@ -164,14 +164,14 @@ class StreamableLink(HttpLink):
         if not (is_not_found or (_may_be_about_session(refusal) and await self._recurs(refusal, request, session_id))):
             return
         self._session_id = ""
-        if is_not_found or (response.is_client_error and refusal.blames_session):
+        if is_not_found or (response.is_client_error and refusal.says_session_is_lost):
             raise NeverRanError("The server has forgotten its session.")
         raise SessionLostError(
             f"{str(self._rejection(response, refusal.message)).rstrip('.')}. It seems to have lost its session, so "
             "the next call opens a new one. This one was not sent again, since it may have run."
         )
 
-    async def _recurs(self, refusal: Refusal, request: Request, session_id: str) -> bool:
+    async def _recurs(self, refusal: ErrorResponse, request: Request, session_id: str) -> bool:
         # Not every server knows `ping`, but this one has listed its tools.
         check = {"jsonrpc": "2.0", "id": f"check-{request.id}", "method": "tools/list", "params": {}}
         headers = _POST_HEADERS | self._session_headers() | {"mcp-session-id": session_id}
@@ -185,11 +185,11 @@ class StreamableLink(HttpLink):
         return False
 
 
-def _may_be_about_session(refusal: Refusal) -> bool:
+def _may_be_about_session(refusal: ErrorResponse) -> bool:
     """A busy server also refuses everything, with 429 or 503, and its session is worth keeping."""
     if refusal.status == HTTPStatus.OK:
-        return refusal.code is not None and (refusal.blames_session or refusal.message.get("id") is None)
-    return refusal.blames_session or refusal.status in (
+        return refusal.code is not None and (refusal.says_session_is_lost or refusal.message.get("id") is None)
+    return refusal.says_session_is_lost or refusal.status in (
         HTTPStatus.BAD_REQUEST,
         HTTPStatus.GONE,
         HTTPStatus.INTERNAL_SERVER_ERROR,

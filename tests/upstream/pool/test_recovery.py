@@ -8,7 +8,7 @@ import pytest
 from routerapp.core.errors import RpcError, ToolcribError
 from routerapp.upstream.session import watch
 from routerapp.upstream.spec import Account
-from routerapp.upstream.transports.http_link import Refusal
+from routerapp.upstream.transports.http_link import ErrorResponse
 from tests.upstream.rig import until
 
 pytestmark = pytest.mark.anyio
@@ -40,7 +40,7 @@ def calls(rig, spec):
     ],
 )
 def test_the_words_for_a_lost_session(text, is_about_session):
-    assert Refusal.of(400, bytearray(text.encode())).blames_session is is_about_session
+    assert ErrorResponse.of(400, bytearray(text.encode())).says_session_is_lost is is_about_session
 
 
 @pytest.mark.parametrize(
