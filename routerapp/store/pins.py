@@ -46,7 +46,7 @@ def save_pins(server: Server, accepted: Accepted, listing: Listing) -> None:
 
 
 def update_pins(server: Server, old: Listing, new: Listing) -> None:
-    """After any account's listing has changed. `old` and `new` are the tenant's. The caller has locked the server's row."""
+    """After any account's listing has changed. `old` and `new` are the tenant's. Needs the server's row lock."""
     if server.pin_tools:
         stored = _stored_pins(server)
         accepted = stored or Accepted.all_of(old)

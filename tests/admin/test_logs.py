@@ -18,9 +18,9 @@ AUDIT = "/admin/tenants/auditrow/"
 
 @pytest.fixture
 def rows(ours, theirs, monkeypatch):
-    """Ten days of calls, committed a little out of order, in a log many pages and stretches long."""
-    monkeypatch.setattr(base, "STRETCH_IDS", 30)
-    monkeypatch.setattr(base, "STRETCH_ROWS", 10)
+    """Ten days of calls, committed a little out of order, in a log many pages and batches long."""
+    monkeypatch.setattr(base, "BATCH_IDS", 30)
+    monkeypatch.setattr(base, "BATCH_ROWS", 10)
     monkeypatch.setattr(AuditAdmin, "list_per_page", 15)
     chance = random.Random(1)
     AuditRow.objects.all().delete()

@@ -94,8 +94,8 @@ def test_any_error_finds_every_kind_and_matches_are_counted_up_to_a_bound(operat
 
 
 def test_a_count_from_an_unfinished_search_does_not_claim_to_be_exact(operator, ours, monkeypatch):
-    monkeypatch.setattr(base, "STRETCH_IDS", 1)
-    monkeypatch.setattr(base, "STRETCH_ROWS", 2)
+    monkeypatch.setattr(base, "BATCH_IDS", 1)
+    monkeypatch.setattr(base, "BATCH_ROWS", 2)
     for _ in range(5):
         add_call(ours.tenant, "heron-local", "heron_read", "heron-key")
     assert '"matches">2+<' in operator.get(AUDIT, {"tool": "heron_read"}).text

@@ -1,7 +1,7 @@
 """What the audit log and the history share: nobody edits them, and a page costs the same however long they are.
 
-An index for every filter would slow every call. So a filter without one searches a stretch of the log in each
-request, and the browser asks for the next stretch until its page is full.
+An index for every filter would slow every call. So a filter without one searches a batch of the log in each
+request, and the browser asks for the next batch until its page is full.
 """
 
 from dataclasses import dataclass
@@ -21,8 +21,8 @@ from routerapp.core.wire import Json
 from tenants.models import Server, Tenant
 from tenants.models.logs import LogRow
 
-# A stretch is this many ids, or this many of a quiet tenant's rows if those go further back. Scattered rows cost more.
-STRETCH_IDS, STRETCH_ROWS = 20_000, 2_000
+# A batch is this many ids, or this many of a quiet tenant's rows if those go further back. Scattered rows cost more.
+BATCH_IDS, BATCH_ROWS = 20_000, 2_000
 MOST_COUNTED = 1_000
 
 L = TypeVar("L", bound=LogRow)
@@ -107,10 +107,10 @@ class LogList(FilteredList):
 
 
 def _end_of_batch(log: QuerySet[Any]) -> int | None:
-    """The lowest id to search, or None if the stretch reaches the start of the log."""
+    """The lowest id to search, or None if the batch reaches the start of the log."""
     ids = log.values_list("pk", flat=True)
-    beyond: int | None = ids[STRETCH_ROWS:].first()
-    return min(beyond + 1, max(1, ids[0] - STRETCH_IDS)) if beyond else None
+    beyond: int | None = ids[BATCH_ROWS:].first()
+    return min(beyond + 1, max(1, ids[0] - BATCH_IDS)) if beyond else None
 
 
 class LogAdmin(ControlAdmin[L]):
