@@ -44,6 +44,15 @@ def outdate_accounts(spec: ServerSpec) -> None:
         touch_accounts(tenant_id, server=spec.id)
 
 
+def drop_accounts(**lookup: object) -> None:
+    """With their credentials, and the listings that no other account has. The caller holds the tenant's row."""
+    accounts = Account.objects.filter(**lookup)
+    servers = list(Server.objects.filter(pk__in=accounts.values("server")))
+    accounts.delete()
+    for server in servers:
+        _listings_changed(server)
+
+
 @transaction.atomic
 def _record(spec: ServerSpec, holder: str, stderr_tail: str, listing: Listing | None, **seen_by_clients: Any) -> None:
     hold_tenant(servers=spec.id)
@@ -73,20 +82,22 @@ def _record_for_account(
 ) -> None:
     if listing:
         digest = hashlib.sha256(json.dumps(vars(listing)).encode()).hexdigest()
-        stored, is_new = server.listings.defer("content").get_or_create(
-            digest=digest, defaults={"content": vars(listing)}
-        )
+        stored, is_new = server.listings.get_or_create(digest=digest, defaults={"content": vars(listing)})
         seen = seen | {"listing_id": stored.pk}
         # A change that reaches many accounts is recorded once.
         if is_new and account.listing:
             record_relisting(server, Listing(**account.listing.content), listing)
     news = _update(account, stderr_tail, seen)
     if "listing_id" in news:
-        server.listings.filter(accounts=None).delete()
-        if server.pin_tools and (tenants_own := state_of(server).listing):
-            update_pins(server, Listing(**tenants_own), Listing(**tenants_own))
+        _listings_changed(server)
     if news:
         touch_accounts(server.tenant_id, pk=account.pk)
+
+
+def _listings_changed(server: Server) -> None:
+    server.listings.filter(accounts=None).delete()
+    if server.pin_tools and (shared := state_of(server).listing):
+        update_pins(server, Listing(**shared), Listing(**shared))
 
 
 def _account_of(server: Server, holder: str) -> Account | None:

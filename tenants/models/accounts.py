@@ -1,5 +1,7 @@
 """The accounts of keys and people at a server. The tenant's own account is the server's row and its `ServerState`."""
 
+from typing import Self
+
 from django.conf import settings
 from django.db import models
 
@@ -28,6 +30,13 @@ class StoredListing(models.Model):
         return self.digest
 
 
+class AccountQuerySet(TenantQuerySet["Account"]):
+    def worst_first(self) -> Self:
+        """For a page or a command that names them."""
+        is_ok = models.Case(models.When(status=ServerStatus.OK.value, then=1), default=0)
+        return self.select_related("key", "user").order_by(is_ok, "pk")
+
+
 class Account(models.Model):
     """As whom a server is called. With no key and no user, it is that of a caller on this machine."""
 
@@ -50,7 +59,7 @@ class Account(models.Model):
     # A change makes it the highest in the tenant, so a gateway loads only the accounts above the highest it has seen.
     revision = models.PositiveBigIntegerField(default=0)
 
-    objects = TenantQuerySet.as_manager()
+    objects = AccountQuerySet.as_manager()
 
     class Meta:
         ordering = ["pk"]

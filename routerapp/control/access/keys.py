@@ -9,6 +9,7 @@ from routerapp.control.actor import Actor
 from routerapp.control.edits import Changes, Edit, locked
 from routerapp.control.records.history import record
 from routerapp.core.wire import storable
+from routerapp.store.states import drop_accounts
 from tenants.models import Key, Tenant
 
 KEY_FIELDS = ("name", "view", "read_only", "allowed_tools", "disabled_tools", "rate_limit", "expires_at")
@@ -45,6 +46,7 @@ def revoke_key(actor: Actor, key: Key) -> None:
     if stored.revoked_at is None:
         stored.revoked_at = timezone.now()
         stored.save()
+        drop_accounts(key=stored)
         record(actor, stored.tenant, "revoke", "key", stored.name)
     key.refresh_from_db()
 

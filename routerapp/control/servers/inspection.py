@@ -21,7 +21,7 @@ from routerapp.core.wire import Json, as_text
 from routerapp.store.credentials import auth_for
 from routerapp.store.snapshots import entry_of
 from routerapp.store.specs import spec_of, this_host
-from routerapp.store.states import record_failure, record_listing
+from routerapp.store.states import outdate_accounts, record_failure, record_listing
 from routerapp.upstream.errors import StillStartingError, UpstreamError
 from routerapp.upstream.probe import Probe, probe
 from routerapp.upstream.spec import ServerSpec
@@ -108,6 +108,7 @@ def tools_json(server: Server) -> list[Json]:
 def _record(spec: ServerSpec, outcome: Probe | UpstreamError) -> None:
     if isinstance(outcome, Probe):
         record_listing(spec, outcome.listing, outcome.era, outcome.transport)
+        outdate_accounts(spec)
     else:
         record_failure(spec, outcome)
 

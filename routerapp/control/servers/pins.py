@@ -11,7 +11,7 @@ from routerapp.control.records.history import record
 from routerapp.core.errors import ToolcribError
 from routerapp.core.text import quoted, well_formed_json
 from routerapp.core.wire import Json
-from routerapp.store.pins import accepted_of, history_details, save_pins
+from routerapp.store.pins import accepted_of, changes_waiting, history_details, save_pins
 from routerapp.store.specs import listing_of
 from tenants.models import Server
 from tenants.revisions import touch_tenant
@@ -24,8 +24,7 @@ class NotWaitingError(ToolcribError):
 def waiting_changes(server: Server) -> dict[str, Redefinition]:
     """By their IDs."""
     accepted = accepted_of(server)
-    changes = accepted.changes_in(listing_of(server)) if accepted else []
-    return {change.id_at(server.pk): change for change in changes}
+    return changes_waiting(server, accepted, listing_of(server)) if accepted else {}
 
 
 @transaction.atomic

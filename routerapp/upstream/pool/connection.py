@@ -21,7 +21,7 @@ _LISTING_GAP_SECONDS = 0.2
 _SESSIONLESS_TRUST_SECONDS = 1
 
 
-class Keeper(Protocol):
+class ConnectionObserver(Protocol):
     def listed(self, connection: "Connection", listing: Listing) -> None: ...
 
     def failed(self, connection: "Connection", error: UpstreamError) -> None:
@@ -33,21 +33,22 @@ class Keeper(Protocol):
 
 
 class Connection:
-    def __init__(self, session: Session, keeper: Keeper, list_timeout: float) -> None:
+    def __init__(self, session: Session, observer: ConnectionObserver, list_timeout: float) -> None:
         self.session = session
         self.watch = Watch(session, self.lists_changed)
         self.listing = Listing()
         self.opened_at = time.monotonic()
         self.calls = 0
         self.dismissed = asyncio.Event()
-        self._keeper = keeper
+        self._observer = observer
         self._list_timeout = list_timeout
         self._stale = asyncio.Event()
         self._listing_turn = asyncio.Lock()
         self._listed_at = self._doubted_at = self.opened_at
         # The accepted definitions that have been found in the present listing.
         self._confirmed: dict[str, Json] = {}
-        self._on_drained: Callable[[], object] | None = None
+        # Called when the last call in flight ends.
+        self.on_drained: Callable[[], object] | None = None
         session.inbox.listener = self
 
     async def start(self, refresh_seconds: float) -> None:
@@ -60,7 +61,7 @@ class Connection:
         # One at a time, so that an older listing never overwrites a newer one.
         async with self._listing_turn:
             await self._read_listing()
-            self._keeper.listed(self, self.listing)
+            self._observer.listed(self, self.listing)
             return self.listing
 
     async def confirm(self, accepted: Json) -> None:
@@ -73,22 +74,17 @@ class Connection:
             # Calls that wait here together share one listing.
             if self._listed_at < asked_at:
                 await self._read_listing()
-                self._keeper.listed(self, self.listing)
+                self._observer.listed(self, self.listing)
         if not self._lists(accepted):
             raise RedefinedError("Withheld by pinning: its definition has changed, and has not been accepted.")
 
     def doubt_listing(self) -> None:
         self._doubted_at = time.monotonic()
 
-    def call_ended(self) -> None:
-        self.calls -= 1
-        if not self.calls and self._on_drained:
-            self._on_drained()
-
     async def drained(self) -> None:
         if self.calls:
             event = asyncio.Event()
-            self._on_drained = event.set
+            self.on_drained = event.set
             await event.wait()
 
     def lists_changed(self) -> None:
@@ -96,10 +92,10 @@ class Connection:
         self._stale.set()
 
     def resource_updated(self, uri: str) -> None:
-        self._keeper.resource_updated(uri)
+        self._observer.resource_updated(uri)
 
     def lost(self, error: UpstreamError) -> None:
-        self._keeper.lost(self, self.session.masked(error))
+        self._observer.lost(self, self.session.masked(error))
 
     async def _read_listing(self) -> None:
         began = time.monotonic()
@@ -122,5 +118,5 @@ class Connection:
             try:
                 await self.refresh()
             except UpstreamError as error:
-                self._keeper.failed(self, error)
+                self._observer.failed(self, error)
             await asyncio.sleep(_LISTING_GAP_SECONDS)

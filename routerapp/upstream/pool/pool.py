@@ -1,19 +1,32 @@
 """The gateway's connections to servers, one for each account and revision of the server's settings."""
 
+import asyncio
+import time
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from typing import TypeVar
 
 from routerapp.catalog.listing import Listing
+from routerapp.core.errors import RpcError
+from routerapp.core.protocol import HEADER_MISMATCH, UNSUPPORTED_VERSION
 from routerapp.core.wire import Json
-from routerapp.upstream.errors import UpstreamError
+from routerapp.upstream.errors import (
+    NeverRanError,
+    RejectedError,
+    SessionLostError,
+    SignInNeededError,
+    UnreachableError,
+    UpstreamError,
+)
 from routerapp.upstream.parties import Caller, Observer
 from routerapp.upstream.pool.connection import Connection
-from routerapp.upstream.pool.processes import Seats
+from routerapp.upstream.pool.processes import ProcessLimit
 from routerapp.upstream.pool.slot import Shared, Slot
 from routerapp.upstream.session.dialer import AuthFor, no_auth
 from routerapp.upstream.session.features import LocalClient
 from routerapp.upstream.spec import Account, Host
 
+T = TypeVar("T")
 SlotKey = tuple[int, str, str]
 
 
@@ -21,7 +34,7 @@ class Pool:
     """Belongs to one event loop."""
 
     def __init__(self, host: Host, observer: Observer, auth_for: AuthFor = no_auth) -> None:
-        self._shared = Shared(host, observer, auth_for, Seats(host.max_children))
+        self._shared = Shared(host, observer, auth_for, ProcessLimit(host.max_children))
         self._tenants: defaultdict[str, dict[SlotKey, Slot]] = defaultdict(dict)
 
     @property
@@ -30,7 +43,7 @@ class Pool:
 
     @property
     def children(self) -> int:
-        return len(self._shared.seats)
+        return len(self._shared.processes)
 
     def wait_for_starts(self) -> None:
         """For a process that ends with its one call, and so cannot leave a server to start in the background."""
@@ -69,11 +82,13 @@ class Pool:
                 method, params, caller, principal_id, input_schema, account.spec.call_timeout
             )
 
-        return await self._slot(account).use(relay)
+        return await _use(self._slot(account), relay)
 
     async def connect(self, account: Account) -> None:
         """Lets a caller tell a failure to connect from a failure of its request."""
-        await self._slot(account).connected()
+        slot = self._slot(account)
+        if slot.connection is None:
+            await _use(slot, lambda _: asyncio.sleep(0))
 
     async def listing(self, account: Account) -> Listing:
         slot = self._slot(account)
@@ -86,11 +101,11 @@ class Pool:
                 slot.failed(connection, error)
                 raise
 
-        return await slot.use(read)
+        return await _use(slot, read)
 
     async def subscribe(self, account: Account, uri: str) -> None:
         slot = self._slot(account)
-        await slot.use(lambda connection: slot.subscriptions.add(uri, connection.watch))
+        await _use(slot, lambda connection: slot.subscriptions.add(uri, connection.watch))
 
     async def unsubscribe(self, account: Account, uri: str) -> None:
         """It starts no server, and never fails."""
@@ -119,6 +134,46 @@ class Pool:
         if slot is None:
             slot = slots[key] = Slot(account, self._shared)
         return slot
+
+
+async def _use(slot: Slot, work: Callable[[Connection], Awaitable[T]]) -> T:
+    """Connects if need be. Work that certainly never reached the server is tried once more."""
+    slot.users += 1
+    try:
+        try:
+            return await _run(slot, slot.connection or await slot.connect(), work)
+        except NeverRanError:
+            return await _run(slot, slot.connection or await slot.connect(), work)
+    finally:
+        slot.users -= 1
+        slot.last_used = time.monotonic()
+        if slot.is_retired:
+            slot.retire()
+
+
+async def _run(slot: Slot, connection: Connection, work: Callable[[Connection], Awaitable[T]]) -> T:
+    """One failed call does not mark the server down. If it rejects a call, list its tools to find out."""
+    connection.calls += 1
+    try:
+        result = await work(connection)
+    except (NeverRanError, SessionLostError, SignInNeededError, UnreachableError) as error:
+        slot.failed(connection, error)
+        raise
+    except RejectedError as error:
+        if error.suggests_another_protocol:
+            connection.lists_changed()
+        raise
+    except RpcError as error:
+        if error.code in (HEADER_MISMATCH, UNSUPPORTED_VERSION):
+            connection.lists_changed()
+        raise
+    finally:
+        connection.calls -= 1
+        if not connection.calls and connection.on_drained:
+            connection.on_drained()
+    if slot.has_failed:
+        slot.succeeded(connection)
+    return result
 
 
 def _key(account: Account) -> SlotKey:

@@ -1,4 +1,4 @@
-"""The bound on child processes."""
+"""The limit on child processes."""
 
 import asyncio
 from typing import Protocol
@@ -6,7 +6,7 @@ from typing import Protocol
 from routerapp.upstream.errors import NoRoomError
 
 
-class Occupant(Protocol):
+class ProcessOwner(Protocol):
     last_used: float
 
     @property
@@ -15,48 +15,49 @@ class Occupant(Protocol):
     def disconnect(self) -> None: ...
 
 
-class Seat:
+class Permit:
     """Held from before a child starts until its tree has ended."""
 
-    def __init__(self, seats: set["Seat"], occupant: Occupant) -> None:
-        self._seats = seats
-        self.occupant = occupant
-        self.is_leaving = False
-        self.is_claimed = False
-        self.vacated = asyncio.Event()
-        seats.add(self)
+    def __init__(self, held: set["Permit"], owner: ProcessOwner) -> None:
+        self._held = held
+        self.owner = owner
+        self.is_stopping = False
+        self.is_awaited = False
+        self.released = asyncio.Event()
+        held.add(self)
 
-    def start_leaving(self) -> None:
-        self.is_leaving = True
+    def mark_stopping(self) -> None:
+        self.is_stopping = True
 
-    def vacate(self) -> None:
-        self._seats.discard(self)
-        self.vacated.set()
+    def release(self) -> None:
+        self._held.discard(self)
+        self.released.set()
 
 
-class Seats:
+class ProcessLimit:
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._taken: set[Seat] = set()
+        self._held: set[Permit] = set()
 
     def __len__(self) -> int:
-        return len(self._taken)
+        return len(self._held)
 
-    async def take(self, occupant: Occupant) -> Seat:
-        while len(self._taken) >= self._limit:
-            seat = self._next_free()
-            seat.is_claimed = True
-            await seat.vacated.wait()
-        return Seat(self._taken, occupant)
+    async def acquire(self, owner: ProcessOwner) -> Permit:
+        """At the limit, it waits for a child that is stopping, or stops the one that has been idle longest."""
+        while len(self._held) >= self._limit:
+            permit = self._next_free()
+            permit.is_awaited = True
+            await permit.released.wait()
+        return Permit(self._held, owner)
 
-    def _next_free(self) -> Seat:
-        unclaimed = [seat for seat in self._taken if not seat.is_claimed]
-        if leaving := next((seat for seat in unclaimed if seat.is_leaving), None):
-            return leaving
-        if idle := [seat for seat in unclaimed if seat.occupant.is_idle]:
-            seat = min(idle, key=lambda seat: seat.occupant.last_used)
-            seat.occupant.disconnect()
-            return seat
+    def _next_free(self) -> Permit:
+        candidates = [permit for permit in self._held if not permit.is_awaited]
+        if stopping := next((permit for permit in candidates if permit.is_stopping), None):
+            return stopping
+        if idle := [permit for permit in candidates if permit.owner.is_idle]:
+            permit = min(idle, key=lambda permit: permit.owner.last_used)
+            permit.owner.disconnect()
+            return permit
         raise NoRoomError(
             f"The gateway is at its limit of {self._limit} server processes (TOOLCRIB_MAX_CHILDREN), and all of them "
             "are busy. Try again shortly."

@@ -3,14 +3,11 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
 
 from routerapp.catalog.listing import Listing
-from routerapp.core.errors import RpcError, ToolcribError
-from routerapp.core.protocol import HEADER_MISMATCH, UNSUPPORTED_VERSION
+from routerapp.core.errors import ToolcribError
 from routerapp.core.tasks import Tasks, is_set_within
 from routerapp.upstream.errors import (
     NeverRanError,
@@ -19,21 +16,19 @@ from routerapp.upstream.errors import (
     SessionLostError,
     SignInNeededError,
     StillStartingError,
-    UnreachableError,
     UpstreamError,
     UpstreamTimeoutError,
 )
 from routerapp.upstream.parties import Observer
 from routerapp.upstream.pool.backoff import Backoff
 from routerapp.upstream.pool.connection import Connection
-from routerapp.upstream.pool.processes import Seats
+from routerapp.upstream.pool.processes import ProcessLimit
 from routerapp.upstream.pool.subscriptions import Subscriptions
 from routerapp.upstream.session.dialer import AuthFor, Dialer
 from routerapp.upstream.session.features import LocalClient
 from routerapp.upstream.spec import Account, Host
 
 logger = logging.getLogger(__name__)
-T = TypeVar("T")
 Attempt = asyncio.Future[Connection | UpstreamError]
 
 _STABLE_SECONDS = 30
@@ -47,7 +42,7 @@ class Shared:
     host: Host
     observer: Observer
     auth_for: AuthFor
-    seats: Seats
+    processes: ProcessLimit
     tasks: Tasks = field(default_factory=Tasks)
     connections: set[Connection] = field(default_factory=set)
     local_client: LocalClient | None = None
@@ -62,6 +57,10 @@ class Slot:
         self.connection: Connection | None = None
         self.subscriptions = Subscriptions(spec.connect_timeout)
         self.last_used = time.monotonic()
+        # The requests that are using the connection or waiting for it.
+        self.users = 0
+        self.has_failed = False
+        self.is_retired = False
         self._shared = shared
         self._as_detected = spec
         self._backoff = Backoff()
@@ -70,30 +69,11 @@ class Slot:
         self._overdue: Attempt = asyncio.Future()
         self._is_starting = False
         self._is_slow = False
-        self._users = 0
         self._is_reported_down = False
-        self._is_retired = False
 
     @property
     def is_idle(self) -> bool:
-        return self.connection is not None and not self._users and not self.subscriptions
-
-    async def use(self, work: Callable[[Connection], Awaitable[T]]) -> T:
-        self._users += 1
-        try:
-            try:
-                return await self._run(self.connection or await self._connected(), work)
-            except NeverRanError:
-                return await self._run(self.connection or await self._connected(), work)
-        finally:
-            self._users -= 1
-            self.last_used = time.monotonic()
-            if self._is_retired:
-                self.retire()
-
-    async def connected(self) -> None:
-        if self.connection is None:
-            await self.use(lambda _: asyncio.sleep(0))
+        return self.connection is not None and not self.users and not self.subscriptions
 
     def disconnect(self) -> None:
         """Take the connection out of service. It closes once its calls have ended."""
@@ -102,15 +82,15 @@ class Slot:
             self.connection = None
 
     def retire(self) -> None:
-        self._is_retired = True
+        self.is_retired = True
         self.subscriptions.clear()
-        if not self._users:
+        if not self.users:
             self.disconnect()
             if self._attempt and self._life:
                 self._life.cancel()
 
     def listed(self, connection: Connection, listing: Listing) -> None:
-        if connection is self.connection and not self._is_retired:
+        if connection is self.connection and not self.is_retired:
             self._is_reported_down = False
             self._shared.observer.listed(
                 self.account, listing, connection.session.era, connection.session.link.transport
@@ -144,30 +124,15 @@ class Slot:
         if self.subscriptions:
             self._shared.observer.resource_updated(self.account, uri)
 
-    async def _run(self, connection: Connection, work: Callable[[Connection], Awaitable[T]]) -> T:
-        """One failed call does not mark the server down. If it rejects a call, list its tools to find out."""
-        connection.calls += 1
-        try:
-            result = await work(connection)
-        except (NeverRanError, SessionLostError, SignInNeededError, UnreachableError) as error:
-            self.failed(connection, error)
-            raise
-        except RejectedError as error:
-            if error.suggests_another_protocol:
-                connection.lists_changed()
-            raise
-        except RpcError as error:
-            if error.code in (HEADER_MISMATCH, UNSUPPORTED_VERSION):
-                connection.lists_changed()
-            raise
-        finally:
-            connection.call_ended()
+    def succeeded(self, connection: Connection) -> None:
+        """A request has worked after a failure. Only a listing will clear the status."""
         self._backoff.reset()
+        self.has_failed = self._is_reported_down
         if self._is_reported_down:
             connection.lists_changed()
-        return result
 
-    async def _connected(self) -> Connection:
+    async def connect(self) -> Connection:
+        """Begins an attempt, or joins the one that is under way."""
         if self._shared.is_closed:
             raise UpstreamError("The gateway is shutting down.")
         if self._attempt is None:
@@ -200,7 +165,7 @@ class Slot:
         pause, self._is_starting = 0.0, False
         async with AsyncExitStack() as stack:
             try:
-                self.connection = connection = await self._connect(stack, previous)
+                self.connection = connection = await self._open(stack, previous)
             except asyncio.CancelledError:
                 if self._is_starting:
                     self._shared.observer.failed(self.account, UpstreamError("It was stopped before it had started."))
@@ -217,16 +182,16 @@ class Slot:
         if self.subscriptions:
             self._shared.tasks.start(self._reconnect(pause))
 
-    async def _connect(self, stack: AsyncExitStack, previous: asyncio.Task[None] | None) -> Connection:
+    async def _open(self, stack: AsyncExitStack, previous: asyncio.Task[None] | None) -> Connection:
         shared = self._shared
         await self._backoff.wait()
-        seat = None
+        permit = None
         if self.spec.transport == "stdio":
             # The last process may still hold a port or a lock that the next one needs.
             if previous:
                 await asyncio.wait([previous])
-            seat = await shared.seats.take(self)
-            stack.callback(seat.vacate)
+            permit = await shared.processes.acquire(self)
+            stack.callback(permit.release)
         session = await Dialer(
             self._as_detected,
             shared.host,
@@ -239,8 +204,8 @@ class Slot:
         shared.connections.add(connection)
         stack.callback(shared.connections.discard, connection)
         stack.push_async_callback(session.close)
-        if seat:
-            stack.callback(seat.start_leaving)
+        if permit:
+            stack.callback(permit.mark_stopping)
         self._as_detected = replace(self.spec, detected_era=session.era, detected_transport=session.link.transport)
         await connection.start(shared.host.refresh_seconds)
         await self.subscriptions.restore(connection.watch)
@@ -261,8 +226,8 @@ class Slot:
     async def _reconnect(self, pause: float) -> None:
         await asyncio.sleep(pause)
         await self._backoff.wait()
-        if not self.connection and not self._is_retired:
-            await self._connected()
+        if not self.connection and not self.is_retired:
+            await self.connect()
 
     def _could_not_connect(self, cause: Exception) -> UpstreamError:
         if not isinstance(cause, ToolcribError):
@@ -284,6 +249,6 @@ class Slot:
         return error
 
     def _report(self, error: UpstreamError) -> None:
-        self._is_reported_down = True
-        if not self._is_retired:
+        self.has_failed = self._is_reported_down = True
+        if not self.is_retired:
             self._shared.observer.failed(self.account, error)

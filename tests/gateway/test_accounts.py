@@ -1,0 +1,102 @@
+"""What a worker loads and compiles for its tenants' accounts."""
+
+import pytest
+from mcp.client.oauth import StoreKey
+
+from routerapp.catalog.listing import Listing, ServerStatus
+from routerapp.control.access.keys import add_key, revoke_key
+from routerapp.control.actor import Actor
+from routerapp.gateway.tenants.directory import LiveTenant
+from routerapp.store.credentials import CredentialStore
+from routerapp.store.snapshots import load_accounts, load_tenant, revisions_of
+from routerapp.store.specs import spec_of
+from routerapp.store.states import record_failure, record_listing
+from routerapp.upstream.errors import UpstreamError
+from tenants.models import Key, Server, Tenant
+
+OPERATOR = Actor("operator", "cli")
+
+
+@pytest.fixture
+def server(db):
+    tenant = Tenant.objects.create(slug="acme")
+    server = Server.objects.create(tenant=tenant, name="crm", url="https://crm.example/mcp", isolation="key")
+    for name, tool in (("ann", "read"), ("bob", "read"), ("cy", "write")):
+        add_key(OPERATOR, tenant, {"name": name})
+        record(server, name, tool)
+    return server
+
+
+def holder(name):
+    return str(Key.objects.get(name=name).pk)
+
+
+def record(server, name, tool):
+    record_listing(spec_of(server), Listing([{"name": tool}]), "stateless", "http", holder(name))
+
+
+def catalogs(live):
+    return [live.catalog_for(principal) for principal in live.snapshot.keys.values()]
+
+
+def test_a_new_worker_finds_each_accounts_listing_and_status(server):
+    record_failure(spec_of(server), UpstreamError("It is down."), holder("cy"))
+
+    found = catalogs(LiveTenant(load_tenant(server.tenant_id)))
+
+    assert [(*each.entries[0].all_tools, each.entries[0].status, *each.unlisted) for each in found] == [
+        ("read", ServerStatus.OK),
+        ("read", ServerStatus.OK),
+        ("write", ServerStatus.UNAVAILABLE),
+    ]
+
+
+def test_equal_listings_are_stored_and_compiled_once(server):
+    live = LiveTenant(load_tenant(server.tenant_id))
+    ann, bob, cy = catalogs(live)
+
+    assert server.listings.count() == 2
+    assert ann.view is bob.view is not cy.view
+
+    record(server, "cy", "read")
+    live.update(load_tenant(server.tenant_id))
+
+    assert server.listings.count() == 1
+    assert all(each.view is ann.view for each in catalogs(live))
+
+
+def test_a_change_to_one_account_reloads_no_other_and_not_the_tenant(server):
+    live = LiveTenant(load_tenant(server.tenant_id))
+    ann, *_ = catalogs(live)
+
+    record(server, "ann", "read")
+    record(server, "bob", "delete")
+    changes = load_accounts(server.tenant_id, live.accounts_revision)
+
+    assert revisions_of(["acme"]) == {"acme": (live.snapshot.revision, live.accounts_revision + 1)}
+    assert list(changes.states) == [(server.pk, holder("bob"))]
+    live.update_accounts(changes)
+    assert catalogs(live)[0] is ann
+    assert list(catalogs(live)[1].entries[0].all_tools) == ["delete"]
+
+
+def test_a_revoked_key_loses_its_account_and_a_late_report_does_not_bring_it_back(server):
+    revoke_key(OPERATOR, Key.objects.get(name="cy"))
+    record(server, "cy", "write")
+
+    assert ([str(each) for each in server.accounts.all()], server.listings.count()) == (["ann", "bob"], 1)
+
+
+@pytest.mark.django_db(transaction=True)
+@pytest.mark.anyio
+async def test_an_account_reads_only_its_own_credentials(stores):
+    key = StoreKey(kind="pending_authorization", id="state")
+    for number, store in enumerate(stores):
+        assert await store.compare_and_set(key, None, str(number), None)
+
+    assert [await store.get(key) for store in stores] == ["0", "1", "2", "3"]
+
+
+@pytest.fixture
+def stores(server):
+    return [CredentialStore(server.pk, pk) for pk in (None, *server.accounts.values_list("pk", flat=True))]
