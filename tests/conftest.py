@@ -1,10 +1,16 @@
 import pytest
+from django.db.models.signals import post_migrate
 
 from tests.harness.client import ERAS
 from tests.harness.installation import Installation
 
 _NO_DATABASE = ("tests/catalog/", "tests/upstream/")
 _OWN_DATABASE = {"new_cluster", "sqlite_home", "empty_sqlite_home", "empty_home"}
+
+
+def pytest_sessionstart():
+    # Rights come from roles, and Django would make its unused permissions again after each test that commits.
+    post_migrate.disconnect(dispatch_uid="django.contrib.auth.management.create_permissions")
 
 
 @pytest.hookimpl(tryfirst=True)

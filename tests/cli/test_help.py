@@ -12,7 +12,7 @@ def test_the_reference_is_up_to_date():
 
 @pytest.mark.parametrize("arguments", ["--help", "--version", "add --help", "key add --help", "manage --help"])
 def test_help_imports_no_django_and_creates_no_home(never_run, arguments):
-    done = never_run.run(*arguments.split(), env=never_run.env | {"PYTHONPROFILEIMPORTTIME": "1"})
+    done = never_run.run(*arguments.split(), forked=False, env=never_run.env | {"PYTHONPROFILEIMPORTTIME": "1"})
 
     imported = set(re.findall(r"\| +(\w+)\S*$", done.stderr, re.MULTILINE))
     assert done.returncode == 0

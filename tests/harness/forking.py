@@ -23,7 +23,7 @@ _LIBRARIES = """
     click.testing cryptography.fernet cryptography.x509 django.contrib.admin django.core.handlers.asgi
     django.core.management django.db.migrations.executor django.template.defaulttags environ httpx httpx2 jsonschema_rs
     limits.aio.strategies mcp rich.table twisted.internet.asyncioreactor twisted.internet.endpoints twisted.web.http
-    uvicorn wcmatch.fnmatch
+    uvicorn wcmatch.fnmatch django.test h11 httpcore2 pycparser
 """
 _turn = threading.Lock()
 
@@ -123,6 +123,8 @@ if __name__ == "__main__":
     gc.disable()
     for library in _LIBRARIES.split():
         import_module(library)
+    # At full strength, each gateway's first admin and each login would cost over a second.
+    import_module("django.contrib.auth.hashers").PBKDF2PasswordHasher.iterations = 1000
     gc.freeze()
     gc.enable()
     _run(*_serve(socket.socket(fileno=int(sys.argv[1]))))

@@ -78,16 +78,18 @@ class Installation:
             print(json.dumps([[*map(str, arguments)], input]), file=self._console.stdin, flush=True)
             return subprocess.CompletedProcess(arguments, *json.loads(self._console.stdout.readline()))
 
-    def run(self, *arguments, **options):
-        options = {"env": self.env, "cwd": self.folder, "timeout": 2 * PATIENCE_SECONDS, **options}
-        return subprocess.run([*TOOLCRIB, *map(str, arguments)], capture_output=True, text=True, **options)
+    def run(self, *arguments, input=None, check=False, **options):
+        process = self.start([*TOOLCRIB, *arguments], stderr=subprocess.PIPE, **options)
+        output = process.communicate(input, timeout=2 * PATIENCE_SECONDS)
+        assert not (check and process.returncode), output
+        return subprocess.CompletedProcess(arguments, process.returncode, *output)
 
-    def start(self, command, **options):
-        """A process that ends with this installation."""
+    def start(self, command, forked=True, **options):
+        """A process that ends with this installation. With `forked=False`, Python itself starts anew."""
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         options = {"env": self.env, "cwd": self.folder, **pipes, **options}
         command = [*map(str, command)]
-        begin = Forked if command[:2] == [sys.executable, "-m"] else subprocess.Popen
+        begin = Forked if forked and command[:2] == [sys.executable, "-m"] else subprocess.Popen
         process = self._cleanup.enter_context(begin(command, **options))
         self._cleanup.callback(_end, process)
         return process

@@ -79,7 +79,7 @@ def test_a_backup_that_cannot_be_made_says_why_and_touches_nothing(sqlite_home, 
     def fill_the_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (64 * 1024, 64 * 1024))
 
-    interrupted = sqlite_home.run("backup", folder / "new", preexec_fn=fill_the_disk)
+    interrupted = sqlite_home.run("backup", folder / "new", forked=False, preexec_fn=fill_the_disk)
     assert interrupted.returncode == 1
     assert "Traceback" not in interrupted.stderr
     assert list(folder.iterdir()) == [earlier]
