@@ -4,6 +4,7 @@ Their revisions in the database are the truth, polled twice a second.
 """
 
 import asyncio
+import hashlib
 import logging
 import time
 from collections.abc import Callable, Iterable
@@ -24,7 +25,6 @@ from routerapp.store.snapshots import (
     AccountState,
     Principal,
     TenantSnapshot,
-    digest_of,
     key_exists,
     load_accounts,
     load_tenant_at,
@@ -98,13 +98,17 @@ class LiveTenant:
     def update(self, snapshot: TenantSnapshot) -> None:
         if snapshot.options != self.snapshot.options:
             self._compiled.clear()
-        if (snapshot.entries, snapshot.accepted) != (self.snapshot.entries, self.snapshot.accepted):
-            self._own_entries.clear()
-        self.snapshot = snapshot
-        self._principals = {principal.id: principal for principal in snapshot.keys.values()}
-        self._entries = {
-            new.name: old if (old := self._entries.get(new.name)) == new else new for new in snapshot.entries
+        entries = {new.name: old if (old := self._entries.get(new.name)) == new else new for new in snapshot.entries}
+        unchanged = {
+            name
+            for name, entry in entries.items()
+            if entry is self._entries.get(name) and snapshot.accepted.get(name) == self.snapshot.accepted.get(name)
         }
+        self._own_entries = WeakValueDictionary(
+            {key: own for key, own in self._own_entries.items() if own.name in unchanged}
+        )
+        self.snapshot, self._entries = snapshot, entries
+        self._principals = {principal.id: principal for principal in snapshot.keys.values()}
         self.shared_accounts = {name: Account(spec) for name, spec in snapshot.specs.items()}
         self._states: dict[tuple[int, str], AccountState] = {}
         self._catalogs.clear()
@@ -225,7 +229,7 @@ class Directory:
         return self._tenants.get(slug)
 
     async def authenticate(self, slug: str, secret: str) -> tuple[LiveTenant, Principal] | None:
-        digest = digest_of(secret)
+        digest = hashlib.sha256(secret.encode("utf-8", "surrogatepass")).hexdigest()  # as a key's row stores it
         if not self._knows(slug, digest):
             await self._look_up(slug, digest)
         tenant = self._tenants.get(slug)
