@@ -17,6 +17,7 @@ from django.views.decorators.http import require_POST
 from routerapp.admin.forms import ControlForm, tenant_field
 from routerapp.admin.lists import FilteredList, FilterForm, TenantFilterForm
 from routerapp.admin.requester import Requester, requester_of
+from routerapp.admin.setting_fields import setting_field
 from routerapp.core.wire import Json
 from tenants.models.base import TenantQuerySet
 
@@ -85,6 +86,9 @@ class ControlAdmin(admin.ModelAdmin[M]):
         form.requester = requester_of(request)
         form.check = partial(self.check_changes, form.requester)
         return form
+
+    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        return setting_field(db_field, **kwargs) or super().formfield_for_dbfield(db_field, request, **kwargs)
 
     def formfield_for_choice_field(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         choices = db_field.get_choices(db_field.blank, [("", self.blank_choice)])

@@ -6,7 +6,7 @@ from ninja import Router, Status
 from pydantic import BaseModel, ConfigDict, Field
 
 from routerapp.api.access import ApiRequest, Slug, found, tenant_of
-from routerapp.api.schemas import Future, Settings
+from routerapp.api.schemas import Future, schema_of
 from routerapp.control.access import keys
 from routerapp.control.representation import key_json
 from routerapp.core.wire import Json
@@ -25,14 +25,8 @@ class BearerOut(BaseModel):
     revoked_at: str | None
 
 
-class KeySettings(Settings):
+class KeySettings(schema_of(Key, leave_out=("name", "expires_at"))):  # type: ignore[misc]
     READ_ONLY = frozenset({*BearerOut.model_fields, "key", "warnings"})
-
-    view: Literal["", "router", "groups", "flat"] = Field("", description="Empty follows the tenant.")
-    read_only: bool = False
-    allowed_tools: list[str] | None = Field(None, description="Globs over `tool` or `server/tool`.")
-    disabled_tools: list[str] = []
-    rate_limit: str = Field("", description="As in 60/minute.")
 
 
 class KeyIn(KeySettings):

@@ -6,7 +6,7 @@ from ninja import Router, Status
 from pydantic import BaseModel, ConfigDict, Field
 
 from routerapp.api.access import ApiRequest, Slug, server_of, tenant_of
-from routerapp.api.schemas import Settings
+from routerapp.api.schemas import schema_of
 from routerapp.control.representation import server_json, servers_of
 from routerapp.control.servers.auth_state import AuthState
 from routerapp.control.servers.changes import remove_server, save_server
@@ -17,63 +17,16 @@ from tenants.models import Server
 
 router = Router(tags=["servers"], by_alias=True)
 
-_SECRET = f"Write-only: it reads as {MASK}, and sending that keeps it."
 _SECRETS = f"The whole mapping. Values are write-only: they read as {MASK}, and sending that keeps the stored one."
 
 
-class ServerSettings(Settings):
+class ServerSettings(schema_of(Server)):  # type: ignore[misc]
     READ_ONLY = frozenset({"status", "status_reason", "stderr_tail", "auth", "tool_count", "checked_at", "warnings"})
     model_config = ConfigDict(json_schema_extra={"examples": [{"name": "wiki", "url": "https://wiki.example.com/mcp"}]})
 
     name: str = Field("", description="Required for a new server.")
-    description: str = ""
-    enabled: bool = True
-    host_access: bool = Field(False, description="Needed for a command, ${VAR} or a private address. Operators only.")
-
-    transport: Literal["stdio", "http", "sse"] = Field("http", description="A new server with a command is stdio.")
-    command: str = ""
-    args: list[str] = []
     env: dict[str, str] = Field({}, description=_SECRETS)
-    cwd: str = ""
-    url: str = ""
     headers: dict[str, str] = Field({}, description=_SECRETS)
-    protocol: Literal["auto", "handshake", "stateless"] = "auto"
-    isolation: Literal["tenant", "key"] = "tenant"
-    connect_timeout: float = Field(30, description="In seconds.")
-    call_timeout: float = Field(300, description="In seconds.")
-    roots: list[str] = Field([], description="Absolute folders, for a server that asks. Needs host access.")
-    client_features: list[Literal["elicitation", "sampling", "roots"]] | None = Field(
-        None, description="What the server is told that its client supports. Null is the default, and [] is nothing."
-    )
-
-    ca_cert: str = Field("", description="PEM text.")
-    client_cert: str = Field("", description="PEM text.")
-    client_key: str = Field("", description=f"PEM text. {_SECRET}")
-
-    oauth_grant: Literal["", "authorization_code", "client_credentials"] = ""
-    client_id: str = ""
-    client_secret: str = Field("", description=_SECRET)
-    scope: str = ""
-    token_url: str = ""
-    issuer: str = ""
-    client_auth: Literal["", "client_secret_basic", "client_secret_post"] = ""
-    send_resource: bool = True
-    redirect_uri: str = ""
-    callback_port: int | None = None
-    auth_params: dict[str, str] = Field({}, description="Extra parameters for the provider's sign-in page.")
-    resource: str = Field("", description="What tokens are requested for, if it is not the server's URL.")
-    lenient_issuer: bool = False
-
-    allowed_tools: list[str] | None = Field(None, description="Globs. Null exposes every tool, and [] exposes none.")
-    disabled_tools: list[str] = []
-    direct_tools: list[str] = []
-    approval_tools: list[str] = []
-    read_only_tools: list[str] = []
-    pin_tools: bool = False
-    # BaseModel has a method named `validate`.
-    validate_arguments: bool = Field(True, alias="validate", description="Check arguments before forwarding.")
-    compression_level: Literal["", "max", "high", "medium", "low"] = ""
-    prefix: str | None = Field(None, description="Null stands for the server's name.")
 
 
 class ServerOut(ServerSettings):

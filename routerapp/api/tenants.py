@@ -7,9 +7,8 @@ from ninja import Router, Status
 from pydantic import BaseModel, ConfigDict, Field
 
 from routerapp.api.access import ApiRequest, Slug, tenant_of
-from routerapp.api.schemas import Settings
+from routerapp.api.schemas import schema_of
 from routerapp.api.servers import ServerSettings
-from routerapp.catalog.options import DEFAULT_CATALOG_BUDGET, GroupBy, SchemaStyle, ViewName
 from routerapp.control.representation import tenant_json
 from routerapp.control.tenant_config import apply_config, config_of
 from routerapp.control.tenants import remove_tenant, save_tenant
@@ -19,20 +18,8 @@ from tenants.models import Tenant
 router = Router(tags=["tenants"])
 
 
-class TenantSettings(Settings):
+class TenantSettings(schema_of(Tenant, leave_out=("slug",))):  # type: ignore[misc]
     READ_ONLY = frozenset({"endpoint", "created_at"})
-
-    name: str = ""
-    view: ViewName = ViewName.ROUTER
-    catalog_budget: int = Field(DEFAULT_CATALOG_BUDGET, description="In characters. 0 means no budget.")
-    schema_style: SchemaStyle = SchemaStyle.JSON
-    group_by: GroupBy = GroupBy.PREFIX
-    separator: str = "_"
-    groups: dict[str, list[str]] = Field({}, description="Each explicit group's name and its tools.")
-    log_arguments: bool = True
-    rate_limit: str = Field("", description="As in 600/minute.")
-    max_in_flight: int | None = None
-    max_result_tokens: int | None = None
 
 
 class TenantIn(TenantSettings):

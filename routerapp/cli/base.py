@@ -12,6 +12,7 @@ import click
 
 from routerapp.cli import bootstrap
 from routerapp.cli.file_tenant import chosen_file, file_option, open_file
+from routerapp.cli.options import TYPED_WORDS, flag_for
 from routerapp.cli.output import printable
 from routerapp.core.errors import ToolcribError
 from routerapp.core.wire import storable
@@ -25,11 +26,21 @@ FILE_AND_TENANT = "Give -t or -c, not both: a file has a tenant of its own."
 
 
 class Command(click.Command):
-    """Runs with Django started and the database up to date."""
+    """Runs with Django started and the database up to date. An error about a setting names its flag."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta[TYPED_WORDS] = tuple(args)
+        return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         start()
-        return super().invoke(ctx)
+        from django.core.exceptions import ValidationError
+
+        try:
+            return super().invoke(ctx)
+        except ValidationError as error:
+            problems = error.update_error_dict({})
+            raise ValidationError({flag_for(name): errors for name, errors in problems.items()}) from None
 
 
 class Group(click.Group):

@@ -1,6 +1,5 @@
 """Option types, and how the options that were given become a row's changes."""
 
-import re
 from collections.abc import Callable, Iterable
 from datetime import datetime
 from enum import StrEnum
@@ -12,6 +11,8 @@ from routerapp.control.moments import parse_moment
 from routerapp.core.wire import Json
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+TYPED_WORDS = "toolcrib.typed_words"
 
 
 class Moment(click.ParamType[datetime]):
@@ -40,10 +41,6 @@ def stacked(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     return decorate
 
 
-def globs_option(flag: str, help: str) -> Callable[[F], F]:
-    return click.option(flag, metavar="GLOB", multiple=True, callback=_globs, help=f"{help} Repeatable.")
-
-
 def unset_option(example: str) -> Callable[[F], F]:
     return click.option(
         "--unset", metavar="SETTING", multiple=True, help=f"Return a setting to its default, as in {example}."
@@ -67,6 +64,17 @@ def require_some(changes: Json) -> Json:
     return changes
 
 
+def flag_for(setting: str) -> str:
+    """The running command's flag for a setting, spelled as it was typed. Without one, the setting's own name."""
+    ctx = click.get_current_context()
+    typed = {word.partition("=")[0] for word in ctx.meta.get(TYPED_WORDS, ())}
+    for param in ctx.command.params:
+        if isinstance(param, click.Option) and param.name == setting:
+            flags = [*sorted(param.opts, key=len, reverse=True), *param.secondary_opts]
+            return next((flag for flag in flags if flag in typed), flags[0])
+    return setting
+
+
 def _setting_named(setting: str, options: Json) -> str:
     """By the name that it has in JSON, or by its flag."""
     spelled = setting.lstrip("-").replace("_", "-")
@@ -75,11 +83,3 @@ def _setting_named(setting: str, options: Json) -> str:
             return param.name
     known = ", ".join(name.replace("_", "-") for name in sorted(options))
     raise click.BadParameter(f"{setting!r} is not one of {known}.", param_hint="--unset")
-
-
-def _globs(_: click.Context, __: click.Parameter, globs: tuple[str, ...]) -> list[str] | None:
-    for glob in globs:
-        # As one pattern, "a,b" would match nothing, and as a deny rule it would then hide nothing.
-        if "," in re.sub(r"\\.|\[.*?\]|\{.*\}", "", glob):
-            raise click.BadParameter(f"Repeat the option for each pattern, or write '{{{glob}}}'.")
-    return [glob for glob in globs if glob] if globs else None

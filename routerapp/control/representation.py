@@ -11,11 +11,11 @@ from routerapp.control.records.history import RemovedTenant
 from routerapp.control.servers.auth_state import auth_state
 from routerapp.control.servers.changes import SERVER_FIELDS
 from routerapp.control.tenants import TENANT_SETTINGS
-from routerapp.core.masking import masked
 from routerapp.core.wire import Json
 from routerapp.store.specs import oauth_of, spec_of, state_of, this_host
 from routerapp.upstream.variables import expand
 from tenants.models import AuditRow, Change, Key, Membership, Server, Tenant, Token
+from tenants.setting import masked_setting, names_of
 
 AUDIT_FIELDS = (
     *("id", "time", "tenant", "key", "client", "method", "server", "tool", "arguments"),
@@ -51,7 +51,7 @@ def server_settings(server: Server) -> Json:
     settings = {name: getattr(server, name) for name in SERVER_FIELDS}
     settings["headers"] = [header.name for header in server.headers.all()]
     settings["env"] = [value.name for value in server.env.all()]
-    return {name: masked(name, value) for name, value in settings.items()}
+    return {name: masked_setting(Server, name, value) for name, value in settings.items()}
 
 
 def server_json(server: Server) -> Json:
@@ -71,7 +71,8 @@ def revealed_json(server: Server) -> Json:
     """With its secrets, and its variables expanded. Only the CLI shows this. Raises `UpstreamError`."""
     spec = expand(replace(spec_of(server), oauth=oauth_of(server)), this_host())
     expanded = ("command", "cwd", "url", "headers", "env", "client_key")
-    revealed = vars(spec.oauth) | {name: getattr(spec, name) for name in expanded}
+    secrets = {name: getattr(server, name) for name in names_of(Server, secret=True)}
+    revealed = secrets | vars(spec.oauth) | {name: getattr(spec, name) for name in expanded}
     shown = server_json(server) | {"args": list(spec.args), "roots": list(spec.roots)}
     return {name: revealed.get(name, value) for name, value in shown.items()}
 

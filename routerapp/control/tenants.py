@@ -9,12 +9,10 @@ from routerapp.control.records.history import record, removed_settings
 from routerapp.control.servers.changes import remove_server
 from routerapp.control.webhooks import remove_webhook
 from tenants.models import Tenant
+from tenants.setting import names_of
 
-TENANT_SETTINGS = (
-    *("name", "view", "catalog_budget", "schema_style", "group_by", "separator", "groups"),
-    *("log_arguments", "rate_limit", "max_in_flight", "max_result_tokens"),
-)
-TENANT_FIELDS = ("slug", *TENANT_SETTINGS)
+TENANT_FIELDS = names_of(Tenant)
+TENANT_SETTINGS = tuple(name for name in TENANT_FIELDS if name != "slug")
 
 
 @transaction.atomic

@@ -3,10 +3,12 @@
 from typing import Any, cast
 
 from django.conf import settings
+from django.db.models import Model
 
 from routerapp.catalog.listing import Listing
 from routerapp.upstream.spec import Era, Host, OAuthSpec, ServerSpec, Transport
 from tenants.models import Server, ServerState
+from tenants.setting import names_of
 
 
 def this_host() -> Host:
@@ -27,33 +29,30 @@ def listing_of(server: Server) -> Listing:
     return Listing(**(state_of(server).listing or {}))
 
 
+def settings_for(frozen: Any, row: Model, **converted: Any) -> dict[str, Any]:
+    """Each of the row's settings that the dataclass has a field for, with lists as tuples. `converted` replace some."""
+    values = {name: getattr(row, name) for name in names_of(type(row)) if name in frozen.__dataclass_fields__}
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()} | converted
+
+
 def spec_of(server: Server) -> ServerSpec:
     state = state_of(server)
     detected = state.listed_revision == server.revision
-    plain_settings = (
-        *("transport", "command", "cwd", "url", "protocol", "isolation", "connect_timeout", "call_timeout"),
-        *("ca_cert", "client_cert", "client_key"),
-    )
     return ServerSpec(
         id=server.pk,
         tenant=server.tenant.slug,
-        name=server.name,
         revision=server.revision.hex,
-        args=tuple(server.args),
         env={value.name: value.value for value in server.env.all()},
         headers={header.name: header.value for header in server.headers.all()},
         oauth=oauth_of(server) if server.oauth_grant else None,
-        host_access=server.host_access,
-        roots=tuple(server.roots),
-        client_features=None if server.client_features is None else tuple(server.client_features),
         detected_era=cast(Era, state.era) if detected else None,
         detected_transport=cast(Transport, state.transport) if detected else None,
-        **{name: getattr(server, name) for name in plain_settings},
+        **settings_for(ServerSpec, server),
     )
 
 
 def oauth_of(server: Server) -> OAuthSpec:
-    fields: dict[str, Any] = {name: getattr(server, name) for name in OAuthSpec.__dataclass_fields__ if name != "grant"}
+    fields = settings_for(OAuthSpec, server)
     if server.oauth_grant:
         fields["grant"] = server.oauth_grant
     return OAuthSpec(**fields)

@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+from enum import StrEnum
 from typing import ClassVar
 
 from django.conf import settings
@@ -9,8 +10,10 @@ from django.db import models
 from django.utils import timezone
 
 from routerapp.catalog.options import ViewName
+from routerapp.core.setting import Kind
 from tenants.models.base import TenantQuerySet, choices
 from tenants.models.tenant import Tenant
+from tenants.setting import setting
 from tenants.validators import validate_label, validate_patterns, validate_rate, validate_text
 
 
@@ -22,10 +25,15 @@ def digest_of(secret: str) -> str:
 class BearerSecret(models.Model):
     PREFIX: ClassVar[str]
 
-    name = models.CharField(max_length=100, validators=[validate_label, validate_text])
+    name = setting(models.CharField(max_length=100, validators=[validate_label, validate_text]), "", flags=())
     public_id = models.CharField("ID", max_length=16, editable=False)
     digest = models.CharField(max_length=64, unique=True, editable=False)
-    expires_at = models.DateTimeField("expires", null=True, blank=True)
+    expires_at = setting(
+        models.DateTimeField("expires", null=True, blank=True),
+        "",
+        flags=("--expires",),
+        cli_note="A date or time in UTC, or a span such as 30d.",
+    )
     revoked_at = models.DateTimeField("revoked", null=True, blank=True, editable=False)
     last_used_at = models.DateTimeField("last used", null=True, blank=True, editable=False)
     created_at = models.DateTimeField("created", auto_now_add=True)
@@ -51,16 +59,45 @@ class BearerSecret(models.Model):
 
 
 class Key(BearerSecret):
+    class Section(StrEnum):
+        GENERAL = ""
+        TOOLS = "Narrow its tools"
+        LIMITS = "View and rate limit"
+
     PREFIX = "tck"
 
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="keys")
-    view = models.CharField(
-        max_length=16, choices=choices(ViewName), blank=True, help_text="Leave empty to follow the tenant."
+    view = setting(
+        models.CharField(
+            max_length=16, choices=choices(ViewName), blank=True, help_text="Without one, the key follows the tenant."
+        ),
+        Section.LIMITS,
     )
-    read_only = models.BooleanField(default=False, help_text="Sees and calls only read-only tools.")
-    allowed_tools = models.JSONField(null=True, blank=True, validators=[validate_patterns])
-    disabled_tools = models.JSONField(default=list, blank=True, validators=[validate_patterns])
-    rate_limit = models.CharField(max_length=20, blank=True, validators=[validate_rate], help_text="As in 60/minute.")
+    read_only = setting(
+        models.BooleanField(default=False, help_text="Sees and calls only read-only tools."), Section.GENERAL
+    )
+    allowed_tools = setting(
+        models.JSONField(
+            null=True,
+            blank=True,
+            validators=[validate_patterns],
+            help_text="Only these of the tenant's tools, as tool or server/tool.",
+        ),
+        Section.TOOLS,
+        kind=Kind.GLOBS,
+    )
+    disabled_tools = setting(
+        models.JSONField(
+            default=list, blank=True, validators=[validate_patterns], help_text="Hide these tools from the key."
+        ),
+        Section.TOOLS,
+        kind=Kind.GLOBS,
+    )
+    rate_limit = setting(
+        models.CharField(max_length=20, blank=True, validators=[validate_rate], help_text="As in 60/minute."),
+        Section.LIMITS,
+        metavar="RATE",
+    )
 
     objects = TenantQuerySet.as_manager()
 

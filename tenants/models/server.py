@@ -1,3 +1,6 @@
+from collections.abc import Callable
+from enum import StrEnum
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 from uuid import uuid4
@@ -11,10 +14,13 @@ from django.db import models
 
 from routerapp.catalog.filters import ToolFilter
 from routerapp.catalog.options import Level
+from routerapp.core.setting import Kind
 from tenants.fields import EncryptedTextField, VerbatimJSONField
 from tenants.models.base import TenantQuerySet, choices
 from tenants.models.tenant import Tenant
+from tenants.setting import names_of, setting
 from tenants.validators import (
+    CLIENT_FEATURES,
     validate_auth_params,
     validate_certificates,
     validate_client_features,
@@ -26,6 +32,25 @@ from tenants.validators import (
 )
 
 _TIMEOUT_RANGE = [MinValueValidator(0.1), MaxValueValidator(86_400)]
+
+
+def _text(
+    label: str | None = None, help: str = "", check: Callable[[str], None] | None = None
+) -> "models.TextField[str, str]":
+    validators = [validate_text, check] if check else [validate_text]
+    return models.TextField(label, blank=True, validators=validators, help_text=help)
+
+
+def _switch(default: bool, help: str, label: str | None = None) -> "models.BooleanField[bool, bool]":
+    return models.BooleanField(label, default=default, help_text=help)
+
+
+def _list(label: str | None = None, help: str = "") -> "models.JSONField[Any, Any]":
+    return models.JSONField(label, default=list, blank=True, validators=[validate_strings], help_text=help)
+
+
+def _globs(label: str | None = None, help: str = "") -> "models.JSONField[Any, Any]":
+    return models.JSONField(label, default=list, blank=True, validators=[validate_patterns], help_text=help)
 
 
 class Server(models.Model):
@@ -51,117 +76,200 @@ class Server(models.Model):
         BASIC = "client_secret_basic", "Basic header"
         POST = "client_secret_post", "Request body"
 
-    # How the server is reached. A change to one of these ends its connections.
-    CONNECTION_FIELDS = (
-        *("transport", "command", "args", "cwd", "url", "host_access", "protocol", "isolation"),
-        *("connect_timeout", "call_timeout", "oauth_grant", "client_id", "client_secret", "scope", "token_url"),
-        *("issuer", "client_auth", "send_resource", "redirect_uri", "callback_port"),
-        *("auth_params", "resource", "lenient_issuer", "roots", "client_features"),
-        *("ca_cert", "client_cert", "client_key"),
-    )
-    SECRET_FIELDS = ("client_secret", "client_key")
-    PATTERN_FIELDS = ("allowed_tools", "disabled_tools", "direct_tools", "approval_tools", "read_only_tools")
+    class Section(StrEnum):
+        SERVER = "Server"
+        CONNECTION = "Connection"
+        FILTER = "Filter"
+        LISTING = "How agents see its tools"
+        GUARDS = "Guard rails"
+        OAUTH = "OAuth"
+        CERTIFICATES = "Certificates"
+        ADVANCED = "Timeouts and protocol"
 
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="servers")
-    name = models.CharField(max_length=32, validators=[validate_name])
-    description = models.TextField(
-        blank=True, validators=[validate_text], help_text="Tells the model what this server is for."
-    )
-    enabled = models.BooleanField(default=True)
-    host_access = models.BooleanField(
-        default=False, help_text="May run a command, expand ${VAR} and reach private addresses."
-    )
-
-    transport = models.CharField(max_length=8, choices=Transport, default=Transport.HTTP)
-    command = models.TextField(blank=True, validators=[validate_text])
-    args = models.JSONField("arguments", default=list, blank=True, validators=[validate_strings])
-    cwd = models.TextField("working folder", blank=True, validators=[validate_text])
-    url = models.TextField("URL", blank=True, validators=[validate_text])
-    protocol = models.CharField(max_length=16, choices=Protocol, default=Protocol.AUTO)
-    isolation = models.CharField(max_length=16, choices=Isolation, default=Isolation.TENANT)
-    connect_timeout = models.FloatField(default=30, validators=_TIMEOUT_RANGE, help_text="In seconds.")
-    call_timeout = models.FloatField(default=300, validators=_TIMEOUT_RANGE, help_text="In seconds.")
-    roots = models.JSONField(
-        default=list,
-        blank=True,
-        validators=[validate_strings],
-        help_text="The absolute folders that the server is given when it asks for roots. Needs host access.",
-    )
-    client_features = models.JSONField(
-        null=True,
-        blank=True,
-        validators=[validate_client_features],
-        help_text="Which of elicitation, sampling and roots the server is told that its client supports.",
+    name = setting(models.CharField(max_length=32, validators=[validate_name]), Section.SERVER, flags=())
+    description = setting(_text(help="Tells the model what this server is for."), Section.SERVER)
+    enabled = setting(
+        _switch(True, "A disabled server is never started for a client."),
+        Section.SERVER,
+        flags=("--enabled/--disabled",),
     )
 
-    ca_cert = models.TextField(
-        "CA certificate",
-        blank=True,
-        validators=[validate_text, validate_certificates],
-        help_text="The authority that signed the server's certificate, as PEM.",
+    _connection = partial(setting, section=Section.CONNECTION, connection=True)
+    transport = _connection(
+        models.CharField(max_length=8, choices=Transport, default=Transport.HTTP),
+        cli_note="Follows from the URL or command.",
     )
-    client_cert = models.TextField(
-        "client certificate",
-        blank=True,
-        validators=[validate_text, validate_certificates],
-        help_text="For mutual TLS, as PEM. Any intermediate certificates follow it.",
-    )
-    client_key = EncryptedTextField(
-        blank=True,
-        validators=[validate_text],
-        help_text="The client certificate's private key, as PEM with no passphrase. Stored encrypted.",
+    url = _connection(_text("URL"), kind=Kind.URL, only_for="url", flags=())
+    command = _connection(_text(), only_for="command", flags=())
+    args = _connection(_list("arguments"), kind=Kind.TEXTS, only_for="command", flags=())
+    host_access = _connection(
+        _switch(False, "May run a command, expand ${VAR} and reach private addresses. Only an operator grants it."),
+        cli_note="`add` turns it on.",
     )
 
-    oauth_grant = models.CharField("OAuth grant", max_length=32, choices=Grant, blank=True)
-    client_id = models.TextField("client ID", blank=True, validators=[validate_text])
-    client_secret = EncryptedTextField(blank=True, validators=[validate_text])
-    scope = models.TextField(blank=True, validators=[validate_text], help_text="Separated by spaces.")
-    token_url = models.TextField("token URL", blank=True, validators=[validate_text])
-    issuer = models.TextField(
-        blank=True, validators=[validate_text], help_text="The authorization server, if it is not to be discovered."
+    allowed_tools = setting(
+        models.JSONField(
+            null=True,
+            blank=True,
+            validators=[validate_patterns],
+            help_text="Expose only these tools. Unset exposes every tool.",
+        ),
+        Section.FILTER,
+        kind=Kind.GLOBS,
     )
-    client_auth = models.CharField("client authentication", max_length=32, choices=ClientAuth, blank=True)
-    send_resource = models.BooleanField(
-        default=True, help_text="Turn off for a provider that refuses the resource parameter, such as Entra."
-    )
-    redirect_uri = models.TextField(
-        "redirect URI", blank=True, validators=[validate_text], help_text="For `toolcrib login`, if already registered."
-    )
-    callback_port = models.PositiveIntegerField(
-        null=True, blank=True, validators=[MaxValueValidator(65_535)], help_text="For `toolcrib login`."
-    )
-    auth_params = VerbatimJSONField(
-        "authorization parameters",
-        default=dict,
-        blank=True,
-        validators=[validate_auth_params],
-        help_text="Extra parameters for the provider's sign-in page, such as access_type=offline.",
-    )
-    resource = models.TextField(
-        blank=True,
-        validators=[validate_text, validate_resource],
-        help_text="What tokens are requested for, if it is not the server's URL, such as api://my-app.",
-    )
-    lenient_issuer = models.BooleanField(
-        default=False, help_text="Accept a provider whose metadata or redirect does not name the expected issuer."
+    disabled_tools = setting(
+        _globs(help="Hide these tools, even if they are allowed."), Section.FILTER, kind=Kind.GLOBS
     )
 
-    allowed_tools = models.JSONField(null=True, blank=True, validators=[validate_patterns])
-    disabled_tools = models.JSONField(default=list, blank=True, validators=[validate_patterns])
-    direct_tools = models.JSONField(default=list, blank=True, validators=[validate_patterns])
-    approval_tools = models.JSONField(default=list, blank=True, validators=[validate_patterns])
-    read_only_tools = models.JSONField(default=list, blank=True, validators=[validate_patterns])
-    pin_tools = models.BooleanField(
-        default=False, help_text="Withhold a new or changed tool until an admin accepts it."
+    compression_level = setting(
+        models.CharField(
+            max_length=8,
+            choices=choices(Level),
+            blank=True,
+            help_text="From max (names only) to low (full descriptions). Without one, the catalog budget decides.",
+        ),
+        Section.LISTING,
     )
-    validate = models.BooleanField(
-        "validate arguments",
-        default=True,
-        help_text="Check a call's arguments against the tool's schema before forwarding it.",
+    direct_tools = setting(
+        _globs(help="List these as tools of their own, so they need no look-up."), Section.LISTING, kind=Kind.GLOBS
     )
-    compression_level = models.CharField(max_length=8, choices=choices(Level), blank=True)
-    # Null stands for the server's name, and an empty prefix leaves names as they are.
-    prefix = models.CharField(max_length=32, null=True, blank=True, validators=[validate_name])  # noqa: DJ001
+    prefix = setting(
+        models.CharField(
+            max_length=32,
+            null=True,
+            blank=True,
+            validators=[validate_name],
+            help_text="Starts the names of flat and direct tools, prompts and resources. Unset is the server's name.",
+        ),
+        Section.LISTING,
+        cli_note="'' gives none.",
+    )
+
+    approval_tools = setting(
+        _globs("tools that need approval", "Hold calls to these until an admin approves."),
+        Section.GUARDS,
+        kind=Kind.GLOBS,
+    )
+    read_only_tools = setting(
+        _globs("read-only tools", "Read-only keys get these, beside those that the server marks."),
+        Section.GUARDS,
+        kind=Kind.GLOBS,
+    )
+    pin_tools = setting(_switch(False, "Withhold a new or changed tool until an admin accepts it."), Section.GUARDS)
+    validate = setting(
+        _switch(True, "Check a call's arguments against the tool's schema before forwarding it.", "validate arguments"),
+        Section.GUARDS,
+    )
+
+    _oauth = partial(setting, section=Section.OAUTH, connection=True, only_for="url")
+    oauth_grant = _oauth(
+        models.CharField(
+            "OAuth grant",
+            max_length=32,
+            choices=Grant,
+            blank=True,
+            help_text="A client ID alone implies authorization_code.",
+        )
+    )
+    client_id = _oauth(_text("client ID", "Of a client that is already registered."))
+    client_secret = _oauth(
+        EncryptedTextField(blank=True, validators=[validate_text], help_text="Stored encrypted."),
+        cli_note="'${VAR}' keeps it out of the shell's history.",
+    )
+    scope = _oauth(_text(help="OAuth scopes, separated by spaces."))
+    token_url = _oauth(_text("token URL", "The token endpoint, if it is not to be discovered."), kind=Kind.URL)
+    issuer = _oauth(_text(help="The authorization server, if it is not to be discovered."), kind=Kind.URL)
+    client_auth = _oauth(
+        models.CharField(
+            "client authentication",
+            max_length=32,
+            choices=ClientAuth,
+            blank=True,
+            help_text="How the client secret is sent.",
+        )
+    )
+    send_resource = _oauth(_switch(True, "Turn off for a provider that refuses the resource parameter, such as Entra."))
+    resource = _oauth(
+        _text(
+            help="What tokens are requested for, if it is not the server's URL, such as api://my-app.",
+            check=validate_resource,
+        ),
+        metavar="URI",
+    )
+    auth_params = _oauth(
+        VerbatimJSONField(
+            "authorization parameters",
+            default=dict,
+            blank=True,
+            validators=[validate_auth_params],
+            help_text="Extra parameters for the provider's sign-in page, such as access_type=offline.",
+        ),
+        kind=Kind.PAIRS,
+        flags=("--auth-param",),
+    )
+    lenient_issuer = _oauth(
+        _switch(False, "Accept a provider whose metadata or redirect does not name the expected issuer.")
+    )
+    redirect_uri = _oauth(_text("redirect URI", "For `toolcrib login`, if already registered."), kind=Kind.URL)
+    callback_port = _oauth(
+        models.PositiveIntegerField(
+            null=True, blank=True, validators=[MaxValueValidator(65_535)], help_text="For `toolcrib login`."
+        ),
+        kind=Kind.PORT,
+        flags=("-p", "--port", "--callback-port"),
+    )
+
+    _pem = partial(setting, section=Section.CERTIFICATES, kind=Kind.PEM, connection=True, only_for="url")
+    ca_cert = _pem(
+        _text("CA certificate", "The authority that signed the server's certificate, as PEM.", validate_certificates)
+    )
+    client_cert = _pem(
+        _text(
+            "client certificate",
+            "For mutual TLS, as PEM. Any intermediate certificates follow it.",
+            validate_certificates,
+        )
+    )
+    client_key = _pem(
+        EncryptedTextField(
+            blank=True,
+            validators=[validate_text],
+            help_text="The client certificate's private key, as PEM with no passphrase. Stored encrypted.",
+        )
+    )
+
+    _advanced = partial(setting, section=Section.ADVANCED, connection=True)
+    connect_timeout = _advanced(
+        models.FloatField(default=30, validators=_TIMEOUT_RANGE, help_text="In seconds."), metavar="SECONDS"
+    )
+    call_timeout = _advanced(
+        models.FloatField(default=300, validators=_TIMEOUT_RANGE, help_text="In seconds."), metavar="SECONDS"
+    )
+    protocol = _advanced(models.CharField(max_length=16, choices=Protocol, default=Protocol.AUTO))
+    isolation = _advanced(
+        models.CharField(
+            max_length=16, choices=Isolation, default=Isolation.TENANT, help_text="Who shares a connection."
+        )
+    )
+    cwd = _advanced(
+        _text("working folder", "The folder that the command runs in."), kind=Kind.FOLDER, only_for="command"
+    )
+    roots = _advanced(
+        _list(help="The absolute folders that the server is given when it asks for roots. Needs host access."),
+        kind=Kind.FOLDERS,
+        flags=("--root",),
+    )
+    client_features = _advanced(
+        models.JSONField(
+            null=True,
+            blank=True,
+            validators=[validate_client_features],
+            help_text="Which of elicitation, sampling and roots the server is told that its client supports.",
+        ),
+        kind=Kind.WORDS,
+        choices=CLIENT_FEATURES,
+    )
 
     revision = models.UUIDField(default=uuid4, editable=False)
     created_at = models.DateTimeField(auto_now_add=True)
@@ -176,9 +284,10 @@ class Server(models.Model):
         return self.name
 
     def save(self, *args: Any, **kwargs: Any) -> None:
-        stored = Server.objects.filter(pk=self.pk).values("revision", *self.CONNECTION_FIELDS).first()
+        connection = names_of(Server, connection=True)
+        stored = Server.objects.filter(pk=self.pk).values("revision", *connection).first()
         if stored:
-            changed = any(stored[name] != getattr(self, name) for name in self.CONNECTION_FIELDS)
+            changed = any(stored[name] != getattr(self, name) for name in connection)
             self.revision = uuid4() if changed else stored["revision"]
         if kwargs.get("update_fields"):
             kwargs["update_fields"] = [*kwargs["update_fields"], "revision"]
@@ -186,7 +295,7 @@ class Server(models.Model):
 
     def clean(self) -> None:
         problems = self._command_problems() if self.transport == self.Transport.STDIO else self._url_problems()
-        problems |= self._root_problems() | self._client_key_problems()
+        problems |= self._folder_problems() | self._client_key_problems()
         if problems:
             raise ValidationError(problems)
 
@@ -202,18 +311,22 @@ class Server(models.Model):
     def _url_problems(self) -> dict[str, str]:
         problems = {
             name: "Give an http:// or https:// URL."
-            for name in ("url", "token_url", "issuer", "redirect_uri")
+            for name in names_of(Server, kind=Kind.URL)
             if (getattr(self, name) or name == "url") and not self._is_url(getattr(self, name))
         }
         if self.oauth_grant == self.Grant.CLIENT_CREDENTIALS and not self.client_id:
             problems["client_id"] = "The client credentials grant needs a client ID."
         return problems
 
-    def _root_problems(self) -> dict[str, str]:
+    def _folder_problems(self) -> dict[str, str]:
         if self.roots and not self.host_access:
             return {"roots": "Only a server with host access, which an operator grants, may be given roots."}
-        relative = [root for root in self.roots if not root.startswith(("/", "${"))]
-        return {"roots": f"{relative[0]!r} is not an absolute path."} if relative else {}
+        return {
+            name: f"{folder!r} is not an absolute path."
+            for name in names_of(Server, kind=Kind.FOLDERS)
+            for folder in getattr(self, name) or ()
+            if not folder.startswith(("/", "${"))
+        }
 
     def _client_key_problems(self) -> dict[str, str]:
         if self.client_key and not self.client_cert:

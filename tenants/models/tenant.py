@@ -1,3 +1,4 @@
+from enum import StrEnum
 from uuid import uuid4
 
 from django.conf import settings
@@ -5,49 +6,118 @@ from django.core.validators import MinValueValidator
 from django.db import models
 
 from routerapp.catalog.options import DEFAULT_CATALOG_BUDGET, GroupBy, SchemaStyle, ViewName
+from routerapp.core.setting import Kind
 from tenants.fields import VerbatimJSONField
 from tenants.models.base import Role, TenantQuerySet, choices
+from tenants.setting import setting
 from tenants.validators import validate_groups, validate_rate, validate_slug, validate_text
 
 
 class Tenant(models.Model):
-    slug = models.CharField(
-        max_length=50, unique=True, validators=[validate_slug], help_text="The endpoint is /t/SLUG/mcp."
-    )
-    name = models.CharField(max_length=100, blank=True, validators=[validate_text])
+    class Section(StrEnum):
+        GENERAL = "Settings"
+        CATALOG = "Catalog"
+        GROUPS = "Groups view"
+        LIMITS = "Limits"
 
-    view = models.CharField(
-        max_length=16,
-        choices=choices(ViewName),
-        default=ViewName.ROUTER.value,
-        help_text="Router costs the fewest tokens. Choose flat for clients that defer tools on their own.",
+    slug = setting(
+        models.CharField(
+            max_length=50, unique=True, validators=[validate_slug], help_text="The endpoint is /t/SLUG/mcp."
+        ),
+        Section.GENERAL,
+        flags=(),
     )
-    catalog_budget = models.PositiveIntegerField(
-        default=DEFAULT_CATALOG_BUDGET, help_text="The most characters in the router's catalog. 0 means no budget."
+    name = setting(
+        models.CharField(
+            max_length=100, blank=True, validators=[validate_text], help_text="A name for people to read."
+        ),
+        Section.GENERAL,
     )
-    schema_style = models.CharField(max_length=16, choices=choices(SchemaStyle), default=SchemaStyle.JSON.value)
-    group_by = models.CharField(max_length=16, choices=choices(GroupBy), default=GroupBy.PREFIX.value)
-    separator = models.CharField(
-        max_length=8, default="_", validators=[validate_text], help_text="A tool's prefix ends at this text."
+    view = setting(
+        models.CharField(
+            max_length=16,
+            choices=choices(ViewName),
+            default=ViewName.ROUTER.value,
+            help_text="Router costs the fewest tokens. Choose flat for clients that defer tools on their own.",
+        ),
+        Section.GENERAL,
+        schema_name="ViewName",
     )
-    groups = VerbatimJSONField(
-        default=dict, blank=True, validators=[validate_groups], help_text="Each group's name and its tools."
+    log_arguments = setting(
+        models.BooleanField(
+            default=True, help_text="Keep each call's arguments in the audit log, with secret-looking ones masked."
+        ),
+        Section.GENERAL,
     )
 
-    log_arguments = models.BooleanField(
-        default=True, help_text="Keep each call's arguments in the audit log, with secret-looking ones masked."
+    catalog_budget = setting(
+        models.PositiveIntegerField(
+            default=DEFAULT_CATALOG_BUDGET, help_text="The most characters in the router's catalog. 0 means no budget."
+        ),
+        Section.CATALOG,
+        metavar="CHARS",
     )
-    rate_limit = models.CharField(
-        max_length=20, blank=True, validators=[validate_rate], help_text="For all keys together, as in 600/minute."
+    schema_style = setting(
+        models.CharField(
+            max_length=16,
+            choices=choices(SchemaStyle),
+            default=SchemaStyle.JSON.value,
+            help_text="How a look-up shows a tool's arguments. A signature is shorter than JSON.",
+        ),
+        Section.CATALOG,
+        schema_name="SchemaStyle",
     )
-    max_in_flight = models.PositiveIntegerField(
-        "calls in flight", null=True, blank=True, validators=[MinValueValidator(1)], help_text="The most at one time."
+    max_result_tokens = setting(
+        models.PositiveIntegerField(
+            null=True,
+            blank=True,
+            validators=[MinValueValidator(200)],
+            help_text="A longer result is stored, and the model reads it in parts.",
+        ),
+        Section.CATALOG,
     )
-    max_result_tokens = models.PositiveIntegerField(
-        null=True,
-        blank=True,
-        validators=[MinValueValidator(200)],
-        help_text="A longer result is stored, and the model reads it in parts.",
+
+    group_by = setting(
+        models.CharField(
+            max_length=16, choices=choices(GroupBy), default=GroupBy.PREFIX.value, help_text="For the groups view."
+        ),
+        Section.GROUPS,
+        schema_name="GroupBy",
+    )
+    separator = setting(
+        models.CharField(
+            max_length=8, default="_", validators=[validate_text], help_text="A tool's prefix ends at this text."
+        ),
+        Section.GROUPS,
+    )
+    groups = setting(
+        VerbatimJSONField(
+            default=dict,
+            blank=True,
+            validators=[validate_groups],
+            help_text="Each explicit group's name and its tools.",
+        ),
+        Section.GROUPS,
+        kind=Kind.GROUPS,
+        flags=("--group",),
+    )
+
+    rate_limit = setting(
+        models.CharField(
+            max_length=20, blank=True, validators=[validate_rate], help_text="For all keys together, as in 600/minute."
+        ),
+        Section.LIMITS,
+        metavar="RATE",
+    )
+    max_in_flight = setting(
+        models.PositiveIntegerField(
+            "calls in flight",
+            null=True,
+            blank=True,
+            validators=[MinValueValidator(1)],
+            help_text="The most calls at one time.",
+        ),
+        Section.LIMITS,
     )
 
     # Random rather than counted, so that saving a stale copy of the row cannot repeat a value.

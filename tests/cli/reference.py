@@ -1,10 +1,13 @@
-"""Makes docs/cli.md from the commands' `--help`. Run it with scripts/cli-reference."""
+"""Makes the CLI's table from the models, and docs/cli.md from `--help`. Run it with scripts/cli-reference."""
 
+import json
+import os
 from pathlib import Path
 
 import click
+import django
 
-from routerapp.cli.main import main
+from routerapp.cli.setting_options import TABLE
 
 PAGE = Path(__file__).parents[2] / "docs" / "cli.md"
 
@@ -21,8 +24,25 @@ _INTRODUCTION = """\
 """
 
 
-def contexts(command=main, name="toolcrib", parent=None):
+def table():
+    from tenants.models import Key, Server, Tenant
+    from tenants.setting import settings_of
+
+    def rows(model):
+        used = ("name", "kind", "flags", "metavar", "choices", "default", "null", "help", "cli_note")
+        settings = [vars(each) for each in settings_of(model).values() if each.flags]
+        return ",\n".join(f"  {json.dumps({name: each[name] for name in used if each[name]})}" for each in settings)
+
+    models = [f'"{model._meta.model_name}": [\n{rows(model)}\n]' for model in (Server, Tenant, Key)]
+    return '{\n"_": "Written by scripts/cli-reference from the models.",\n' + ",\n".join(models) + "\n}\n"
+
+
+def contexts(command=None, name="toolcrib", parent=None):
     """One for the command and one for each command under it, in the order of `--help`."""
+    # Imported only now, since the commands read the table.
+    from routerapp.cli.main import main
+
+    command = command or main
     context = click.Context(command, parent, name, terminal_width=116, **command.context_settings)
     yield context
     for child_name, child in getattr(command, "commands", {}).items():
@@ -39,4 +59,7 @@ def reference():
 
 
 if __name__ == "__main__":
+    os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
+    django.setup()
+    TABLE.write_text(table())
     PAGE.write_text(reference())

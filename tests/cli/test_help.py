@@ -3,7 +3,11 @@ import re
 import pytest
 
 from routerapp import __version__
-from tests.cli.reference import PAGE, contexts, reference
+from tests.cli.reference import PAGE, TABLE, contexts, reference, table
+
+
+def test_the_table_of_settings_is_up_to_date():
+    assert TABLE.read_text() == table(), "Run scripts/cli-reference."
 
 
 def test_the_reference_is_up_to_date():

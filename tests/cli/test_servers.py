@@ -96,6 +96,15 @@ def test_a_command_that_is_not_installed_is_added_with_a_warning(attempt):
     assert "no-such-program is not on this shell's PATH" in done.stderr
 
 
+def test_a_warning_names_the_flag(tenant):
+    tenant.cli("add", "wiki", "--client-id", "id", "--client-secret", "hunter2", URL)
+
+    done = tenant.gateway.installation.run("-t", tenant.slug, "set", "wiki", "--port", "8123", "--", "cat")
+
+    assert "makes no use of --port." in done.stderr
+    assert "were dropped: --client-secret." in done.stderr
+
+
 @pytest.mark.parametrize(
     ("status", "command", "words"),
     [
@@ -103,7 +112,9 @@ def test_a_command_that_is_not_installed_is_added_with_a_warning(attempt):
         (1, f"add 'two words' {URL}", "name: Use up to 32 letters"),
         (1, "add new ftp://wiki.example.com", "url: Give an http"),
         (1, f"add new --allowed-tools '[abc' {URL}", "never closed"),
-        (1, f"add new --call-timeout nan {URL}", "call_timeout: Give a finite number"),
+        (1, f"add new --call-timeout nan {URL}", "--call-timeout: Give a finite number"),
+        (1, f"add new -H 'Bad Name: hunter2' {URL}", "-H: "),
+        (1, f"add new --auth-param=state=x {URL}", "--auth-param: state cannot"),
         (1, "set wiki --description changed --transport stdio", "needs a command"),
         (1, "set wiki --unset env.TOKEN", "has no 'TOKEN'"),
         (1, "remove wikki", "Its servers: wiki."),

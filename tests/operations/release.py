@@ -1,11 +1,12 @@
 """Uses this version until each of its tables has rows, and saves that home for later versions to open.
 
 A release's folder holds `database.sql`, `rows.json` (the same rows, decrypted) and `keys.json` for SQLite, the
-same three under `postgresql/`, and `export.json`. Every key and secret in them was made for this purpose and opens
-nothing else.
+same three under `postgresql/`, `export.json` and `surface.json`. Every key and secret in them was made for this
+purpose and opens nothing else.
 """
 
 import json
+import os
 import socket
 import sqlite3
 import subprocess
@@ -61,6 +62,9 @@ def save_release(folder):
     with Postgres() as postgres:
         _save_home(folder / "postgresql", postgres)
     _write(folder / "export.json", export)
+    command = [sys.executable, "-m", "tests.operations.upgrades.surface"]
+    env = os.environ | {"DJANGO_SETTINGS_MODULE": "tests.settings"}
+    _write(folder / "surface.json", subprocess.check_output(command, cwd=ROOT, env=env, text=True).strip())
 
 
 def _save_home(folder, postgres=None):

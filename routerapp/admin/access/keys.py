@@ -14,6 +14,7 @@ from routerapp.admin.fields import LinesField, allow_list_field, code_box
 from routerapp.admin.forms import ControlForm
 from routerapp.admin.lists import TenantFilterForm
 from routerapp.admin.requester import Requester, requester_of
+from routerapp.admin.setting_fields import fieldsets_of
 from routerapp.control.access.keys import add_key, key_warnings, revoke_key, rotate_key, save_key
 from routerapp.control.actor import Actor
 from routerapp.control.edits import locked, rolled_back
@@ -45,18 +46,16 @@ class KeyAdmin(BearerAdmin[Key], TenantPartAdmin[Key]):
     form = KeyForm
     filter_form = KeyFilterForm
     list_display = ["name", "tenant", "state", "last_used", "identifier"]
-    fieldsets = [
-        (None, {"fields": ["name", "expires_at", "read_only"]}),
-        (
-            "Narrow its tools",
-            {
+    fieldsets = fieldsets_of(
+        Key,
+        {
+            Key.Section.GENERAL: {},
+            Key.Section.TOOLS: {
                 "classes": ["collapse"],
                 "description": "One glob to a line, matching <code>tool</code> or <code>server/tool</code>.",
-                "fields": ["allowed_tools", "disabled_tools"],
             },
-        ),
-        ("View and rate limit", {"classes": ["collapse"], "fields": ["view", "rate_limit"]}),
-    ]
+        },
+    )
 
     def may_change(self, requester: Requester, row: Key | None) -> bool:
         return super().may_change(requester, row) and not (row and row.revoked_at)

@@ -12,10 +12,7 @@ from routerapp.admin.fields import (
     ArgumentsField,
     LinesField,
     OrEmpty,
-    PairsField,
-    PemField,
     ProseField,
-    SecretBox,
     SecretField,
     TextOrNoneField,
     UrlField,
@@ -24,62 +21,42 @@ from routerapp.admin.fields import (
 )
 from routerapp.admin.forms import ControlForm
 from routerapp.admin.servers.values import ValueRows, may_reconnect, value_rows
+from routerapp.admin.setting_fields import fieldsets_of
 from routerapp.control.versions import value_setting
-from routerapp.core.masking import MASK, masked
+from routerapp.core.masking import MASK
 from routerapp.core.wire import Json
 from tenants.models import Server
+from tenants.setting import masked_setting, names_of, settings_of
 
 _VALUE_FIELDS = ("headers", "env")
 _FOLDED = ["collapse"]
+_COMMAND_ROWS, _URL_ROWS = ([f".field-{name}" for name in names_of(Server, only_for=use)] for use in ("command", "url"))
 _SHOWN_FOR_TRANSPORT = {
-    ".field-command, .field-args, .field-cwd, #env-group": ["stdio"],
-    ".field-url, #headers-group, .oauth, .certificates": ["http", "sse"],
+    ", ".join([*_COMMAND_ROWS, "#env-group"]): ["stdio"],
+    ", ".join([*_URL_ROWS, "#headers-group", ".oauth", ".certificates"]): ["http", "sse"],
 }
 
-FIELDSETS: Any = [
-    ("Server", {"fields": ["name", "description", "enabled"]}),
-    ("Connection", {"classes": ["before-inlines"], "fields": ["transport", "url", "command", "args", "host_access"]}),
-    (
-        "Filter",
-        {
+FIELDSETS = fieldsets_of(
+    Server,
+    {
+        Server.Section.SERVER: {},
+        Server.Section.CONNECTION: {"classes": ["before-inlines"]},
+        Server.Section.FILTER: {
             "classes": ["previewed"],
             "description": "One glob to a line: <code>*</code>, <code>?</code>, <code>{a,b}</code>, <code>[abc]</code>."
             " Hiding wins.",
-            "fields": ["allowed_tools", "disabled_tools"],
         },
-    ),
-    ("How agents see its tools", {"classes": _FOLDED, "fields": ["compression_level", "direct_tools", "prefix"]}),
-    ("Guard rails", {"classes": _FOLDED, "fields": ["approval_tools", "read_only_tools", "pin_tools", "validate"]}),
-    (
-        "OAuth",
-        {
+        Server.Section.LISTING: {"classes": _FOLDED},
+        Server.Section.GUARDS: {"classes": _FOLDED},
+        Server.Section.OAUTH: {
             "classes": [*_FOLDED, "oauth"],
             "description": "Most servers need none of this: save, then sign in.",
-            "fields": [
-                *("oauth_grant", "client_id", "client_secret", "scope", "token_url", "issuer", "client_auth"),
-                *("send_resource", "resource", "auth_params", "lenient_issuer", "redirect_uri", "callback_port"),
-            ],
         },
-    ),
-    ("Certificates", {"classes": [*_FOLDED, "certificates"], "fields": ["ca_cert", "client_cert", "client_key"]}),
-    (
-        "Timeouts and protocol",
-        {
-            "classes": _FOLDED,
-            "fields": [
-                ("connect_timeout", "call_timeout"),
-                ("protocol", "isolation"),
-                "cwd",
-                "roots",
-                "client_features",
-            ],
-        },
-    ),
-]
-
-
-def _help(name: str) -> str:
-    return next(str(field.help_text) for field in Server._meta.concrete_fields if field.name == name)
+        Server.Section.CERTIFICATES: {"classes": [*_FOLDED, "certificates"]},
+    },
+    ("connect_timeout", "call_timeout"),
+    ("protocol", "isolation"),
+)
 
 
 class ServerFilterForm(forms.Form):
@@ -88,47 +65,25 @@ class ServerFilterForm(forms.Form):
 
 
 class ServerForm(ControlForm, ServerFilterForm):
+    """Declares only the fields that differ from what `setting_field` makes."""
+
     url = UrlField("https://mcp.example.com/mcp", label="URL")
     args = ArgumentsField(
         label="Arguments", widget=code_box(3), help_text="One to a line. A path with spaces needs no quotes."
-    )
-    direct_tools = LinesField(help_text="Globs. These are listed as tools of their own, so they need no look-up.")
-    approval_tools = LinesField(label="Tools that need approval", help_text="Globs. An admin approves each call.")
-    read_only_tools = LinesField(
-        label="Read-only tools", help_text="Globs. Read-only keys get these, beside those that the server marks."
     )
     prefix = TextOrNoneField(  # type: ignore[assignment]  # a field, which leaves Form.prefix as it is
         required=False,
         widget=OrEmpty(forms.TextInput({**CODE, "placeholder": "The server's name"}), "Use no prefix"),
         help_text="Starts the names of its flat and direct tools, prompts and resources.",
     )
-    client_secret = SecretField(
-        widget=OrEmpty(SecretBox(), "Remove the stored secret"), help_text="Leave blank to keep the stored secret."
-    )
-    client_key = SecretField(
-        widget=OrEmpty(SecretBox(), "Remove the stored key"), help_text="Leave blank to keep the stored key."
-    )
-    roots = LinesField(help_text=f"{_help('roots')} One to a line.")
-    client_features = LinesField(
-        widget=OrEmpty(code_box(placeholder="Blank is the default"), "Tell it of none while this list is empty"),
-        help_text=f"{_help('client_features')} One to a line.",
-    )
-    auth_params = PairsField(label="Authorization parameters", help_text=f"{_help('auth_params')} One to a line.")
-    token_url = UrlField(label="Token URL")
-    issuer = UrlField(help_text="The authorization server, if it is not to be discovered.")
-    redirect_uri = UrlField(label="Redirect URI", help_text="For <code>toolcrib login</code>, if already registered.")
 
     class Meta:
-        field_classes = {"description": ProseField, "ca_cert": PemField, "client_cert": PemField}
+        field_classes = {"description": ProseField}
         widgets = {
             "description": forms.Textarea({"rows": 2}),
             "command": forms.TextInput({**CODE, "placeholder": "npx"}),
-            **{name: forms.TextInput(CODE) for name in ("cwd", "client_id", "scope", "resource")},
         }
-        help_texts = {
-            "compression_level": "From max (names only) to low (full descriptions). Automatic fits the budget.",
-            "callback_port": "For <code>toolcrib login</code>.",
-        }
+        help_texts = {"callback_port": "For <code>toolcrib login</code>."}
 
     class Media:
         js = ["admin/js/jquery.init.js", "admin/js/inlines.js"]
@@ -137,10 +92,10 @@ class ServerForm(ControlForm, ServerFilterForm):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        for name in Server.SECRET_FIELDS:
+        for name in names_of(Server, secret=True):
             self.initial[name] = None
             if name in self.fields and not getattr(self.instance, name):
-                self.fields[name] = SecretField(help_text=_help(name))
+                self.fields[name] = SecretField(label=self.fields[name].label, help_text=settings_of(Server)[name].help)
         transport = self.fields.get("transport")
         if isinstance(transport, forms.ChoiceField):
             transport.widget.attrs["data-reveals"] = json.dumps(_SHOWN_FOR_TRANSPORT)
@@ -150,8 +105,8 @@ class ServerForm(ControlForm, ServerFilterForm):
 
     def as_shown(self, row: Server) -> Server:
         shown = copy.copy(row)
-        for name in Server.CONNECTION_FIELDS:
-            setattr(shown, name, masked(name, getattr(row, name)))
+        for name in names_of(Server):
+            setattr(shown, name, masked_setting(Server, name, getattr(row, name)))
         return shown
 
     @property
@@ -204,9 +159,9 @@ class ServerForm(ControlForm, ServerFilterForm):
 
 def fieldsets_for(transport: str) -> Any:
     """Without the other transports' fields, for someone who cannot change the transport."""
-    unused = {"url"} if transport == "stdio" else {"command", "args", "cwd"}
+    unused = {name for name, each in settings_of(Server).items() if not each.is_used_by(transport)}
     return [
-        (title, {**options, "fields": [name for name in options["fields"] if name not in unused]})
+        (title, {**options, "fields": fields})
         for title, options in FIELDSETS
-        if transport != "stdio" or title not in ("OAuth", "Certificates")
+        if (fields := [name for name in options["fields"] if name not in unused])
     ]

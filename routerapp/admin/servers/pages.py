@@ -35,6 +35,7 @@ from routerapp.core.wire import Json
 from routerapp.store.specs import state_of
 from tenants.models import Server
 from tenants.models.base import choices
+from tenants.setting import names_of
 
 
 class ServerSearchForm(TenantFilterForm):
@@ -66,7 +67,7 @@ class ServerAdmin(TenantPartAdmin[Server]):
     def get_readonly_fields(self, request: HttpRequest, obj: Server | None = None) -> tuple[str, ...]:
         requester = requester_of(request)
         if not may_reconnect(requester, obj):
-            return Server.CONNECTION_FIELDS
+            return names_of(Server, connection=True)
         return () if requester.is_operator else ("host_access",)
 
     def get_urls(self) -> list[URLPattern]:

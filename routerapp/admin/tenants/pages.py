@@ -19,6 +19,7 @@ from routerapp.admin.fields import code_box
 from routerapp.admin.forms import ControlForm
 from routerapp.admin.lists import FilterForm
 from routerapp.admin.requester import Requester, requester_of
+from routerapp.admin.setting_fields import fieldsets_of
 from routerapp.admin.tenants.agent_view import agent_view
 from routerapp.admin.tenants.tool_use import savings_since, tool_use
 from routerapp.admin.tenants.webhook import webhook_page, webhook_panel
@@ -49,9 +50,6 @@ class TenantForm(ControlForm):
         help_text="Explicit groups, as JSON: each group's name and its tools.",
     )
 
-    class Meta:
-        help_texts = {"schema_style": "How a look-up shows a tool's arguments. A signature is shorter than JSON."}
-
 
 class TenantSearchForm(FilterForm):
     q = forms.CharField(required=False, label="Slug or name")
@@ -66,12 +64,7 @@ class TenantAdmin(ControlAdmin[Tenant]):
     filter_form = TenantSearchForm
     search_fields = ["slug", "name"]
     list_display = ["slug", "name", "view", "server_count", "key_count"]
-    fieldsets = [
-        ("Settings", {"fields": [("slug", "name"), "view", "log_arguments"]}),
-        ("Catalog", {"classes": ["collapse"], "fields": ["catalog_budget", "schema_style", "max_result_tokens"]}),
-        ("Groups view", {"classes": ["collapse"], "fields": [("group_by", "separator"), "groups"]}),
-        ("Limits", {"classes": ["collapse"], "fields": ["rate_limit", "max_in_flight"]}),
-    ]
+    fieldsets = fieldsets_of(Tenant, {Tenant.Section.GENERAL: {}}, ("slug", "name"), ("group_by", "separator"))
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Tenant]:
         return Tenant.objects.visible_to(request.user).annotate(

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from routerapp.cli.base import Command, command, current_tenant, find_server, hint, operator
-from routerapp.cli.options import changes_from, require_some, unset_option
+from routerapp.cli.options import changes_from, flag_for, require_some, unset_option
 from routerapp.cli.output import json_option, note, print_json, print_list, print_record, warn
 from routerapp.cli.servers.options import server_options, target_changes
 from routerapp.cli.servers.sign_in import offer_sign_in
@@ -142,11 +142,12 @@ def disable(name: str) -> None:
 
 def _save(server: "Server", changes: Json) -> None:
     from routerapp.control.servers.changes import save_server
+    from tenants.setting import settings_of
 
-    warn(save_server(operator(), server, changes))
-    for_urls = ("headers", "client_id", "callback_port", "ca_cert", "client_cert", "auth_params", "resource")
-    unused = for_urls if server.transport == "stdio" else ("env", "cwd")
-    warn(f"A server on {server.transport} makes no use of {field}." for field in unused if changes.get(field))
+    warn(save_server(operator(), server, changes, flag_for))
+    unused = ["headers" if server.transport == "stdio" else "env"]
+    unused += [name for name, each in settings_of(type(server)).items() if not each.is_used_by(server.transport)]
+    warn(f"A server on {server.transport} makes no use of {flag_for(name)}." for name in unused if changes.get(name))
 
 
 def _merged(server: "Server", field: str, given: dict[str, str], removed: list[str]) -> dict[str, str]:

@@ -6,41 +6,10 @@ from typing import Any
 
 import click
 
-from routerapp.catalog.options import GroupBy, SchemaStyle, ViewName
 from routerapp.cli.base import Group, find_tenant, operator
-from routerapp.cli.options import changes_from, choice, require_some, stacked, unset_option
+from routerapp.cli.options import changes_from, require_some, unset_option
 from routerapp.cli.output import json_option, note, print_list, print_record
-
-
-def _groups(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, list[str]] | None:
-    if not all("=" in text for text in texts):
-        raise click.BadParameter("Write a group as NAME=TOOL,TOOL.")
-    groups: dict[str, list[str]] = {}
-    for name, tools in (text.split("=", 1) for text in texts):
-        groups.setdefault(name.strip(), []).extend(tool.strip() for tool in tools.split(",") if tool.strip())
-    return groups or None
-
-
-_tenant_options = stacked(
-    click.option("--name", help="A name for people to read."),
-    click.option("--view", type=choice(ViewName), help="How tools are shown.  [default: router]"),
-    click.option("--catalog-budget", type=int, metavar="CHARS", help="0 means no budget.  [default: 2048]"),
-    click.option("--schema-style", type=choice(SchemaStyle), help="[default: json]"),
-    click.option("--group-by", type=choice(GroupBy), help="For the groups view.  [default: prefix]"),
-    click.option("--separator", help="A tool's prefix ends at this text.  [default: _]"),
-    click.option(
-        "--group",
-        "groups",
-        metavar="NAME=TOOL,...",
-        multiple=True,
-        callback=_groups,
-        help="An explicit group. Repeatable.",
-    ),
-    click.option("--log-arguments/--no-log-arguments", default=None, help="Keep arguments in the audit log."),
-    click.option("--rate-limit", metavar="RATE", help="For all keys together, as in 600/minute."),
-    click.option("--max-in-flight", type=int, metavar="N", help="The most calls at one time."),
-    click.option("--max-result-tokens", type=int, metavar="N", help="The model reads a longer result in parts."),
-)
+from routerapp.cli.setting_options import setting_options
 
 
 @click.group(cls=Group)
@@ -50,7 +19,7 @@ def tenant() -> None:
 
 @tenant.command()
 @click.argument("slug")
-@_tenant_options
+@setting_options("tenant")
 def add(slug: str, **options: Any) -> None:
     """Add a tenant."""
     from routerapp.control.tenants import save_tenant
@@ -63,7 +32,7 @@ def add(slug: str, **options: Any) -> None:
 @tenant.command("set")
 @click.argument("current_slug", metavar="SLUG")
 @click.option("--slug", help="A new slug, which changes the endpoint's URL.")
-@_tenant_options
+@setting_options("tenant")
 @unset_option("rate-limit or group.NAME")
 def set_tenant(current_slug: str, unset: Sequence[str], **options: Any) -> None:
     """Change a tenant. Groups join the stored ones."""

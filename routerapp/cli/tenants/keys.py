@@ -5,29 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from routerapp.catalog.options import ViewName
 from routerapp.cli.base import Group, current_tenant, hint, operator
-from routerapp.cli.options import Moment, changes_from, choice, globs_option, require_some, stacked, unset_option
+from routerapp.cli.options import changes_from, require_some, unset_option
 from routerapp.cli.output import json_option, note, print_json, print_list, print_record, warn
+from routerapp.cli.setting_options import setting_options
 
 if TYPE_CHECKING:
     from tenants.models import Key
 
-expires_option = click.option(
-    "--expires",
-    "expires_at",
-    type=Moment(ahead=True),
-    metavar="DATE",
-    help="A date or time in UTC, or a span such as 30d.",
-)
-_key_options = stacked(
-    click.option("--view", type=choice(ViewName), help="Overrides the tenant's view."),
-    click.option("--read-only/--no-read-only", default=None, help="Sees and calls only read-only tools."),
-    globs_option("--allowed-tools", "Only these of the tenant's tools, as tool or server/tool."),
-    globs_option("--disabled-tools", "Hide these tools from the key."),
-    click.option("--rate-limit", metavar="RATE", help="As in 60/minute."),
-    expires_option,
-)
+expires_option = setting_options("key", "expires_at")
 
 
 @click.group(cls=Group)
@@ -37,7 +23,7 @@ def key() -> None:
 
 @key.command()
 @click.argument("name")
-@_key_options
+@setting_options("key")
 @json_option
 def add(name: str, as_json: bool, **options: Any) -> None:
     """Add a key and print it. It cannot be shown again."""
@@ -49,7 +35,7 @@ def add(name: str, as_json: bool, **options: Any) -> None:
 @key.command("set")
 @click.argument("key_name", metavar="NAME")
 @click.option("--name", help="Rename the key.")
-@_key_options
+@setting_options("key")
 @unset_option("expires")
 def set_key(key_name: str, unset: Sequence[str], **options: Any) -> None:
     """Change a key. Its secret stays the same."""

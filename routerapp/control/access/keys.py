@@ -11,8 +11,9 @@ from routerapp.control.records.history import record
 from routerapp.core.wire import storable
 from routerapp.store.states import drop_accounts
 from tenants.models import Key, Tenant
+from tenants.setting import names_of
 
-KEY_FIELDS = ("name", "view", "read_only", "allowed_tools", "disabled_tools", "rate_limit", "expires_at")
+KEY_FIELDS = names_of(Key)
 
 
 @transaction.atomic

@@ -1,4 +1,4 @@
-"""Applies a file that has been read to a tenant, all or nothing, through the change path."""
+"""Applies a file that has been read to a tenant, all or nothing."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace

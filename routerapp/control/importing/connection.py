@@ -7,6 +7,8 @@ from pathlib import PureWindowsPath
 from routerapp.control.importing.document import ConfigError, Dialect, UnsupportedError
 from routerapp.control.importing.fields import Fields, given, spelling
 from routerapp.core.wire import Json
+from tenants.models import Server
+from tenants.setting import names_of, settings_of
 
 
 def read_credentials(entry: Fields, notes: list[str]) -> Json:
@@ -49,21 +51,22 @@ def _with_plain_spaces(headers: dict[str, str], notes: list[str]) -> dict[str, s
 
 
 def _oauth(block: Fields, entry: Fields) -> Json:
-    settings = given(
-        oauth_grant=block.word("grant_type", "grant"),
-        client_id=block.word("clientId"),
-        client_secret=block.text("clientSecret"),
-        scope=_scope(block) or _scope(entry),
-        token_url=block.word("tokenUrl"),
-        issuer=block.word("issuer", "authorization_server_url") or _issuer(block.word("authServerMetadataUrl")),
-        redirect_uri=block.optional(block.word, "redirectUri"),
-        callback_port=block.optional(block.port, "callbackPort"),
-        client_auth=block.optional(block.choice, "clientAuth", ("client_secret_basic", "client_secret_post")),
-        auth_params=block.mapping("authParams") or None,
-        resource=block.word("resource") or entry.word("oauth_resource"),
-        lenient_issuer=block.optional(block.flag, "lenientIssuer"),
-        send_resource=block.optional(block.flag, "sendResource"),
-    )
+    read: Json = {
+        "oauth_grant": block.word("grant_type", "grant"),
+        "client_id": block.word("clientId"),
+        "client_secret": block.text("clientSecret"),
+        "scope": _scope(block) or _scope(entry),
+        "token_url": block.word("tokenUrl"),
+        "issuer": block.word("issuer", "authorization_server_url") or _issuer(block.word("authServerMetadataUrl")),
+        "redirect_uri": block.optional(block.word, "redirectUri"),
+        "callback_port": block.optional(block.port, "callbackPort"),
+        "client_auth": block.optional(block.choice, "clientAuth", ("client_secret_basic", "client_secret_post")),
+        "resource": block.word("resource") or entry.word("oauth_resource"),
+        "lenient_issuer": block.optional(block.flag, "lenientIssuer"),
+        "send_resource": block.optional(block.flag, "sendResource"),
+    }
+    others = [settings_of(Server)[name] for name in names_of(Server, section=Server.Section.OAUTH) if name not in read]
+    settings = given(**read, **{each.name: block.setting(each) for each in others})
     enabled = block.flag("enabled")
     if enabled is False or not (enabled or settings):
         return {}

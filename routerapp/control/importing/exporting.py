@@ -6,9 +6,10 @@ from itertools import count
 from routerapp.control.importing.merging import OAUTH_FIELDS, SECRET_FIELDS, stored_settings
 from routerapp.control.importing.placeholders import Place, label, map_texts, texts_of
 from routerapp.control.importing.reading import PORTABLE_SETTINGS
-from routerapp.core.masking import MASK, masked
+from routerapp.core.masking import MASK
 from routerapp.core.wire import Json
 from tenants.models import Server, Tenant
+from tenants.setting import masked_setting, settings_of
 
 _FORMAT_VERSION = 1
 _NO_SECRET = re.compile(r"((Bearer|Basic|[Tt]oken) )?(\$\{\w+(:-)?\})*")
@@ -24,9 +25,9 @@ def export_config(tenant: Tenant) -> Json:
 
 def _entry(server: Server) -> Json:
     settings = _without_secrets(server.name, stored_settings(server))
-    for_urls = ("url", "headers", "ca_cert", "client_cert", "client_key", *OAUTH_FIELDS)
-    unused = for_urls if server.transport == "stdio" else ("command", "args", "cwd", "env")
-    usual = {field.name: field.get_default() for field in Server._meta.concrete_fields}
+    unused = ["headers" if server.transport == "stdio" else "env"]
+    unused += [name for name, each in settings_of(Server).items() if not each.is_used_by(server.transport)]
+    usual = {name: each.default for name, each in settings_of(Server).items()}
     usual |= {"env": {}, "headers": {}, "host_access": True}
     told = {
         name: value
@@ -40,7 +41,7 @@ def _entry(server: Server) -> Json:
 
 
 def _without_secrets(server: str, settings: Json) -> Json:
-    shown = texts_of({name: masked(name, value) for name, value in settings.items()})
+    shown = texts_of({name: masked_setting(Server, name, value) for name, value in settings.items()})
 
     def withheld(place: Place, text: str) -> str:
         if place[0] in SECRET_FIELDS and _NO_SECRET.fullmatch(text):

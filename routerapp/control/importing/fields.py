@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any, TypeVar
 
 from routerapp.control.importing.document import ConfigError
+from routerapp.core.setting import Kind, Setting
 from routerapp.core.wire import Json
 
 T = TypeVar("T")
@@ -94,6 +95,29 @@ class Fields:
         if number is not None and not (number.is_integer() and number <= 65_535):
             raise ConfigError(f"{self._path}{name} must be a whole number up to 65535.")
         return None if number is None else int(number)
+
+    def setting(self, setting: Setting) -> Any:
+        """Under its own name, as an export writes it."""
+        name, kind = setting.name, setting.kind
+        if kind.is_list:
+            texts = self.texts(name)
+            if kind is Kind.FOLDERS and not all(text.startswith(("/", "${")) for text in texts or ()):
+                raise ConfigError(f"{self._path}{name} must hold absolute paths.")
+            return texts
+        if kind is Kind.PAIRS:
+            return self.mapping(name) or None
+        if kind is Kind.INTEGER:
+            number = self.number(name)
+            if number is not None and not number.is_integer():
+                raise ConfigError(f"{self._path}{name} must be a whole number.")
+            return None if number is None else int(number)
+        getters: dict[Kind, Callable[[str], object]] = {
+            Kind.SWITCH: self.flag,
+            Kind.NUMBER: self.number,
+            Kind.PORT: self.port,
+            Kind.CHOICE: self.word,
+        }
+        return getters.get(kind, self.text)(name)
 
     def child(self, *names: str) -> "Fields":
         label, value = self._take(*names)

@@ -8,12 +8,10 @@ from routerapp.control.servers.changes import SERVER_FIELDS
 from routerapp.core.masking import MASK
 from routerapp.core.wire import Json
 from tenants.models import Server
+from tenants.setting import names_of
 
-OAUTH_FIELDS = (
-    *("oauth_grant", "client_id", "client_secret", "scope", "token_url", "issuer"),
-    *("client_auth", "send_resource", "redirect_uri", "callback_port", "auth_params", "resource", "lenient_issuer"),
-)
-SECRET_FIELDS = ("env", "headers", *Server.SECRET_FIELDS)
+OAUTH_FIELDS = names_of(Server, section=Server.Section.OAUTH)
+SECRET_FIELDS = ("env", "headers", *names_of(Server, secret=True))
 _ADDRESS_FIELDS = ("transport", "command", "args", "cwd", "env", "url", "headers")
 
 
@@ -41,8 +39,8 @@ def merged_settings(server: ParsedServer, before: Json | None, exact: bool, note
     for name in ("allowed_tools", "disabled_tools"):
         if name in kept and kept[name] != getattr(Server(), name):
             notes.append(f"{server.typed_name}: The stored {name} stay, since the file has none. --prune drops them.")
-    # Masked, so that the change path drops them if the server moves to another origin.
-    kept |= {name: MASK for name in Server.SECRET_FIELDS if kept.get(name)}
+    # Masked, so that saving drops them if the server moves to another origin.
+    kept |= {name: MASK for name in names_of(Server, secret=True) if kept.get(name)}
     return kept | settings
 
 
@@ -58,7 +56,7 @@ def _with_stored_values(server: ParsedServer, before: Json) -> Json:
         old = stored.get(place)
         if not old or old == text or not _fits(server, text, old) or (place[0] == "args" and not same_arguments):
             return text
-        # The change path drops what is sent back masked if the server moves to another origin.
+        # Saving drops what is sent back masked if the server moves to another origin.
         return MASK if place[0] in SECRET_FIELDS else old
 
     return map_texts(server.settings, restored)

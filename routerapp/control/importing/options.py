@@ -6,10 +6,20 @@ from routerapp.catalog.options import Level
 from routerapp.control.importing.document import ConfigError, Dialect
 from routerapp.control.importing.fields import Fields, given
 from routerapp.core.wire import Json
+from tenants.models import Server
+from tenants.setting import settings_of
 
 # The longest timeout that Cline's menu offers.
 _MOST_LIKELY_SECONDS = 3600
 _TIMEOUTS = (0.1, 86_400)
+# Clients spell these in several ways, so each has code of its own. Every other setting is read by its kind.
+_READ_APART = {
+    *("name", "description", "enabled", "transport", "url", "command", "args", "cwd", "protocol"),
+    *("ca_cert", "client_cert", "client_key", "allowed_tools", "disabled_tools", "compression_level"),
+    *("connect_timeout", "call_timeout"),
+}
+# Other programs use these keys for other things, so a value that does not fit is left out rather than refused.
+_OPTIONAL = {"direct_tools", "validate", "roots", "prefix"}
 _PICOMATCH_ONLY = re.compile(r"^!|[(|]")
 
 
@@ -93,21 +103,10 @@ def _from_milliseconds(milliseconds: float | None) -> float | None:
 
 def _own_options(entry: Fields) -> Json:
     """What no other client has. An export writes these, and any file may."""
-    protocol = entry.optional(entry.choice, "protocol", ("auto", "handshake", "stateless", "legacy"))
-    return {
-        **{name: entry.texts(name) for name in ("approval_tools", "read_only_tools", "client_features")},
-        "direct_tools": entry.optional(entry.texts, "direct_tools"),
-        "validate": entry.optional(entry.flag, "validate"),
-        "roots": entry.optional(_roots, entry),
-        **{name: entry.flag(name) for name in ("pin_tools", "host_access")},
-        "prefix": entry.optional(entry.text, "prefix"),
-        "isolation": entry.word("isolation"),
-        "protocol": "handshake" if protocol == "legacy" else protocol,
+    own = {
+        name: entry.optional(entry.setting, each) if name in _OPTIONAL else entry.setting(each)
+        for name, each in settings_of(Server).items()
+        if name not in _READ_APART and each.section != Server.Section.OAUTH
     }
-
-
-def _roots(entry: Fields) -> list[str] | None:
-    roots = entry.texts("roots")
-    if not all(root.startswith(("/", "${")) for root in roots or ()):
-        raise ConfigError("roots must hold absolute paths.")
-    return roots
+    protocol = entry.optional(entry.choice, "protocol", (*Server.Protocol.values, "legacy"))
+    return own | {"protocol": "handshake" if protocol == "legacy" else protocol}

@@ -9,15 +9,21 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 
 from routerapp.control.importing.document import Dialect
+from routerapp.core.setting import Kind
 from routerapp.core.wire import Json
 from routerapp.upstream.variables import PLACEHOLDER, escape
+from tenants.models import Server
+from tenants.setting import names_of, settings_of
 
 Place = tuple[str] | tuple[str, str] | tuple[str, int]
 
-_SINGLE = (
-    *("command", "cwd", "url", "client_key"),
-    *("client_id", "client_secret", "scope", "token_url", "issuer", "redirect_uri"),
+# The settings that may hold a placeholder. An export withholds a secret only in one of these.
+_SINGLE = tuple(
+    name
+    for name, each in settings_of(Server).items()
+    if each.secret or each.kind in (Kind.URL, Kind.FOLDER) or name in ("command", "client_id", "scope")
 )
+_LISTS = ("args", *names_of(Server, kind=Kind.FOLDERS))
 
 
 def map_texts(settings: Json, change: Callable[[Place, str], str]) -> Json:
@@ -29,8 +35,8 @@ def map_texts(settings: Json, change: Callable[[Place, str], str]) -> Json:
     }
     lists = {
         name: [change((name, number), text) for number, text in enumerate(settings[name])]
-        for name in ("args", "roots")
-        if name in settings
+        for name in _LISTS
+        if settings.get(name) is not None
     }
     return settings | changed | maps | lists
 

@@ -26,6 +26,7 @@ from routerapp.upstream.errors import SignInNeededError, UpstreamError
 from tenants.fields import check_keys
 from tenants.keyring import EncryptionKeyError, source
 from tenants.models import Server, Tenant
+from tenants.setting import names_of
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,9 @@ def check_installation() -> list[Finding]:
 
 def check_tenants(actor: Actor, tenants: Sequence[Tenant], on_wait: OnWait) -> Iterator[Finding]:
     readable = []
-    for server in Server.objects.filter(tenant__in=tenants).select_related("tenant").defer(*Server.SECRET_FIELDS):
+    for server in (
+        Server.objects.filter(tenant__in=tenants).select_related("tenant").defer(*names_of(Server, secret=True))
+    ):
         if not server.enabled:
             yield Finding(_subject(server), "skipped", "It is disabled.")
         elif problem := _unreadable(server):

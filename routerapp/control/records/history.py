@@ -8,9 +8,9 @@ from django.db.models import Model, Q
 from django.utils import timezone
 
 from routerapp.control.actor import Actor
-from routerapp.core.masking import masked
 from routerapp.core.wire import Json
 from tenants.models import Change, Server, Tenant
+from tenants.setting import masked_setting
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def removed_settings(row: Model, fields: Sequence[str]) -> Json:
     """The details of a removal: each setting that was not at its default, masked."""
     defaults = type(row)()
     return {
-        name: {"old": masked(name, getattr(row, name)), "new": None}
+        name: {"old": masked_setting(type(row), name, getattr(row, name)), "new": None}
         for name in fields
         if getattr(row, name) != getattr(defaults, name)
     }

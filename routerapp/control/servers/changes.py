@@ -1,5 +1,6 @@
 """Adds, changes and removes servers, and keeps their secrets from following them to another origin."""
 
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -14,24 +15,26 @@ from routerapp.control.servers.exposure import HOME_REMEDY, home_warning
 from routerapp.control.servers.renaming import RulesEdit
 from routerapp.control.servers.values import ValuesEdit
 from routerapp.core.masking import MASK, URL_FIELDS, mask_url, masked, restore_arguments
+from routerapp.core.setting import Kind
 from routerapp.core.wire import Json
 from routerapp.store.specs import state_of
 from tenants.models import EnvironmentValue, Header, Server
+from tenants.setting import names_of
 
-SERVER_FIELDS = (
-    *("name", "description", "enabled"),
-    *Server.CONNECTION_FIELDS,
-    *Server.PATTERN_FIELDS,
-    *("pin_tools", "validate", "compression_level", "prefix"),
-)
+SERVER_FIELDS = names_of(Server)
+_SECRETS = names_of(Server, secret=True)
+_GLOBS = names_of(Server, kind=Kind.GLOBS)
 # Tokens are issued by one provider, to one client, for one resource.
 _SIGN_IN_FIELDS = {"url", "oauth_grant", "client_id", "issuer", "token_url", "resource"}
 
+# What a warning calls a setting. The CLI gives its flag.
+Label = Callable[[str], str]
+
 
 @transaction.atomic
-def save_server(actor: Actor, server: Server, changes: Changes) -> list[str]:
+def save_server(actor: Actor, server: Server, changes: Changes, label: Label = str) -> list[str]:
     """Returns warnings. `headers` and `env` are whole mappings, and `MASK` keeps a stored secret."""
-    edit = ServerEdit(actor, server, changes)
+    edit = ServerEdit(actor, server, changes, label=label)
     edit.commit()
     return edit.warnings
 
@@ -53,10 +56,10 @@ def remove_server(actor: Actor, server: Server) -> None:
     stored.delete()
 
 
-def pattern_warnings(server: Server, tool_names: list[str]) -> list[str]:
+def pattern_warnings(server: Server, tool_names: list[str], label: Label = str) -> list[str]:
     return [
-        f"The pattern {pattern!r} in {field} matches none of the tools of {server.name}."
-        for field in Server.PATTERN_FIELDS
+        f"The pattern {pattern!r} in {label(field)} matches none of the tools of {server.name}."
+        for field in _GLOBS
         for pattern in unmatched(getattr(server, field) or (), tool_names)
     ]
 
@@ -64,8 +67,10 @@ def pattern_warnings(server: Server, tool_names: list[str]) -> list[str]:
 class ServerEdit:
     """A change that has passed every check and is not saved yet. Only a dry run may be outside a transaction."""
 
-    def __init__(self, actor: Actor, server: Server, changes: Changes, *, dry_run: bool = False) -> None:
-        self._actor = actor
+    def __init__(
+        self, actor: Actor, server: Server, changes: Changes, *, dry_run: bool = False, label: Label = str
+    ) -> None:
+        self._actor, self._label = actor, label
         self._edit = Edit(server, SERVER_FIELDS, dry_run=dry_run)
         self._draft = self._edit.draft
         actor.require_admin(self._draft.tenant)
@@ -118,14 +123,14 @@ class ServerEdit:
 
     def _restore_masked(self) -> None:
         draft, before = self._draft, self._edit.before
-        for name in Server.SECRET_FIELDS:
+        for name in _SECRETS:
             if getattr(draft, name) == MASK:
                 setattr(draft, name, before[name] or MASK)
         for name in URL_FIELDS:
             if getattr(draft, name) in (masked(name, before[name]), mask_url(before[name])):
                 setattr(draft, name, before[name])
         draft.args = restore_arguments(draft.args, before["args"])
-        maskable = (*Server.SECRET_FIELDS, "args", *URL_FIELDS)
+        maskable = (*_SECRETS, "args", *URL_FIELDS)
         if left := [name for name in maskable if MASK in str(getattr(draft, name))]:
             raise ValidationError(dict.fromkeys(left, f"{MASK} stands for no stored secret here. Enter the secret."))
 
@@ -133,13 +138,13 @@ class ServerEdit:
         changed = set(self._edit.changed)
         if "host_access" in changed:
             self._actor.require_operator("grant or withdraw host access")
-        reconnects = changed & set(Server.CONNECTION_FIELDS) or any(values.details for values in self._values)
+        reconnects = changed & set(names_of(Server, connection=True)) or any(values.details for values in self._values)
         if self._draft.host_access and reconnects:
             self._actor.require_operator("change how a server with host access connects")
 
     def _drop_secrets(self, changes: Changes) -> None:
         dropped = [f"{values.field}.{name}" for values in self._values for name in values.drop_kept()]
-        for name in Server.SECRET_FIELDS:
+        for name in _SECRETS:
             if getattr(self._draft, name) and changes.get(name, MASK) == MASK:
                 setattr(self._draft, name, "")
                 dropped.append(name)
@@ -149,8 +154,8 @@ class ServerEdit:
         self.losses += dropped
         if dropped:
             self.warnings.append(
-                f"The origin of {self._draft.name} changed, so these secrets were dropped: {', '.join(dropped)}. "
-                "Enter them again if it still needs them."
+                f"The origin of {self._draft.name} changed, so these secrets were dropped: "
+                f"{', '.join(map(self._label, dropped))}. Enter them again if it still needs them."
             )
 
     def _follow_rename(self) -> RulesEdit | None:
@@ -171,8 +176,8 @@ class ServerEdit:
 
     def _warn_of_patterns(self) -> None:
         listing = state_of(self._draft).listing
-        if listing and not self.origin_changed and set(self._edit.changed) & set(Server.PATTERN_FIELDS):
-            self.warnings += pattern_warnings(self._draft, [tool["name"] for tool in listing["tools"]])
+        if listing and not self.origin_changed and set(self._edit.changed) & set(_GLOBS):
+            self.warnings += pattern_warnings(self._draft, [tool["name"] for tool in listing["tools"]], self._label)
 
 
 def _origins(settings: dict[str, Any], headers: dict[str, str]) -> list[object]:

@@ -14,6 +14,7 @@ from routerapp.admin.base import page_url
 from routerapp.control.access.members import save_member
 from routerapp.control.tenants import remove_tenant, save_tenant
 from tenants.models import Change, Server, Submission, Tenant, Token
+from tenants.setting import names_of
 from tests.admin.forms import errors_of, fields_of, submit
 from tests.admin.teams import OPERATOR, REMOTE_URL, add_member, logged_in
 from tests.admin.walk import autocomplete_urls, text_of, urls_about
@@ -143,11 +144,11 @@ def test_a_tenant_admin_cannot_grant_host_access_or_add_a_command(ours):
 
 
 def test_a_tenant_admin_filters_a_server_with_host_access_but_cannot_reconnect_it(ours):
-    before = Server.objects.values(*Server.CONNECTION_FIELDS).get(pk=ours.local.pk)
+    before = Server.objects.values(*names_of(Server, connection=True)).get(pk=ours.local.pk)
     variable = {"env-TOTAL_FORMS": 2, "env-0-DELETE": "on", "env-1-name": "PYTHONPATH", "env-1-value": "x"}
     submit(logged_in(ours.admin), ours.local, variable, command="other", args="-V", cwd="/", disabled_tools="*_delete")
     assert ours.local.disabled_tools == ["*_delete"]
-    assert Server.objects.values(*Server.CONNECTION_FIELDS).get(pk=ours.local.pk) == before
+    assert Server.objects.values(*names_of(Server, connection=True)).get(pk=ours.local.pk) == before
     assert [value.name for value in ours.local.env.all()] == ["API_TOKEN"]
 
 

@@ -9,7 +9,9 @@ from routerapp.control.actor import Actor
 from routerapp.control.importing import ConfigError, export_config, import_config
 from routerapp.control.importing.merging import stored_settings
 from routerapp.control.servers.changes import save_server
+from routerapp.core.setting import Kind
 from tenants.models import Change, Membership, Server, Tenant
+from tenants.setting import names_of
 from tests.control.importing.samples import read
 
 OPERATOR = Actor.cli()
@@ -96,7 +98,7 @@ def test_an_export_carries_every_setting_to_another_tenant(team):
     changes = {
         **{"name": "one", "url": URL, "transport": "sse", "host_access": False, "enabled": False, "prefix": ""},
         **{"protocol": "stateless", "isolation": "key", "connect_timeout": 0.5, "call_timeout": 9, "pin_tools": True},
-        **{name: [name] for name in Server.PATTERN_FIELDS},
+        **{name: [name] for name in names_of(Server, kind=Kind.GLOBS)},
         **{"description": "Docs", "compression_level": "low", "oauth_grant": "client_credentials", "scope": "a"},
         **{"client_id": "${userHome}", "token_url": URL, "issuer": URL, "redirect_uri": URL, "callback_port": 1},
         **{"client_auth": "client_secret_post", "send_resource": False},
