@@ -10,6 +10,8 @@ from routerapp.core.wire import Json, as_list, as_object, as_text
 # Claude Code keeps any other tool from the model until its own tool search finds it.
 ALWAYS_LOAD: Json = {"anthropic/alwaysLoad": True}
 
+# How its client name starts.
+GEMINI_CLI = "gemini-cli"
 # Gemini CLI adds this argument to every tool's schema, to order its own calls, and then sends it on.
 WAIT_FOR_PREVIOUS = "wait_for_previous"
 
@@ -23,10 +25,6 @@ _MOST_NAMES = 50
 
 # Looser than JSON, so that a large result need not be parsed. A false match only adds a field.
 _JSON_BUT_NO_OBJECT = re.compile(r'\[.*\]|".*"|-?\d[\d.eE+-]*|true|false|null', re.DOTALL)
-
-
-def is_gemini(client_name: str) -> bool:
-    return client_name.startswith("gemini-cli")
 
 
 def result_for_gemini(result: Json) -> Json:

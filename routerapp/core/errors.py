@@ -1,6 +1,6 @@
 """The root of the exception tree."""
 
-from routerapp.core.wire import Json
+from typing import Any
 
 
 class ToolcribError(Exception):
@@ -16,8 +16,8 @@ class RpcError(ToolcribError):
         self.message = message
         self.data = data
 
-    def as_json(self) -> Json:
-        error: Json = {"code": self.code, "message": self.message}
+    def as_json(self) -> dict[str, Any]:
+        error: dict[str, Any] = {"code": self.code, "message": self.message}
         if self.data is not None:
             error["data"] = self.data
         return error

@@ -1,1 +1,1 @@
-"""The MCP door: Streamable HTTP as a plain ASGI app."""
+"""The MCP endpoint: Streamable HTTP as a plain ASGI app."""

@@ -1,23 +1,61 @@
-"""The ASGI app at /t/<tenant>/mcp."""
+"""The ASGI app at /t/<tenant>/mcp: checks the Host, the Origin and the key, and serves Streamable HTTP."""
 
+import asyncio
+import logging
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from urllib.parse import urlsplit
 
-from routerapp.endpoint.admission import authenticate, check_host_and_origin
-from routerapp.endpoint.asgi import ClientGoneError, HttpError, Receive, Scope, Send, send_json, send_refusal
-from routerapp.endpoint.visit import Visit
+from django.conf import settings
+from django.http.request import split_domain_port, validate_host
+from mcp.shared.inbound import ERROR_CODE_HTTP_STATUS, find_duplicated_routing_header
+from mcp_types.jsonrpc import (
+    HEADER_MISMATCH,
+    METHOD_NOT_FOUND,
+    MISSING_REQUIRED_CLIENT_CAPABILITY,
+    UNSUPPORTED_PROTOCOL_VERSION,
+)
+from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, KNOWN_PROTOCOL_VERSIONS, MODERN_PROTOCOL_VERSIONS
+
+from routerapp.core import wire
+from routerapp.core.errors import RpcError, ToolcribError
+from routerapp.core.wire import Json
+from routerapp.endpoint.asgi import (
+    ClientGoneError,
+    Headers,
+    HttpError,
+    Receive,
+    Reply,
+    Scope,
+    Send,
+    read_body,
+    send_empty,
+    send_json,
+    send_refusal,
+)
 from routerapp.gateway.metrics import report_refusal
 from routerapp.gateway.runtime import Gateway
+from routerapp.gateway.sessions.sessions import Client, Exchange, has_envelope
+from routerapp.gateway.tenants.directory import LiveTenant
+from routerapp.store.snapshots import Principal
 
-_METHODS = {"POST": Visit.post, "GET": Visit.get, "DELETE": Visit.delete}
+logger = logging.getLogger(__name__)
+
+_CHALLENGE = [(b"www-authenticate", b'Bearer realm="toolcrib"')]
+# The stateless era gives these errors an HTTP status wherever they arise.
+_STATUS_BEARING = (METHOD_NOT_FOUND, MISSING_REQUIRED_CLIENT_CAPABILITY, HEADER_MISMATCH)
+_REQUEST_CANCELLED = -32800
 
 
 async def mcp_endpoint(scope: Scope, receive: Receive, send: Send) -> None:
-    gateway = Gateway.for_serving()
+    gateway = Gateway.serving or Gateway.for_serving()
     headers = headers_of(scope)
     try:
         check_host_and_origin(headers)
-        tenant, key = await authenticate(gateway, scope["url_route"]["kwargs"]["tenant"], headers)
-        await serve_visit(Visit(gateway, tenant, key, scope, headers, receive, send))
+        tenant, principal = await _authenticate(gateway, scope["url_route"]["kwargs"]["tenant"], headers)
+        await McpRequest(gateway, tenant, principal, scope, headers, receive, send).serve()
     except HttpError as error:
         report_refusal(error.status)
         await send_refusal(send, error)
@@ -33,8 +71,181 @@ def headers_of(scope: Scope) -> dict[str, str]:
     return {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
 
 
-async def serve_visit(visit: Visit) -> None:
-    if (method := visit.scope["method"]) not in _METHODS:
-        raise HttpError(405, "Use POST.", [(b"allow", ", ".join(_METHODS).encode())])
-    with suppress(ClientGoneError):
-        await _METHODS[method](visit)
+def check_host_and_origin(headers: Mapping[str, str]) -> None:
+    """Django's own checks do not run on this route."""
+    host, origin = headers.get("host", ""), headers.get("origin")
+    if not _is_our_host(host):
+        raise HttpError(403, "This Host is not allowed. TOOLCRIB_PUBLIC_URL sets the address that clients use.")
+    if origin is not None and not _is_allowed_origin(origin.lower(), host):
+        raise HttpError(403, "This Origin is not allowed. TOOLCRIB_ALLOWED_ORIGINS lists the pages that may call.")
+
+
+async def _authenticate(gateway: Gateway, slug: str, headers: Mapping[str, str]) -> tuple[LiveTenant, Principal]:
+    scheme, _, secret = headers.get("authorization", "").partition(" ")
+    try:
+        found = await gateway.directory.authenticate(slug, secret.strip()) if scheme.lower() == "bearer" else None
+    except ToolcribError as error:
+        logger.error("A key cannot be checked: %s", error)
+        raise HttpError(503, "The gateway cannot check keys at the moment. Its log says why.") from None
+    if found is None:
+        # One answer for every cause, so that it tells nobody which tenants and keys exist.
+        raise HttpError(401, "Send a valid key for this tenant, as Authorization: Bearer KEY.", _CHALLENGE)
+    gateway.usage.mark_used(found[1])
+    return found
+
+
+@lru_cache(maxsize=64)
+def _is_our_host(host: str) -> bool:
+    return validate_host(split_domain_port(host)[0], settings.ALLOWED_HOSTS)
+
+
+def _is_allowed_origin(origin: str, host: str) -> bool:
+    return origin in settings.TOOLCRIB_ALLOWED_ORIGINS or _is_our_origin(origin, host)
+
+
+def _is_our_origin(origin: str, host: str) -> bool:
+    """The public URL, or the port that was asked for under another of our names, as localhost is for 127.0.0.1."""
+    scheme, _, authority = origin.partition("://")
+    same_port = split_domain_port(authority)[1] == split_domain_port(host)[1]
+    public = settings.TOOLCRIB_PUBLIC_URL
+    return origin == public or (scheme == urlsplit(public).scheme and same_port and _is_our_host(authority))
+
+
+@dataclass(slots=True)
+class McpRequest:
+    """One HTTP request from an authenticated principal."""
+
+    gateway: Gateway
+    tenant: LiveTenant
+    principal: Principal
+    scope: Scope
+    headers: dict[str, str]
+    receive: Receive
+    send: Send
+
+    async def serve(self) -> None:
+        methods = {"POST": self._post, "GET": self._get, "DELETE": self._delete}
+        if self.scope["method"] not in methods:
+            raise HttpError(405, "Use POST.", [(b"allow", ", ".join(methods).encode())])
+        with suppress(ClientGoneError):
+            await methods[self.scope["method"]]()
+
+    async def _post(self) -> None:
+        body = await read_body(self.receive, self.headers.get("content-length", ""))
+        message = None
+        try:
+            message = wire.parse_message(body)
+            if isinstance(message, list):
+                await self._take_batch(wire.checked_batch(message, self._handshake_client().version))
+            else:
+                await self._take(wire.checked_message(message))
+        except HttpError:
+            raise
+        except RpcError as error:
+            status = ERROR_CODE_HTTP_STATUS.get(error.code, 400)
+            await send_json(self.send, status, wire.error_response(wire.id_of(message), error))
+
+    async def _get(self) -> None:
+        client = self._session_client()
+        reply = self._reply()
+        reply.open_stream()
+        serving = asyncio.create_task(
+            self.gateway.streams.serve_session(self.tenant, self.principal, client, reply.emit)
+        )
+        reply.watch(serving.cancel)
+        try:
+            await asyncio.wait([serving])
+        finally:
+            serving.cancel()
+            reply.close()
+        await reply.finish(200, None)
+
+    async def _delete(self) -> None:
+        await self.gateway.sessions.end(self._session_client())
+        await send_empty(self.send, 200)
+
+    async def _take(self, message: Json) -> None:
+        if not wire.is_request(message):
+            if not self._is_stateless(message):
+                await self.gateway.dispatcher.accept(self._handshake_client(), message)
+            await send_empty(self.send, 202)
+        elif self._is_stateless(message):
+            self._refuse_repeated_headers()
+            await self._answer(Client.from_envelope(message, self.headers), message, self._reply())
+        elif message["method"] == "initialize":
+            client = Client.from_handshake(message.get("params") or {})
+            session_id = self.gateway.sessions.id_for(self.principal, client)
+            await self._answer(client, message, self._reply([(b"mcp-session-id", session_id.encode())]))
+        else:
+            await self._answer(self._handshake_client(), message, self._reply())
+
+    async def _answer(self, client: Client, message: Json, reply: Reply) -> None:
+        exchange = self._exchange(client, message, reply)
+        reply.watch(exchange.hang_up)
+        try:
+            response = await self.gateway.dispatcher.answer(exchange)
+        finally:
+            reply.close()
+        if response is None and not reply.takes_stream:
+            response = wire.error_response(exchange.id, RpcError(_REQUEST_CANCELLED, "Request cancelled."))
+        code = response["error"]["code"] if response and "error" in response else None
+        status = ERROR_CODE_HTTP_STATUS[code] if client.stateless and code in _STATUS_BEARING else 200
+        await reply.finish(status, response)
+
+    async def _take_batch(self, messages: list[Json]) -> None:
+        client, reply = self._handshake_client(), self._reply()
+        exchanges = [self._exchange(client, message, reply) for message in messages if wire.is_request(message)]
+        for message in messages:
+            if not wire.is_request(message):
+                await self.gateway.dispatcher.accept(client, message)
+        if not exchanges:
+            await send_empty(self.send, 202)
+            return
+
+        def hang_up() -> None:
+            for exchange in exchanges:
+                exchange.hang_up()
+
+        reply.watch(hang_up)
+        try:
+            responses = await asyncio.gather(*map(self.gateway.dispatcher.answer, exchanges))
+        finally:
+            reply.close()
+        await reply.finish(200, [response for response in responses if response] or None)
+
+    def _exchange(self, client: Client, message: Json, reply: Reply) -> Exchange:
+        if self.gateway.stopping:
+            raise HttpError(503, "The gateway is stopping. The request did not run.", [(b"retry-after", b"1")])
+        outlet = reply.emit if reply.takes_stream else None
+        exchange = self.gateway.sessions.new_exchange(self.tenant, self.principal, client, message, outlet)
+        exchange.headers = self.headers if client.stateless else None
+        return exchange
+
+    def _reply(self, headers: Headers = ()) -> Reply:
+        return Reply(self.receive, self.send, self.headers.get("accept", "").lower(), headers)
+
+    def _is_stateless(self, message: Json) -> bool:
+        return has_envelope(message) or self.headers.get("mcp-protocol-version") in MODERN_PROTOCOL_VERSIONS
+
+    def _handshake_client(self) -> Client:
+        """A request with no session is served too, as from a client that can answer no questions."""
+        version = self.headers.get("mcp-protocol-version")
+        if version is not None and version not in KNOWN_PROTOCOL_VERSIONS:
+            data = {"supported": list(KNOWN_PROTOCOL_VERSIONS), "requested": version}
+            raise RpcError(UNSUPPORTED_PROTOCOL_VERSION, "Unsupported protocol version", data)
+        if "mcp-session-id" in self.headers:
+            return self._session_client()
+        return Client(version) if version in HANDSHAKE_PROTOCOL_VERSIONS else Client()
+
+    def _session_client(self) -> Client:
+        session_id = self.headers.get("mcp-session-id")
+        if session_id is None:
+            raise HttpError(405, "Use POST. Only a session has a GET stream, or can be deleted.", [(b"allow", b"POST")])
+        if (client := self.gateway.sessions.resume(self.principal, session_id)) is None:
+            raise HttpError(404, "This session has ended or is not this key's. Send initialize again.")
+        return client
+
+    def _refuse_repeated_headers(self) -> None:
+        lines = ((name.decode("latin-1"), "") for name, _ in self.scope["headers"])
+        if len(self.scope["headers"]) > len(self.headers) and (name := find_duplicated_routing_header(lines)):
+            raise RpcError(HEADER_MISMATCH, f"The {name} header appears more than once.")

@@ -17,14 +17,14 @@ async def lifespan(scope: Scope, receive: Receive, send: Send) -> None:
     if threading.current_thread() is threading.main_thread():
         for number in (signal.SIGTERM, signal.SIGINT):
             _end_streams_on(number, gateway)
-    _spare_the_collector()
+    _freeze_imported_objects()
     await send({"type": "lifespan.startup.complete"})
     await receive()
     await gateway.stop()
     await send({"type": "lifespan.shutdown.complete"})
 
 
-def _spare_the_collector() -> None:
+def _freeze_imported_objects() -> None:
     """A full collection would walk every imported module, and hold up all calls for a tenth of a second."""
     gc.collect()
     gc.freeze()

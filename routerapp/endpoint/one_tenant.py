@@ -5,11 +5,9 @@ import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from routerapp.endpoint.admission import check_host_and_origin
-from routerapp.endpoint.app import headers_of, serve_visit
+from routerapp.endpoint.app import McpRequest, check_host_and_origin, headers_of
 from routerapp.endpoint.asgi import HttpError, Receive, Scope, Send, send_refusal
 from routerapp.endpoint.lifespan import lifespan
-from routerapp.endpoint.visit import Visit
 from routerapp.gateway.runtime import Gateway
 from routerapp.gateway.tenants.directory import LiveTenant
 
@@ -39,7 +37,7 @@ class OneTenant:
         try:
             self._admit(headers)
             tenant = await self._tenant(gateway)
-            await serve_visit(Visit(gateway, tenant, tenant.local_principal("listen"), scope, headers, receive, send))
+            await McpRequest(gateway, tenant, tenant.local_principal("listen"), scope, headers, receive, send).serve()
         except HttpError as error:
             await send_refusal(send, error)
 

@@ -8,7 +8,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from routerapp.control.access.tokens import user_of_token
 from routerapp.endpoint.asgi import Receive, Scope, Send, send_body, send_json
-from routerapp.gateway.metrics import exposition, read_gauges
+from routerapp.gateway.metrics import exposition
 from routerapp.gateway.runtime import Gateway
 from routerapp.store.thread import DatabaseAwayError
 
@@ -16,7 +16,7 @@ _UNCACHED = [(b"cache-control", b"no-store")]
 
 
 async def healthz(scope: Scope, receive: Receive, send: Send) -> None:
-    """The event loop answers. No outage shows here, because a restart would not mend it."""
+    """The event loop answers. No outage shows here, because a restart would not end it."""
     await send_json(send, 200, {"status": "ok"}, _UNCACHED)
 
 
@@ -39,7 +39,7 @@ async def metrics(scope: Scope, receive: Receive, send: Send) -> None:
         status, message = refusal
         challenge = [(b"www-authenticate", b'Bearer realm="toolcrib"')] if status == 401 else []
         return await send_json(send, status, {"error": message}, challenge)
-    read_gauges(gateway)
+    gateway.set_gauges()
     body = await asyncio.to_thread(exposition)
     return await send_body(send, 200, body, [(b"content-type", CONTENT_TYPE_PLAIN_0_0_4.encode()), *_UNCACHED])
 

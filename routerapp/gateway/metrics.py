@@ -9,7 +9,6 @@ import os
 import time
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest, multiprocess
 
@@ -22,10 +21,6 @@ from routerapp.store.thread import StoreThread
 from routerapp.store.usage import CalledTool, Counts, add_usage
 from routerapp.store.workers import is_alive
 
-if TYPE_CHECKING:
-    from routerapp.gateway.runtime import Gateway
-
-
 FLUSH_SECONDS = 1
 _LAST_USED_SECONDS = 60
 
@@ -34,7 +29,7 @@ class Usage:
     def __init__(self, writer: StoreThread) -> None:
         self._writer = writer
         self._counts = Counts()
-        self._next_mention: dict[int, float] = {}
+        self._next_mark: dict[int, float] = {}
 
     def count_call(self, entry: AuditEntry, *, of_known_tool: bool) -> None:
         failed, refused = entry.status in ERRORS, entry.status in REFUSED
@@ -62,9 +57,9 @@ class Usage:
         totals["lookups"] += 1
         totals["lookup_characters"] += sum(len(block["text"]) for block in result["content"])
 
-    def mention(self, principal: Principal) -> None:
-        if principal.key_pk is not None and self._next_mention.get(principal.key_pk, 0) <= (now := time.monotonic()):
-            self._next_mention[principal.key_pk] = now + _LAST_USED_SECONDS
+    def mark_used(self, principal: Principal) -> None:
+        if principal.key_pk is not None and self._next_mark.get(principal.key_pk, 0) <= (now := time.monotonic()):
+            self._next_mark[principal.key_pk] = now + _LAST_USED_SECONDS
             self._counts.used_keys.add(principal.key_pk)
 
     async def flush(self) -> None:
@@ -103,13 +98,13 @@ def report_refusal(status: int) -> None:
     _refusals.labels(status).inc()
 
 
-def read_gauges(gateway: "Gateway") -> None:
+def set_gauges(*, redis_is_away: bool, requests: int, streams: int, connections: int, children: int) -> None:
     _gauge("workers", "Worker processes.").set(1)
-    _gauge("workers_without_redis", "Workers that cannot reach Redis.").set(gateway.bus.is_away)
-    _gauge("requests_in_flight", "MCP requests being answered.").set(len(gateway.exchanges))
-    _gauge("streams", "Standing streams to clients.").set(len(gateway.streams))
-    _gauge("upstream_connections", "Connections to servers.").set(gateway.pool.open_connections)
-    _gauge("stdio_children", "Servers running as child processes.").set(gateway.pool.children)
+    _gauge("workers_without_redis", "Workers that cannot reach Redis.").set(redis_is_away)
+    _gauge("requests_in_flight", "MCP requests being answered.").set(requests)
+    _gauge("streams", "Standing streams to clients.").set(streams)
+    _gauge("upstream_connections", "Connections to servers.").set(connections)
+    _gauge("stdio_children", "Servers running as child processes.").set(children)
 
 
 def exposition() -> bytes:

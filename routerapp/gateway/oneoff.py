@@ -6,12 +6,10 @@ from dataclasses import replace
 from routerapp.catalog.options import ViewName
 from routerapp.catalog.tools import KeyScope
 from routerapp.core.errors import ToolcribError
-from routerapp.core.results import error_result
 from routerapp.core.wire import Json
-from routerapp.gateway.methods.dispatch import answer
+from routerapp.gateway.calls.call import Call
 from routerapp.gateway.runtime import Gateway
-from routerapp.gateway.sessions.client import Client
-from routerapp.gateway.sessions.exchange import Exchange
+from routerapp.gateway.sessions.sessions import Client
 from routerapp.store.snapshots import Person, slug_of
 
 
@@ -37,11 +35,7 @@ def call_tool(
             whole_results=True,
             scope=KeyScope(app_tools=True),
         )
-        response = await answer(Exchange(gateway, tenant, principal, Client(name=client), 1, "tools/call", params))
-        if response is None:
-            return error_result("The call was cancelled.")
-        result: Json = response.get("result", {})
-        return error_result(response["error"]["message"]) if "error" in response else result
+        return await gateway.dispatcher.call_tool(Call(tenant, principal, Client(name=client), "tools/call", params))
 
     async def call_alone() -> Json:
         async with Gateway.running() as gateway:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 from uuid import UUID
 
 from django.conf import settings
@@ -91,8 +92,8 @@ class TenantSnapshot:
     revision: UUID
     options: ViewOptions
     log_arguments: bool
-    rate_limit: str
-    max_in_flight: int | None
+    # Every field of the tenant's row, by name. Guards read theirs here.
+    settings: Mapping[str, Any]
     # By the digest of the secret.
     keys: Mapping[str, Principal]
     # Enabled servers only, so that nothing on the call path can reach a disabled one.
@@ -165,8 +166,7 @@ def _snapshot(tenant: Tenant) -> TenantSnapshot:
         revision=tenant.revision,
         options=_options(tenant),
         log_arguments=tenant.log_arguments,
-        rate_limit=tenant.rate_limit,
-        max_in_flight=tenant.max_in_flight,
+        settings={each.attname: getattr(tenant, each.attname) for each in Tenant._meta.concrete_fields},
         keys=keys,
         entries=tuple(entry_of(server) for server in servers),
         specs={server.name: spec_of(server) for server in servers},

@@ -5,7 +5,8 @@ import threading
 
 import pytest
 
-from routerapp.gateway import guards
+from routerapp.catalog.options import ViewName
+from routerapp.gateway import runtime
 from routerapp.gateway.calls import audit
 from routerapp.gateway.metrics import Usage
 from routerapp.gateway.runtime import Gateway
@@ -17,7 +18,7 @@ pytestmark = pytest.mark.django_db(transaction=True)
 
 def test_no_chore_runs_on_a_part_that_has_closed(monkeypatch, caplog):
     monkeypatch.setattr(audit, "_BEAT_SECONDS", 0)
-    monkeypatch.setattr(guards, "_SWEEP_SECONDS", 0)
+    monkeypatch.setattr(runtime, "_SWEEP_SECONDS", 0)
 
     async def start_and_stop():
         async with Gateway.running() as gateway:
@@ -36,7 +37,7 @@ def test_counts_that_wait_their_turn_are_written_when_the_flush_is_cancelled():
     async def cancel_a_queued_flush():
         writer, free = StoreThread("writer"), threading.Event()
         usage = Usage(writer)
-        usage.count_listing(tenant.pk)
+        usage.count_listing(tenant.pk, ViewName.FLAT)
         writer.run(free.wait)
         flush = asyncio.create_task(usage.flush())
         await asyncio.sleep(0)

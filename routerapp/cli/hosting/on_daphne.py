@@ -12,15 +12,23 @@ import uvloop
 # daphne makes its event loop when it is imported.
 asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())
 
+from daphne.http_protocol import HTTPFactory, WebRequest  # noqa: E402
 from daphne.server import Server, twisted_loop  # noqa: E402
 from twisted.internet import defer, reactor  # noqa: E402
 
-from routerapp.cli.hosting.daphne_request import BoundedFactory  # noqa: E402
-from routerapp.core.limits import MAX_BODY_BYTES  # noqa: E402
+from routerapp.core import wire  # noqa: E402
+from routerapp.core.limits import BODY_TOO_LARGE, MAX_BODY_BYTES  # noqa: E402
 
 Application = Callable[..., Awaitable[None]]
 
 _LAST_WRITES_SECONDS = 3
+# Closing a socket that has unread data resets it, and the client may then never read the refusal.
+_LINGER_SECONDS = 2
+_BODY = wire.encode(wire.error_response(None, wire.invalid_request(BODY_TOO_LARGE)))
+_REFUSAL = (
+    b"HTTP/1.1 413 Content Too Large\r\ncontent-type: application/json\r\nconnection: close\r\n"
+    b"content-length: %d\r\n\r\n%b" % (len(_BODY), _BODY)
+)
 _reactor: Any = reactor
 
 
@@ -57,7 +65,7 @@ class _GracefulServer(Server):  # type: ignore[misc]
 
     async def _hear(self, event: dict[str, str]) -> None:
         if event["type"] == "lifespan.startup.complete":
-            self._port = _reactor.adoptStreamPort(self._listener.fileno(), self._listener.family, BoundedFactory(self))
+            self._port = _reactor.adoptStreamPort(self._listener.fileno(), self._listener.family, _BoundedFactory(self))
             self._listener.close()  # Twisted has its own copy
             self._ready()
 
@@ -94,3 +102,55 @@ class _GracefulServer(Server):  # type: ignore[misc]
     def _requests(self) -> "list[asyncio.Task[None]]":
         tasks = (details.get("application_instance") for details in self.connections.values())
         return [task for task in tasks if task and not task.done()]
+
+
+class _BoundedRequest(WebRequest):  # type: ignore[misc]
+    """daphne reads a whole body before the application sees its request, so the size limit has to act here."""
+
+    _received = 0
+    _refused = False
+
+    def __init__(self, *arguments: Any) -> None:
+        # daphne never looks at what Twisted would parse, which takes a tenth of a call's time.
+        super().__init__(*arguments, parsePOSTFormSubmission=False)
+
+    def gotLength(self, length: int | None) -> None:
+        super().gotLength(length)
+        if length and length > MAX_BODY_BYTES:
+            self.requestHeaders.removeHeader(b"expect")
+            self._refuse()
+
+    def handleContentChunk(self, data: bytes) -> None:
+        self._received += len(data)
+        if self._received > MAX_BODY_BYTES and not self._refused:
+            self._refuse()
+        if not self._refused:
+            super().handleContentChunk(data)
+
+    def process(self) -> None:
+        if not self._refused:
+            # No route takes a WebSocket, and an upgrade would bypass the application's answer.
+            self.requestHeaders.removeHeader(b"upgrade")
+            super().process()
+
+    def dropped_param_headers(self) -> list[tuple[bytes, bytes]]:
+        """daphne drops every header with `_` in its name, which a tool may choose for an Mcp-Param-* one."""
+        lines = self.requestHeaders.getAllRawHeaders()
+        dropped = ((name.lower(), values) for name, values in lines if b"_" in name)
+        return [(name, value) for name, values in dropped if name.startswith(b"mcp-param-") for value in values]
+
+    def _refuse(self) -> None:
+        self._refused = True
+        self.channel.dataReceived = lambda data: None
+        self.channel.write(_REFUSAL)
+        self.channel.callLater(_LINGER_SECONDS, self.channel.loseConnection)
+
+
+class _BoundedFactory(HTTPFactory):  # type: ignore[misc]
+    def buildProtocol(self, addr: Any) -> Any:
+        protocol = super().buildProtocol(addr)
+        protocol.requestFactory = _BoundedRequest
+        return protocol
+
+    def log(self, request: Any) -> None:
+        """Twisted would format an access line for every request, only for daphne to throw it away."""

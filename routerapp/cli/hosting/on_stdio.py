@@ -9,19 +9,18 @@ from mcp_types.jsonrpc import INTERNAL_ERROR, METHOD_NOT_FOUND
 
 from routerapp.catalog.options import ViewName
 from routerapp.cli.stdio.standard_streams import Send, input_lines, is_too_long, on_stop_signal, protocol_output
+from routerapp.core import wire
 from routerapp.core.errors import RpcError, ToolcribError
 from routerapp.core.limits import BODY_TOO_LARGE
 from routerapp.core.wire import Json
-from routerapp.gateway import jsonrpc
-from routerapp.gateway.methods import dispatch
 from routerapp.gateway.runtime import Gateway
-from routerapp.gateway.sessions.client import Client, has_envelope
-from routerapp.gateway.sessions.exchange import Exchange
+from routerapp.gateway.sessions.sessions import Client, Exchange, has_envelope
 from routerapp.gateway.tenants.directory import LiveTenant
 from routerapp.store.snapshots import Principal
 
 _SECONDS_TO_BEGIN = 0.02
 _ROOTS_SECONDS = 10
+_OUTSIDE_ANY_REQUEST = {"id": 0, "method": ""}
 
 
 def serve_stdio(slug: str, view: ViewName | None = None, *, start_servers: bool = False) -> None:
@@ -37,12 +36,12 @@ async def _serve(slug: str, view: ViewName | None, start_servers: bool, send: Se
         if (tenant := await gateway.directory.reload(slug)) is None:
             raise ToolcribError(f"There is no tenant {slug}.")
         conversation = _Conversation(gateway, tenant, tenant.local_principal("stdio", view), send, roots)
-        hearing = asyncio.create_task(conversation.hear())
-        on_stop_signal(partial(conversation.break_off, hearing))
+        reading = asyncio.create_task(conversation.read())
+        on_stop_signal(partial(conversation.break_off, reading))
         if start_servers:
             gateway.listings.start_all(tenant)
         with suppress(asyncio.CancelledError):
-            await hearing
+            await reading
 
 
 class _ClientRoots:
@@ -74,23 +73,23 @@ class _Conversation:
         self._roots = roots
         self._client = Client.from_handshake({"protocolVersion": ""})
 
-    async def hear(self) -> None:
+    async def read(self) -> None:
         async for line in input_lines():
             self._gateway.background.start(self._reply_to(line))
         # The gateway's stop waits only for the requests that have begun.
         await asyncio.sleep(_SECONDS_TO_BEGIN)
         self._stop_asking()
 
-    def break_off(self, hearing: "asyncio.Task[None]") -> None:
-        hearing.cancel()
-        for exchange in self._gateway.exchanges:
+    def break_off(self, reading: "asyncio.Task[None]") -> None:
+        reading.cancel()
+        for exchange in self._gateway.sessions.exchanges:
             exchange.cancel()
 
     def _stop_asking(self) -> None:
         """No answer to a question can arrive any more."""
         self._roots.ask_on(None)
-        for exchange in self._gateway.exchanges:
-            if exchange.questions:
+        for exchange in self._gateway.sessions.exchanges:
+            if exchange.unanswered:
                 exchange.cancel()
             elif not exchange.client.stateless:
                 exchange.client = replace(exchange.client, capabilities={})
@@ -99,39 +98,38 @@ class _Conversation:
         message = None
         try:
             if is_too_long(line):
-                raise jsonrpc.invalid_request(BODY_TOO_LARGE)
-            message = jsonrpc.parse(line)
+                raise wire.invalid_request(BODY_TOO_LARGE)
+            message = wire.parse_message(line)
             if isinstance(message, list):
-                responses = await asyncio.gather(*map(self._take, jsonrpc.checked_batch(message, self._client.version)))
+                responses = await asyncio.gather(*map(self._take, wire.checked_batch(message, self._client.version)))
                 reply: object = [response for response in responses if response]
             else:
-                reply = await self._take(jsonrpc.checked(message))
+                reply = await self._take(wire.checked_message(message))
         except RpcError as error:
-            reply = jsonrpc.error_response(jsonrpc.id_of(message), error)
+            reply = wire.error_response(wire.id_of(message), error)
         if reply:
             self._send(reply)
 
     async def _take(self, message: Json) -> Json | None:
         if message.get("method") not in ("initialize", "server/discover", "ping"):
-            self._roots.ask_on(
-                Exchange(self._gateway, self._tenant, self._principal, self._client, 0, "", {}, self._send)
-            )
+            self._roots.ask_on(self._exchange(self._client, _OUTSIDE_ANY_REQUEST))
         if message.get("method") == "notifications/roots/list_changed":
             self._gateway.pool.roots_changed()
-        if not jsonrpc.is_request(message):
-            await dispatch.accept(self._gateway, self._client, message)
+        if not wire.is_request(message):
+            await self._gateway.dispatcher.accept(self._client, message)
             return None
         if self._tenant.removed:
-            raise jsonrpc.invalid_request(f"the tenant {self._tenant.snapshot.slug} is gone")
+            raise wire.invalid_request(f"the tenant {self._tenant.snapshot.slug} is gone")
         if message["method"] == "initialize":
             self._open_session(message.get("params") or {})
         client = self._client
         if message["method"] != "initialize" and has_envelope(message):
             # The session is what lets a cancellation find its request.
             client = replace(Client.from_envelope(message), session=client.session)
-        exchange = Exchange.of(self._gateway, self._tenant, self._principal, client, message)
-        exchange.outlet = self._send
-        return await dispatch.answer(exchange)
+        return await self._gateway.dispatcher.answer(self._exchange(client, message))
+
+    def _exchange(self, client: Client, request: Json) -> Exchange:
+        return self._gateway.sessions.new_exchange(self._tenant, self._principal, client, request, self._send)
 
     def _open_session(self, params: Json) -> None:
         self._client = replace(Client.from_handshake(params), session=self._client.session)

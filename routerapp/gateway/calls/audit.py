@@ -14,7 +14,7 @@ from routerapp.core.statuses import CallStatus
 from routerapp.core.tasks import Background
 from routerapp.core.wire import Json, storable
 from routerapp.gateway.calls.call import Call, CallError
-from routerapp.gateway.metrics import report_call
+from routerapp.gateway.metrics import Usage, report_call
 from routerapp.store import workers
 from routerapp.store.audit import BATCH, NAME_LENGTH, AuditEntry, commit, delete_batch
 from routerapp.store.thread import DatabaseAwayError, StoreThread
@@ -127,11 +127,14 @@ _ERROR_LENGTH = 1000
 _REASON_WITHHELD = "The tool's reason may quote the arguments, which this tenant does not log."
 
 
-class Trail:
-    def __init__(self, call: Call) -> None:
-        exchange, tenant = call.exchange, call.exchange.tenant.snapshot
+class CallRecord:
+    """One call's audit row, from its start to its outcome."""
+
+    def __init__(self, log: AuditLog, usage: Usage, call: Call) -> None:
+        principal, tenant = call.principal, call.tenant.snapshot
+        self._log = log
+        self._usage = usage
         self._call = call
-        self._gateway = exchange.gateway
         self._logs_arguments = tenant.log_arguments
         self._of_known_tool = call.tool is not None
         self._of_known_server = call.server in tenant.specs
@@ -143,19 +146,19 @@ class Trail:
             time=time.time(),
             tenant_id=tenant.id,
             tenant_slug=tenant.slug,
-            key=exchange.principal.name,
-            key_id=exchange.principal.key_id,
-            user=exchange.principal.person and exchange.principal.person.name,
+            key=principal.name,
+            key_id=principal.key_id,
+            user=principal.person.name if principal.person else None,
             server_id=tenant.server_ids.get(call.server),
-            client=exchange.client.name,
-            method=exchange.method,
+            client=call.client.name,
+            method=call.method,
             server=call.server if call.tool else self._masker.text(call.server, NAME_LENGTH),
             tool=storable(call.name)[:NAME_LENGTH] if call.tool else self._masker.text(call.name, NAME_LENGTH),
             arguments=arguments if tenant.log_arguments else None,
         )
 
     async def commit(self) -> None:
-        """No row, no call."""
+        """Refuses the call if its row cannot be written."""
         self._submitted = True
         try:
             await self._begin()
@@ -177,7 +180,7 @@ class Trail:
         self._settle(status, error)
         self.entry.result_bytes = result_bytes
         if self._submitted:
-            self._gateway.audit.end(self.entry)
+            self._log.end(self.entry)
         else:
             self._begin().cancel()
         self._report()
@@ -191,16 +194,18 @@ class Trail:
     def _begin(self) -> "asyncio.Future[None]":
         if verdict := self._call.verdict:
             self.entry.approval, self.entry.decided_by = verdict.id, verdict.decided_by or None
-        return self._gateway.audit.begin(self.entry)
+        return self._log.begin(self.entry)
 
     def _settle(self, status: CallStatus, error: str) -> None:
+        for mask in self._call.masks:
+            error = mask(error)
         self.entry.status = status
         self.entry.error = error and self._masker.text(error, _ERROR_LENGTH)
         self.entry.duration_ms = round((time.perf_counter() - self._began) * 1000, 2)
 
     def _report(self) -> None:
         entry = self.entry
-        self._gateway.usage.count_call(entry, of_known_tool=self._of_known_tool)
+        self._usage.count_call(entry, of_known_tool=self._of_known_tool)
         report_call(entry, of_known_server=self._of_known_server)
 
 

@@ -1,88 +1,209 @@
 """The one way to an upstream's tools, prompts and resources: admit, audit, forward, shorten, record the outcome."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
+from dataclasses import replace
+from functools import partial
 
 from mcp.shared.inbound import mcp_param_headers, validate_mcp_param_headers, x_mcp_header_map
 
-from routerapp.catalog.tools import InvalidArgumentsError
+from routerapp.catalog.tools import InvalidArgumentsError, Tool
+from routerapp.catalog.views.health import sign_in_advice, starting_advice
 from routerapp.catalog.views.read_result import READ_RESULT
 from routerapp.core import wire
 from routerapp.core.errors import RpcError
+from routerapp.core.results import error_result
 from routerapp.core.statuses import CallStatus
 from routerapp.core.wire import Json, as_object
-from routerapp.gateway.calls.audit import Trail
-from routerapp.gateway.calls.call import Call, CallError
-from routerapp.gateway.calls.forward import forward
-from routerapp.gateway.calls.freshness import require_fresh_settings
-from routerapp.gateway.calls.round_state import RoundState, StaleStateError
-from routerapp.upstream.parties import Caller
+from routerapp.gateway.calls import rounds
+from routerapp.gateway.calls.audit import AuditLog, CallRecord
+from routerapp.gateway.calls.call import Call, CallError, RoundState, StaleStateError
+from routerapp.gateway.calls.parking import Parking
+from routerapp.gateway.guards import Guard
+from routerapp.gateway.metrics import Usage
+from routerapp.gateway.results.paging import LargeResults
+from routerapp.gateway.tenants.directory import Directory
+from routerapp.store.thread import DatabaseAwayError
+from routerapp.upstream.errors import (
+    NeverRanError,
+    RedefinedError,
+    SignInNeededError,
+    StillStartingError,
+    UnreachableError,
+    UpstreamError,
+    UpstreamTimeoutError,
+)
+from routerapp.upstream.pool.pool import Pool
 
 
-async def invoke(call: Call) -> Json:
-    exchange = call.exchange
-    parking = exchange.gateway.parking
-    try:
-        call.state = RoundState.open(exchange)
-        if call.state and call.state.parked:
-            return await parking.resume(exchange, call.state.parked)
-    except StaleStateError as error:
-        return await refuse(call, CallError(CallStatus.INVALID, str(error), error))
-    if _may_have_to_park(call):
-        return await parking.start(exchange, lambda caller: _run(call, caller))
-    return await _run(call, exchange)
+class Invoker:
+    def __init__(
+        self,
+        directory: Directory,
+        guards: Sequence[Guard],
+        audit: AuditLog,
+        usage: Usage,
+        pool: Pool,
+        parking: Parking,
+        large_results: LargeResults,
+    ) -> None:
+        self._directory = directory
+        self._guards = guards
+        self._record = partial(CallRecord, audit, usage)
+        self._pool = pool
+        self._parking = parking
+        self._large_results = large_results
+        # For each tenant and principal: the settings that the guards were last asked about, and those that were on.
+        self._guards_on: dict[tuple[int, str], tuple[object, list[Guard]]] = {}
 
+    async def invoke(self, call: Call) -> Json:
+        try:
+            call.state = RoundState.open(call)
+            if call.state and call.state.parked:
+                return await self._parking.resume(call, call.state.parked)
+        except StaleStateError as error:
+            return await self.refuse(call, CallError(CallStatus.INVALID, str(error), error))
+        if _may_have_to_park(call):
+            return await self._parking.start(call, lambda caller: self._run(replace(call, caller=caller)))
+        return await self._run(call)
 
-async def refuse(call: Call, error: CallError) -> Json:
-    await Trail(call).fail(error)
-    return error.answer(call.exchange.method)
+    async def refuse(self, call: Call, error: CallError) -> Json:
+        await self._record(call).fail(error)
+        return error.answer(call.method)
 
+    @asynccontextmanager
+    async def within_limits(self, call: Call) -> AsyncIterator[None]:
+        """For a request that reaches an upstream and has no audit row: a completion or a subscription."""
+        try:
+            await self._admit(call)
+            yield
+        finally:
+            await _release(call)
 
-@asynccontextmanager
-async def within_limits(call: Call) -> AsyncIterator[None]:
-    """For a request that reaches an upstream and has no audit row: a completion or a subscription."""
-    try:
-        for step in (require_fresh_settings, _limit_rate, _limit_in_flight):
-            await step(call)
-        yield
-    finally:
-        await _release(call)
+    @contextmanager
+    def recording_cancellation(self, call: Call) -> Iterator[None]:
+        """A call that is cancelled while it waits for its server's first listing still gets a row."""
+        try:
+            yield
+        except asyncio.CancelledError:
+            self._record(call).end(CallStatus.CANCELLED)
+            raise
 
+    async def _run(self, call: Call) -> Json:
+        record = self._record(call)
+        try:
+            await self._admit(call)
+            await record.commit()
+            result = await (self._read_result(call) if call.tool is READ_RESULT else self._forward(call))
+            size = len(wire.encode(result))
+            reply = await self._shorten(call, result, size)
+        except CallError as error:
+            await record.fail(error)
+            return error.answer(call.method)
+        except asyncio.CancelledError:
+            record.end(CallStatus.CANCELLED)
+            raise
+        except Exception:  # a fault of ours must not leave the row running
+            record.end(CallStatus.FAILED, "Internal error.")
+            raise
+        else:
+            record.end_with(result, size)
+            return reply
+        finally:
+            await _release(call)
 
-@contextmanager
-def recording_cancellation(call: Call) -> Iterator[None]:
-    """A call that is given up while it waits for its server's first listing still gets a row."""
-    try:
-        yield
-    except asyncio.CancelledError:
-        Trail(call).end(CallStatus.CANCELLED)
-        raise
+    async def _admit(self, call: Call) -> None:
+        if self._directory.is_stale:
+            await self._require_fresh_settings(call)
+        if call.tool:
+            _match_headers(call, call.tool)
+            _validate(call, call.tool)
+        for guard in self._guards_for(call):
+            await guard.admit(call)
 
+    def _guards_for(self, call: Call) -> list[Guard]:
+        tenant, principal = call.tenant.snapshot, call.principal
+        settings = (tenant.revision, principal)
+        known = self._guards_on.get((tenant.id, principal.id))
+        if known is None or known[0] != settings:
+            guards = [guard for guard in self._guards if guard.is_on(tenant, principal)]
+            known = self._guards_on[tenant.id, principal.id] = (settings, guards)
+        return known[1]
 
-async def _run(call: Call, caller: Caller) -> Json:
-    trail = Trail(call)
-    try:
-        for step in _ADMISSION:
-            await step(call)
-        await trail.commit()
-        result = await (_read_result(call) if call.tool is READ_RESULT else forward(call, caller))
-        size = len(wire.encode(result))
-        reply = await _shorten(call, result, size)
-    except CallError as error:
-        await trail.fail(error)
-        return error.answer(call.exchange.method)
-    except asyncio.CancelledError:
-        trail.end(CallStatus.CANCELLED)
-        raise
-    except Exception:  # a fault of ours must not leave the row running
-        trail.end(CallStatus.FAILED, "Internal error.")
-        raise
-    else:
-        trail.end_with(result, size)
-        return reply
-    finally:
-        await _release(call)
+    async def _require_fresh_settings(self, call: Call) -> None:
+        """No call runs on settings that may have changed during an outage, such as a key that was revoked."""
+        tenant = call.tenant
+        revision = tenant.snapshot.revision
+        try:
+            await self._directory.poll()
+        except DatabaseAwayError:
+            reason = "the gateway cannot reach its database or write its audit log"
+        else:
+            if tenant.snapshot.revision == revision and not tenant.removed:
+                return
+            reason = "this tenant's settings have just changed"
+        raise CallError(CallStatus.FAILED, f"The call was not made, because {reason}. Try again shortly.")
+
+    async def _forward(self, call: Call) -> Json:
+        try:
+            if call.approval:  # a server that will not start must not use it up
+                await self._pool.connect(call.account)
+            has_answers = call.client.stateless and (call.state or "inputResponses" in call.params)
+            result = await self._send(call, rounds.answers_in(call) if has_answers else {})
+            if result.get("resultType") == "input_required":
+                result = await rounds.get_input(call, result, partial(self._send, call))
+        except RpcError as error:
+            # A person at a terminal or an admin page would see only the error's message.
+            if (call.client.stateless or call.principal.whole_results) and (links := rounds.links_in(error)):
+                return rounds.ask_to_open(call, links)
+            # A server's message often quotes the arguments.
+            detail = f": {error.message}" if call.tenant.snapshot.log_arguments else "."
+            raise CallError(CallStatus.FAILED, f"The server answered with error {error.code}{detail}", error) from None
+        except UpstreamError as error:
+            raise _failure(call.server, error) from None
+        return call.catalog.namespace.expose_links(call.server, result)
+
+    async def _send(self, call: Call, answers: Json) -> Json:
+        account = call.account
+        params: Json = {"uri" if call.method == "resources/read" else "name": call.name}
+        if call.arguments is not None:
+            params["arguments"] = call.arguments
+        ran_before, call.may_have_run = call.may_have_run, True
+        try:
+            return await self._pool.request(
+                account,
+                call.method,
+                params | call.passed_on | answers,
+                call.caller,
+                principal_id=call.principal.id,
+                input_schema=call.tool.input_schema if call.tool else None,
+                pinned=call.tool.definition if call.tool and call.tool.pinned else None,
+                masks=call.masks,
+            )
+        except (NeverRanError, RedefinedError, SignInNeededError, StillStartingError, UnreachableError):
+            call.may_have_run = ran_before
+            raise
+
+    async def _read_result(self, call: Call) -> Json:
+        if (limit := call.tenant.snapshot.options.max_result_tokens) is None:
+            raise CallError(CallStatus.FAILED, "Results are no longer cut short. Call the tool again.")
+        return await self._large_results.read(call, as_object(call.arguments), limit)
+
+    async def _shorten(self, call: Call, result: Json, size: int) -> Json:
+        limit = call.tenant.snapshot.options.max_result_tokens
+        # A token is a byte at least, so most results need no counting.
+        if limit is None or size <= limit or call.tool is None or call.tool is READ_RESULT:
+            return result
+        if not call.tool.for_model:  # an app cannot page
+            return result
+        if (
+            result.get("isError") is True
+            or result.get("resultType") == "input_required"
+            or call.principal.whole_results
+        ):
+            return result
+        return await self._large_results.shorten(call, result, limit)
 
 
 async def _release(call: Call) -> None:
@@ -91,78 +212,38 @@ async def _release(call: Call) -> None:
 
 
 def _may_have_to_park(call: Call) -> bool:
-    client = call.exchange.client
-    if not client.stateless or not client.capabilities or call.tool is READ_RESULT:
+    if not call.client.stateless or not call.client.capabilities or call.tool is READ_RESULT:
         return False
-    return call.spec.detected_era != "stateless"
+    return call.account.spec.detected_era != "stateless"
 
 
-async def _match_headers(call: Call) -> None:
+def _match_headers(call: Call, tool: Tool) -> None:
     """A proxy in front of us may have routed on the Mcp-Param-* headers, so they must agree with the body."""
-    exchange = call.exchange
-    if call.tool and exchange.headers and call.arguments is exchange.params.get("arguments"):
-        arguments = call.arguments if isinstance(call.arguments, dict) else {}
-        schema = call.tool.input_schema
-        due = mcp_param_headers(x_mcp_header_map(schema), arguments)
+    if call.headers and call.arguments is call.params.get("arguments"):
+        arguments = as_object(call.arguments)
+        due = mcp_param_headers(x_mcp_header_map(tool.input_schema), arguments)
         # Proxies drop a header with `_` in its name, so its absence is not the client's fault.
         droppable = {name.lower(): value for name, value in due.items() if "_" in name}
-        if mismatch := validate_mcp_param_headers(schema, arguments, {**droppable, **exchange.headers}):
+        if mismatch := validate_mcp_param_headers(tool.input_schema, arguments, {**droppable, **call.headers}):
             raise CallError(CallStatus.INVALID, mismatch.message, RpcError(mismatch.code, mismatch.message))
 
 
-async def _validate(call: Call) -> None:
-    if call.tool:
-        try:
-            call.arguments = call.tool.check(call.arguments)
-        except InvalidArgumentsError as error:
-            explanation = call.exchange.view.explain_invalid(call.tool, error)
-            raise CallError(CallStatus.INVALID, str(error), explanation) from None
+def _validate(call: Call, tool: Tool) -> None:
+    try:
+        call.arguments = tool.check(call.arguments)
+    except InvalidArgumentsError as error:
+        raise CallError(CallStatus.INVALID, str(error), call.catalog.view.explain_invalid(tool, error)) from None
 
 
-async def _limit_rate(call: Call) -> None:
-    exchange = call.exchange
-    if exchange.principal.rate_limit or exchange.tenant.snapshot.rate_limit:
-        await exchange.gateway.guards.rates.admit(call)
-
-
-async def _limit_in_flight(call: Call) -> None:
-    if cap := call.exchange.tenant.snapshot.max_in_flight:
-        await call.exchange.gateway.guards.in_flight.admit(call, cap)
-
-
-async def _require_approval(call: Call) -> None:
-    if call.tool and call.tool.needs_approval:
-        await call.exchange.gateway.guards.approvals.admit(call)
-
-
-# Approval comes last, so that nobody is asked about a call which would be refused anyway.
-_ADMISSION: tuple[Callable[[Call], Awaitable[None]], ...] = (
-    require_fresh_settings,
-    _match_headers,
-    _validate,
-    _limit_rate,
-    _limit_in_flight,
-    _require_approval,
-)
-
-
-async def _read_result(call: Call) -> Json:
-    if (limit := call.exchange.tenant.snapshot.options.max_result_tokens) is None:
-        raise CallError(CallStatus.FAILED, "Results are no longer cut short. Call the tool again.")
-    return await call.exchange.gateway.guards.large_results.read(call, as_object(call.arguments), limit)
-
-
-async def _shorten(call: Call, result: Json, size: int) -> Json:
-    limit = call.exchange.tenant.snapshot.options.max_result_tokens
-    # A token is a byte at least, so most results need no counting.
-    if limit is None or size <= limit or call.tool is None or call.tool is READ_RESULT:
-        return result
-    if not call.tool.for_model:  # an app cannot page
-        return result
-    if (
-        result.get("isError") is True
-        or result.get("resultType") == "input_required"
-        or call.exchange.principal.whole_results
-    ):
-        return result
-    return await call.exchange.gateway.guards.large_results.shorten(call, result, limit)
+def _failure(server: str, error: UpstreamError) -> CallError:
+    match error:
+        case RedefinedError():
+            reason = f"The call was not made, because {server} has changed this tool. An admin must accept the change."
+            return CallError(CallStatus.DENIED, str(error), error_result(reason))
+        case UpstreamTimeoutError():
+            return CallError(CallStatus.TIMEOUT, f"Server {server} timed out. {error}")
+        case StillStartingError():
+            return CallError(CallStatus.FAILED, starting_advice(server))
+        case SignInNeededError():
+            return CallError(CallStatus.FAILED, f"{sign_in_advice(server)} {error}")
+    return CallError(CallStatus.FAILED, f"Server {server} failed. {error}")

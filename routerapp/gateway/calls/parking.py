@@ -4,19 +4,16 @@ import asyncio
 import itertools
 import secrets
 from collections.abc import Callable, Coroutine
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django.conf import settings
 
 from routerapp.core.errors import RpcError
+from routerapp.core.tasks import Background
 from routerapp.core.wire import Json, as_object
-from routerapp.gateway.calls.round_state import LIFETIME_SECONDS, RoundState, StaleStateError
-from routerapp.gateway.sessions.exchange import Exchange
+from routerapp.gateway.bus import Bus
+from routerapp.gateway.calls.call import STATE_LIFETIME_SECONDS, Call, RoundState, StaleStateError
 from routerapp.upstream.parties import Caller
-
-if TYPE_CHECKING:
-    from routerapp.gateway.runtime import Gateway
-
 
 Notify = Callable[[str, Json], None]
 Run = Callable[[Caller], Coroutine[Any, Any, Json]]
@@ -25,10 +22,10 @@ Run = Callable[[Caller], Coroutine[Any, Any, Json]]
 class ParkedCall:
     """The upstream's caller throughout, while each round belongs to a different request of the client's."""
 
-    def __init__(self, exchange: Exchange, run: Run) -> None:
-        self.tenant, self.principal = exchange.tenant, exchange.principal
-        self.capabilities = exchange.capabilities
-        self.log_level = exchange.log_level
+    def __init__(self, call: Call, run: Run) -> None:
+        self.tenant, self.principal = call.tenant, call.principal
+        self.capabilities = call.caller.capabilities
+        self.log_level = call.caller.log_level
         self.in_round = False
         # Between rounds, ends the call when the client's `requestState` expires.
         self.expiry: asyncio.TimerHandle | None = None
@@ -84,32 +81,35 @@ _SILENCE_SECONDS = 5
 
 
 class Parking:
-    def __init__(self, gateway: "Gateway") -> None:
-        self._gateway = gateway
+    def __init__(self, bus: Bus, background: Background) -> None:
+        self._bus = bus
+        self._background = background
         # Begins the name of each call that is parked here, so that one worker answers for it even once it is gone.
         self._prefix = secrets.token_hex(8)
         self._calls: dict[str, ParkedCall] = {}
         self._rounds_elsewhere: dict[str, asyncio.Queue[Json]] = {}
-        gateway.bus.on("resume", self._asked_to_resume)
-        gateway.bus.on("round", self._heard_of_round)
-        gateway.bus.on("abandon", self._abandon)
+        bus.on("resume", self._asked_to_resume)
+        bus.on("round", self._heard_of_round)
+        bus.on("abandon", self._abandon)
 
-    async def start(self, exchange: Exchange, run: Run) -> Json:
+    async def start(self, call: Call, run: Run) -> Json:
         name = self._prefix + secrets.token_hex(8)
-        self._calls[name] = ParkedCall(exchange, run)
-        return _with_state(await self._round(name, None, exchange.notify), name, exchange)
+        self._calls[name] = ParkedCall(call, run)
+        return _with_state(await self._round(name, None, call.caller.notify), name, call)
 
-    async def resume(self, exchange: Exchange, name: str) -> Json:
+    async def resume(self, call: Call, name: str) -> Json:
+        meta = as_object(call.params.get("_meta"))
+
         def notify(method: str, params: Json) -> None:
             # The upstream still reports progress under the first round's token.
             if method != "notifications/progress":
-                exchange.notify(method, params)
-            elif "progressToken" in exchange.meta:
-                exchange.notify(method, params | {"progressToken": exchange.meta["progressToken"]})
+                call.caller.notify(method, params)
+            elif "progressToken" in meta:
+                call.caller.notify(method, params | {"progressToken": meta["progressToken"]})
 
         is_elsewhere = settings.TOOLCRIB_REDIS_URL and not name.startswith(self._prefix)
         run_round = self._round_elsewhere if is_elsewhere else self._round
-        return _with_state(await run_round(name, exchange.params.get("inputResponses"), notify), name, exchange)
+        return _with_state(await run_round(name, call.params.get("inputResponses"), notify), name, call)
 
     def drop_unauthorised(self) -> None:
         for name in [name for name, call in self._calls.items() if call.tenant.current(call.principal) is None]:
@@ -132,13 +132,13 @@ class Parking:
             if call.task.done() or call.task.cancelling():
                 self._calls.pop(name, None)
             else:
-                call.expiry = asyncio.get_running_loop().call_later(LIFETIME_SECONDS, self._abandon, name)
+                call.expiry = asyncio.get_running_loop().call_later(STATE_LIFETIME_SECONDS, self._abandon, name)
 
     async def _round_elsewhere(self, name: str, answers: object, notify: Notify) -> Json:
-        bus, round_id = self._gateway.bus, secrets.token_hex(12)
+        round_id = secrets.token_hex(12)
         events = self._rounds_elsewhere[round_id] = asyncio.Queue()
         try:
-            await bus.publish("resume", name=name, round_id=round_id, answers=answers)
+            await self._bus.publish("resume", name=name, round_id=round_id, answers=answers)
             while "result" not in (event := await asyncio.wait_for(events.get(), _SILENCE_SECONDS)):
                 if "stale" in event:
                     raise StaleStateError
@@ -149,7 +149,7 @@ class Parking:
         except TimeoutError:
             raise StaleStateError from None
         except asyncio.CancelledError:
-            self._gateway.background.start(bus.publish("abandon", name=name))
+            self._background.start(self._bus.publish("abandon", name=name))
             raise
         finally:
             del self._rounds_elsewhere[round_id]
@@ -158,11 +158,11 @@ class Parking:
 
     def _asked_to_resume(self, name: str, round_id: str, answers: object) -> None:
         if name.startswith(self._prefix):
-            self._gateway.background.start(self._relay_round(name, round_id, answers))
+            self._background.start(self._relay_round(name, round_id, answers))
 
     async def _relay_round(self, name: str, round_id: str, answers: object) -> None:
         def tell(**event: object) -> None:
-            self._gateway.background.start(self._gateway.bus.publish("round", round_id=round_id, event=event))
+            self._background.start(self._bus.publish("round", round_id=round_id, event=event))
 
         running = asyncio.create_task(self._round(name, answers, lambda m, p: tell(method=m, params=p)))
         while not (await asyncio.wait([running], timeout=_HEARTBEAT_SECONDS))[0]:
@@ -183,7 +183,7 @@ class Parking:
             call.task.cancel()
 
 
-def _with_state(result: Json, name: str, exchange: Exchange) -> Json:
+def _with_state(result: Json, name: str, call: Call) -> Json:
     if result.get("resultType") == "input_required" and "requestState" not in result:
-        return result | {"requestState": RoundState(parked=name).seal(exchange)}
+        return result | {"requestState": RoundState(parked=name).seal(call)}
     return result

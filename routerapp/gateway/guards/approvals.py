@@ -7,11 +7,11 @@ from functools import partial
 from routerapp.core.errors import ToolcribError
 from routerapp.core.statuses import CallStatus
 from routerapp.core.tasks import Background
-from routerapp.gateway.calls.call import Call, CallError
-from routerapp.gateway.calls.round_state import StaleStateError
+from routerapp.gateway.calls.call import Call, CallError, StaleStateError
 from routerapp.gateway.guards.webhook import Announcer
 from routerapp.store import approvals
 from routerapp.store.approvals import NotFiledError, Request, State, Verdict
+from routerapp.store.snapshots import Principal, TenantSnapshot
 from routerapp.store.thread import DatabaseAwayError, StoreThread
 
 _GIVE_BACK_PAUSES = (1, 2, 4, 8, 15, 30, 60, 120)
@@ -23,7 +23,12 @@ class Approvals:
         self._thread = thread
         self._announcer = announcer
 
+    def is_on(self, tenant: TenantSnapshot, principal: Principal) -> bool:
+        return any(entry.approval_tools for entry in tenant.entries)
+
     async def admit(self, call: Call) -> None:
+        if not (call.tool and call.tool.needs_approval):
+            return
         # In a task of its own, so that a call which is cancelled meanwhile still learns what it must give back.
         asking = self._background.start(self._ask(call))
         call.afterwards.append(partial(self._give_back_if_unrun, call, asking))
@@ -31,10 +36,9 @@ class Approvals:
             raise refusal
 
     async def _ask(self, call: Call) -> CallError | None:
-        exchange = call.exchange
         try:
-            tenant_id, server_id = exchange.tenant.snapshot.id, call.spec.id
-            request = Request(tenant_id, exchange.principal, exchange.client.name, server_id, call.name, call.arguments)
+            tenant_id, server_id = call.tenant.snapshot.id, call.account.spec.id
+            request = Request(tenant_id, call.principal, call.client.name, server_id, call.name, call.arguments)
             if call.state and call.state.approval:
                 return await self._continue(call, request, call.state.approval, call.state.rounds)
             return self._apply(call, await self._thread.run(approvals.use_or_file, request))

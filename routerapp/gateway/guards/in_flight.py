@@ -10,6 +10,7 @@ from routerapp.core.tasks import Background
 from routerapp.core.text import counted
 from routerapp.gateway.calls.call import Call, CallError
 from routerapp.gateway.guards.shared import SharedCounts
+from routerapp.store.snapshots import Principal, TenantSnapshot
 
 _LEASE_SECONDS = 8
 _RENEWAL_SECONDS = 2
@@ -31,8 +32,13 @@ class InFlight:
         self._held: defaultdict[int, set[str]] = defaultdict(set)
         background.repeat(_RENEWAL_SECONDS, self._renew)
 
-    async def admit(self, call: Call, cap: int) -> None:
-        tenant_id = call.exchange.tenant.snapshot.id
+    def is_on(self, tenant: TenantSnapshot, principal: Principal) -> bool:
+        return bool(tenant.settings["max_in_flight"])
+
+    async def admit(self, call: Call) -> None:
+        tenant_id, cap = call.tenant.snapshot.id, call.tenant.snapshot.settings["max_in_flight"]
+        if cap is None:  # removed while an earlier guard waited
+            return
         if len(self._held[tenant_id]) < cap:
             slot = secrets.token_hex(8)
             self._held[tenant_id].add(slot)

@@ -2,75 +2,144 @@
 
 import asyncio
 import logging
+from collections.abc import Awaitable, Callable
+from functools import partial
 
 from mcp_types import SERVER_INFO_META_KEY
 from mcp_types.jsonrpc import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND
 from mcp_types.methods import CACHEABLE_METHODS, INPUT_REQUIRED_METHODS
 
+from routerapp.core import wire
 from routerapp.core.errors import RpcError, ToolcribError
-from routerapp.core.results import with_object_content
+from routerapp.core.results import error_result, with_object_content
 from routerapp.core.wire import Json, as_object
-from routerapp.gateway import jsonrpc, methods
+from routerapp.gateway.calls.call import Call
+from routerapp.gateway.methods import lifecycle
 from routerapp.gateway.methods.lifecycle import SERVER_INFO
-from routerapp.gateway.runtime import Gateway
-from routerapp.gateway.sessions.client import Client
-from routerapp.gateway.sessions.exchange import Exchange
+from routerapp.gateway.methods.listen import Listener
+from routerapp.gateway.methods.prompts import Prompts
+from routerapp.gateway.methods.resources import Resources
+from routerapp.gateway.methods.tools import Tools
+from routerapp.gateway.sessions.questions import Questions
+from routerapp.gateway.sessions.sessions import Client, Exchange, Sessions, Work
 
 logger = logging.getLogger(__name__)
 
 # The stateless era forbids these codes of the handshake era: resource not found, and URL elicitation required.
 _RETIRED_CODES = {-32002: INVALID_PARAMS, -32042: INTERNAL_ERROR}
 
+Method = Callable[[Exchange], Awaitable[Json]]
 
-async def answer(exchange: Exchange) -> Json | None:
-    """The response to a request, or None if its client cancelled it. `Exchange.cancel` interrupts this task."""
-    task = exchange.task = asyncio.current_task()
-    exchange.gateway.exchanges.add(exchange)
-    try:
-        return jsonrpc.response(exchange.id, _for_era(exchange, await _method(exchange)(exchange)))
-    except asyncio.CancelledError:
-        if not exchange.cancelled or task is None or task.uncancel():
+
+class Dispatcher:
+    """`running` holds each request and call for as long as it is being answered."""
+
+    def __init__(
+        self,
+        running: set[Work],
+        sessions: Sessions,
+        questions: Questions,
+        tools: Tools,
+        prompts: Prompts,
+        resources: Resources,
+        listener: Listener,
+    ) -> None:
+        self._running = running
+        self._sessions = sessions
+        self._questions = questions
+        self._tools = tools
+        both_eras: dict[str, Method] = {
+            "tools/list": tools.list_tools,
+            "tools/call": lambda exchange: tools.call_tool(Call.of(exchange)),
+            "prompts/list": prompts.list_prompts,
+            "prompts/get": prompts.get_prompt,
+            "completion/complete": prompts.complete,
+            "resources/list": resources.list_resources,
+            "resources/templates/list": resources.list_templates,
+            "resources/read": resources.read_resource,
+        }
+        self._handshake: dict[str, Method] = {
+            **both_eras,
+            "initialize": lifecycle.initialize,
+            "ping": lifecycle.ping,
+            "logging/setLevel": partial(lifecycle.set_log_level, sessions),
+            "resources/subscribe": resources.subscribe,
+            "resources/unsubscribe": resources.unsubscribe,
+        }
+        self._stateless: dict[str, Method] = {
+            **both_eras,
+            "server/discover": lifecycle.discover,
+            "subscriptions/listen": listener.listen,
+        }
+
+    async def answer(self, exchange: Exchange) -> Json | None:
+        """The response to a request, or None if its client cancelled it."""
+        try:
+            result = await self._run(exchange, exchange.method, self._result(exchange))
+        except RpcError as error:
+            code = _RETIRED_CODES.get(error.code, error.code) if exchange.client.stateless else error.code
+            return wire.error_response(exchange.id, RpcError(code, error.message, error.data))
+        finally:
+            exchange.withdraw(*exchange.unanswered)
+        return None if result is None else wire.response(exchange.id, result)
+
+    async def accept(self, client: Client, message: Json) -> None:
+        """Take a notification or a response."""
+        if "method" not in message:
+            await self._questions.answer(client.session, message)
+        elif message["method"] == "notifications/cancelled":
+            await self._sessions.cancel(client, wire.id_of(message.get("params"), "requestId"))
+
+    async def call_tool(self, call: Call) -> Json:
+        """For a call that no client sent. Every failure is a result with `isError`."""
+        try:
+            result = await self._run(Work(call.tenant, call.principal), call.method, self._tools.call_tool(call))
+        except RpcError as error:
+            return error_result(error.message)
+        return error_result("The call was cancelled.") if result is None else _without_result_type(result)
+
+    async def _result(self, exchange: Exchange) -> Json:
+        methods = self._stateless if exchange.client.stateless else self._handshake
+        if exchange.method not in methods:
+            raise RpcError(METHOD_NOT_FOUND, f"Method not found: {exchange.method[:100]}")
+        return _for_era(exchange, await methods[exchange.method](exchange))
+
+    async def _run(self, work: Work, method: str, result: Awaitable[Json]) -> Json | None:
+        """`Work.cancel` interrupts this task, and None says that the client did so. Every failure is an `RpcError`."""
+        task = work.task = asyncio.current_task()
+        self._running.add(work)
+        try:
+            return await result
+        except asyncio.CancelledError:
+            if not work.cancelled or task is None or task.uncancel():
+                raise
+            if work.cancel_reason:
+                raise RpcError(INTERNAL_ERROR, work.cancel_reason) from None
+            return None
+        except RpcError:
             raise
-        if exchange.cancel_reason:
-            return jsonrpc.error_response(exchange.id, RpcError(INTERNAL_ERROR, exchange.cancel_reason))
-        return None
-    except RpcError as error:
-        code = _RETIRED_CODES.get(error.code, error.code) if exchange.client.stateless else error.code
-        return jsonrpc.error_response(exchange.id, RpcError(code, error.message, error.data))
-    except ToolcribError as error:
-        return jsonrpc.error_response(exchange.id, RpcError(INTERNAL_ERROR, str(error)))
-    except Exception:  # the client is owed an answer, and the details are for the log alone
-        logger.exception("Answering %r failed.", exchange.method)
-        return jsonrpc.error_response(exchange.id, RpcError(INTERNAL_ERROR, "Internal error."))
-    finally:
-        exchange.withdraw(*exchange.questions)
-        exchange.task = None
-        exchange.gateway.exchanges.discard(exchange)
+        except ToolcribError as error:
+            raise RpcError(INTERNAL_ERROR, str(error)) from None
+        except Exception:  # the client still gets an answer, and only the log has the details
+            logger.exception("Answering %r failed.", method)
+            raise RpcError(INTERNAL_ERROR, "Internal error.") from None
+        finally:
+            work.task = None
+            self._running.discard(work)
 
 
-async def accept(gateway: Gateway, client: Client, message: Json) -> None:
-    """Take a notification or a response."""
-    if "method" not in message:
-        await gateway.questions.answer(client, message)
-    elif message["method"] == "notifications/cancelled":
-        await gateway.sessions.cancel(client, jsonrpc.id_of(message.get("params"), "requestId"))
-
-
-def _method(exchange: Exchange) -> methods.Method:
-    known = methods.STATELESS if exchange.client.stateless else methods.HANDSHAKE
-    if exchange.method not in known:
-        raise RpcError(METHOD_NOT_FOUND, f"Method not found: {exchange.method[:100]}")
-    return known[exchange.method]
+def _without_result_type(result: Json) -> Json:
+    return {name: value for name, value in result.items() if name != "resultType"}
 
 
 def _for_era(exchange: Exchange, result: Json) -> Json:
     if not exchange.client.stateless:
-        if exchange.method == "tools/call" and not exchange.principal.whole_results:
+        if exchange.method == "tools/call" and not isinstance(result.get("structuredContent", {}), dict):
             result = with_object_content(result)
-        return {name: value for name, value in result.items() if name != "resultType"}
+        return _without_result_type(result)
     result = {"resultType": "complete", **result}
     if exchange.method in CACHEABLE_METHODS and result["resultType"] == "complete":
-        # What a key sees is its own, and an edit may change it at any moment.
+        # What a principal sees is its own, and an edit may change it at any moment.
         result = {"ttlMs": 0, **result, "cacheScope": "private"}
     if exchange.method not in INPUT_REQUIRED_METHODS:  # those are an upstream's results, relayed untouched
         result["_meta"] = as_object(result.get("_meta")) | {SERVER_INFO_META_KEY: SERVER_INFO}

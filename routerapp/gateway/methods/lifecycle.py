@@ -6,8 +6,9 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from routerapp import __version__
 from routerapp.catalog import apps
 from routerapp.core.errors import RpcError
+from routerapp.core.protocol import LOG_LEVELS
 from routerapp.core.wire import Json
-from routerapp.gateway.sessions.exchange import LOG_LEVELS, Exchange
+from routerapp.gateway.sessions.sessions import Exchange, Sessions
 
 SERVER_INFO = {"name": "toolcrib", "version": __version__}
 
@@ -30,10 +31,10 @@ async def ping(exchange: Exchange) -> Json:
     return {}
 
 
-async def set_log_level(exchange: Exchange) -> Json:
+async def set_log_level(sessions: Sessions, exchange: Exchange) -> Json:
     if (level := exchange.params.get("level")) not in LOG_LEVELS:
         raise RpcError(INVALID_PARAMS, f'Invalid params: "level" must be one of {", ".join(LOG_LEVELS)}.')
-    await exchange.gateway.sessions.set_log_level(exchange.client, str(level))
+    await sessions.set_log_level(exchange.client, str(level))
     return {}
 
 
@@ -46,6 +47,6 @@ def _introduction(exchange: Exchange) -> Json:
     introduction: Json = {"capabilities": {"tools": {"listChanged": True}, "logging": {}, **relayed}}
     if apps.is_host(exchange.client.capabilities):
         introduction["capabilities"] |= apps.CAPABILITY
-    if instructions := exchange.view.instructions:
+    if instructions := catalog.view.instructions:
         introduction["instructions"] = instructions
     return introduction

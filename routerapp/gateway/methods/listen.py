@@ -8,37 +8,56 @@ from routerapp.core.errors import RpcError, ToolcribError
 from routerapp.core.limits import MAX_SUBSCRIPTIONS, TOO_MANY_SUBSCRIPTIONS
 from routerapp.core.wire import Json
 from routerapp.gateway.calls.call import Call
-from routerapp.gateway.calls.invoke import within_limits
-from routerapp.gateway.methods.routing import locate
-from routerapp.gateway.sessions.exchange import Exchange
-from routerapp.gateway.sessions.streams import LISTS, Stream
+from routerapp.gateway.calls.invoke import Invoker
+from routerapp.gateway.methods.routing import Router
+from routerapp.gateway.sessions.sessions import Exchange
+from routerapp.gateway.sessions.streams import LISTS, Stream, Streams
 from routerapp.gateway.tenants.directory import LiveTenant
+from routerapp.upstream.pool.pool import Pool
 
 _SUBSCRIPTION_ID = "io.modelcontextprotocol/subscriptionId"
 
 
-async def listen(exchange: Exchange) -> Json:
-    if exchange.outlet is None:
-        raise RpcError(INVALID_REQUEST, "subscriptions/listen needs an Accept header that lists text/event-stream.")
-    lists, uris = _wanted(exchange.params.get("notifications"))
-    tag = {"_meta": {_SUBSCRIPTION_ID: exchange.id}}
+class Listener:
+    def __init__(self, router: Router, invoker: Invoker, streams: Streams, pool: Pool) -> None:
+        self._router = router
+        self._invoker = invoker
+        self._streams = streams
+        self._pool = pool
 
-    def notify(method: str, params: Json) -> None:
-        exchange.notify(method, params | tag)
+    async def listen(self, exchange: Exchange) -> Json:
+        if exchange.outlet is None:
+            raise RpcError(INVALID_REQUEST, "subscriptions/listen needs an Accept header that lists text/event-stream.")
+        lists, uris = _wanted(exchange.params.get("notifications"))
+        tag = {"_meta": {_SUBSCRIPTION_ID: exchange.id}}
 
-    # Nothing may come before the acknowledgement, which has to wait for the upstreams' answers.
-    early: list[tuple[str, Json]] = []
-    gateway = exchange.gateway
-    stream = Stream(gateway.pool, exchange.tenant, exchange.principal, lambda *message: early.append(message), lists)
-    with gateway.streams.holding(stream):
-        honoured: Json = {f"{name}ListChanged": True for name in lists}
-        if followed := [uri for uri in uris if await _follow(exchange, stream, uri)]:
-            honoured["resourceSubscriptions"] = followed
-        for message in [("notifications/subscriptions/acknowledged", {"notifications": honoured}), *early]:
-            notify(*message)
-        stream.notify = notify
-        await stream.closed.wait()
-    return tag
+        def notify(method: str, params: Json) -> None:
+            exchange.notify(method, params | tag)
+
+        # Nothing may come before the acknowledgement, which has to wait for the upstreams' answers.
+        early: list[tuple[str, Json]] = []
+        stream = Stream(self._pool, exchange.tenant, exchange.principal, lambda *message: early.append(message), lists)
+        with self._streams.holding(stream):
+            honoured: Json = {f"{name}ListChanged": True for name in lists}
+            if followed := [uri for uri in uris if await self._follow(exchange, stream, uri)]:
+                honoured["resourceSubscriptions"] = followed
+            for message in [("notifications/subscriptions/acknowledged", {"notifications": honoured}), *early]:
+                notify(*message)
+            stream.notify = notify
+            await stream.closed.wait()
+        return tag
+
+    async def _follow(self, exchange: Exchange, stream: Stream, uri: str) -> bool:
+        """A resource that cannot be followed is left out of the acknowledgement, but a limit refuses the request."""
+        try:
+            account, own_uri = await self._router.locate(exchange, LiveTenant.resource, uri)
+        except RpcError:
+            return False
+        async with self._invoker.within_limits(Call.of(exchange, server=account.spec.name, name=own_uri)):
+            with suppress(ToolcribError):
+                await stream.follow(uri)
+                return True
+        return False
 
 
 def _wanted(wanted: object) -> tuple[list[str], list[str]]:
@@ -50,16 +69,3 @@ def _wanted(wanted: object) -> tuple[list[str], list[str]]:
     if len(uris) > MAX_SUBSCRIPTIONS:
         raise RpcError(INVALID_PARAMS, TOO_MANY_SUBSCRIPTIONS)
     return [name for name in LISTS if wanted.get(f"{name}ListChanged") is True], uris
-
-
-async def _follow(exchange: Exchange, stream: Stream, uri: str) -> bool:
-    """A resource that cannot be followed is left out of the acknowledgement, but a limit refuses the request."""
-    try:
-        account, own_uri = await locate(exchange, LiveTenant.resource, uri)
-    except RpcError:
-        return False
-    async with within_limits(Call(exchange, account.spec.name, own_uri)):
-        with suppress(ToolcribError):
-            await stream.follow(uri)
-            return True
-    return False

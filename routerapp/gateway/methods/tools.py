@@ -1,6 +1,7 @@
-"""Asks the key's view what a tool request means, and does that."""
+"""Asks the principal's view what a tool request means, and does that."""
 
 import asyncio
+from dataclasses import replace
 
 from mcp_types.jsonrpc import INVALID_PARAMS
 
@@ -10,55 +11,65 @@ from routerapp.core.errors import RpcError
 from routerapp.core.statuses import CallStatus
 from routerapp.core.wire import Json
 from routerapp.gateway.calls.call import Call, CallError
-from routerapp.gateway.calls.invoke import invoke, recording_cancellation, refuse
-from routerapp.gateway.sessions.exchange import Exchange
+from routerapp.gateway.calls.invoke import Invoker
+from routerapp.gateway.metrics import Usage
+from routerapp.gateway.sessions.sessions import Exchange
+from routerapp.gateway.tenants.listings import Listings
 
 
-async def list_tools(exchange: Exchange) -> Json:
-    await exchange.gateway.listings.await_new(exchange.tenant, exchange.principal)
-    tenant = exchange.tenant.snapshot
-    exchange.gateway.usage.count_listing(tenant.id, exchange.principal.view or tenant.options.view)
-    view = exchange.view
-    return {"tools": view.tools + view.app_tools if apps.is_host(exchange.client.capabilities) else view.tools}
+class Tools:
+    def __init__(self, invoker: Invoker, listings: Listings, usage: Usage) -> None:
+        self._invoker = invoker
+        self._listings = listings
+        self._usage = usage
+
+    async def list_tools(self, exchange: Exchange) -> Json:
+        await self._listings.await_new(exchange.tenant, exchange.principal)
+        tenant = exchange.tenant.snapshot
+        self._usage.count_listing(tenant.id, exchange.principal.view or tenant.options.view)
+        view = exchange.catalog.view
+        return {"tools": view.tools + view.app_tools if apps.is_host(exchange.client.capabilities) else view.tools}
+
+    async def call_tool(self, call: Call) -> Json:
+        outcome = await self._resolve(call)
+        if not call.client.name.startswith(quirks.GEMINI_CLI):
+            return await self._carry_out(call, outcome)
+        if isinstance(outcome, Invocation):
+            quirks.drop_wait_for_previous(outcome.tool, outcome.arguments)
+        return quirks.result_for_gemini(await self._carry_out(call, outcome))
+
+    async def _carry_out(self, call: Call, outcome: Outcome) -> Json:
+        if isinstance(outcome, Invocation):
+            tool = call.tool = outcome.tool
+            call.server, call.name, call.arguments = tool.server, tool.name, outcome.arguments
+            return await self._invoker.invoke(call)
+        if isinstance(outcome, Refusal):
+            error = CallError(outcome.status, outcome.reason, outcome.result)
+            return await self._invoker.refuse(_as_refused(call, outcome), error)
+        result = await asyncio.to_thread(outcome.answer) if isinstance(outcome, Search) else outcome.result
+        self._usage.count_lookup(call.tenant.snapshot.id, result)
+        return result
+
+    async def _resolve(self, call: Call) -> Outcome:
+        name, arguments = call.params.get("name"), call.params.get("arguments")
+        if not isinstance(name, str):
+            error = RpcError(INVALID_PARAMS, 'Invalid params: "name" must be a string.')
+            return Refusal("", "", arguments, CallStatus.INVALID, error.message, error)
+        catalog = call.catalog
+        outcome = catalog.view.resolve(name, arguments)
+        if isinstance(outcome, Invocation) or not catalog.unlisted:
+            return outcome
+        # The answer may depend on a server that has not been listed yet.
+        if isinstance(outcome, Refusal):
+            with self._invoker.recording_cancellation(_as_refused(call, outcome)):
+                if outcome.server in catalog.unlisted:
+                    await self._listings.await_server(call.tenant, call.principal, outcome.server)
+                elif not outcome.server:
+                    await self._listings.await_new(call.tenant, call.principal)
+        else:
+            await self._listings.await_new(call.tenant, call.principal)
+        return call.catalog.view.resolve(name, arguments)
 
 
-async def call_tool(exchange: Exchange) -> Json:
-    outcome = await _resolve(exchange)
-    if not quirks.is_gemini(exchange.client.name):
-        return await _carry_out(exchange, outcome)
-    if isinstance(outcome, Invocation):
-        quirks.drop_wait_for_previous(outcome.tool, outcome.arguments)
-    return quirks.result_for_gemini(await _carry_out(exchange, outcome))
-
-
-async def _carry_out(exchange: Exchange, outcome: Outcome) -> Json:
-    if isinstance(outcome, Invocation):
-        tool = outcome.tool
-        return await invoke(Call(exchange, tool.server, tool.name, outcome.arguments, tool))
-    if isinstance(outcome, Refusal):
-        call = Call(exchange, outcome.server, outcome.tool, outcome.arguments)
-        return await refuse(call, CallError(outcome.status, outcome.reason, outcome.result))
-    result = await asyncio.to_thread(outcome.answer) if isinstance(outcome, Search) else outcome.result
-    exchange.gateway.usage.count_lookup(exchange.tenant.snapshot.id, result)
-    return result
-
-
-async def _resolve(exchange: Exchange) -> Outcome:
-    tenant, listings = exchange.tenant, exchange.gateway.listings
-    name, arguments = exchange.params.get("name"), exchange.params.get("arguments")
-    if not isinstance(name, str):
-        error = RpcError(INVALID_PARAMS, 'Invalid params: "name" must be a string.')
-        return Refusal("", "", arguments, CallStatus.INVALID, error.message, error)
-    outcome = exchange.view.resolve(name, arguments)
-    if isinstance(outcome, Invocation) or not exchange.catalog.unlisted:
-        return outcome
-    # The answer may depend on a server that has not been listed yet.
-    if isinstance(outcome, Refusal):
-        with recording_cancellation(Call(exchange, outcome.server, outcome.tool, outcome.arguments)):
-            if outcome.server in exchange.catalog.unlisted:
-                await listings.await_server(tenant, exchange.principal, outcome.server)
-            elif not outcome.server:
-                await listings.await_new(tenant, exchange.principal)
-    else:
-        await listings.await_new(tenant, exchange.principal)
-    return exchange.view.resolve(name, arguments)
+def _as_refused(call: Call, refusal: Refusal) -> Call:
+    return replace(call, server=refusal.server, name=refusal.tool, arguments=refusal.arguments)

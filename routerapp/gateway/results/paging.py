@@ -22,24 +22,23 @@ from routerapp.store.thread import StoreThread
 
 logger = logging.getLogger(__name__)
 
-_SIEVES_AT_ONCE = 4
-# Only for a sieve that gets no processor: its own limit on processor time ends a costly one.
-_SIEVE_SECONDS = 60
+_QUERIES_AT_ONCE = 4
+# Only for a query that gets no processor: its own limit on processor time ends a costly one.
+_QUERY_SECONDS = 60
 
 
 class LargeResults:
     def __init__(self, thread: StoreThread) -> None:
         self._thread = thread
-        self._sieves = ThreadPoolExecutor(_SIEVES_AT_ONCE, thread_name_prefix="sieve")
-        # One tenant's patterns take turns, which leaves room for the other tenants'.
-        self._turns: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._queries = ThreadPoolExecutor(_QUERIES_AT_ONCE, thread_name_prefix="query")
+        # A tenant's queries run one at a time, so that it cannot take every thread.
+        self._locks: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def shorten(self, call: Call, result: Json, limit: int) -> Json:
         if (long := await asyncio.to_thread(LongResult.of, result, limit)) is None:
             return result
-        exchange = call.exchange
         try:
-            handle = await self._thread.run(results.keep, exchange.tenant.snapshot.id, exchange.principal.id, long.text)
+            handle = await self._thread.run(results.keep, call.tenant.snapshot.id, call.principal.id, long.text)
         except ToolcribError as error:
             # The call has run, and may not be safe to repeat.
             logger.warning("A long result could not be stored, and was passed on whole. %s", error)
@@ -49,10 +48,10 @@ class LargeResults:
     async def read(self, call: Call, request: Json, limit: int) -> Json:
         offset, length = int(request.get("offset", 0)), limit * CHARACTERS_PER_TOKEN
         if request.get("query") or request.get("search"):
-            async with self._turns[call.exchange.tenant.snapshot.id]:
+            async with self._locks[call.tenant.snapshot.id]:
                 whole = await self._stored(call, request["handle"], 0, None)
-                sifting = request | {"offset": offset, "length": length}
-                excerpt = await asyncio.wrap_future(self._sieves.submit(_sift, whole.text, sifting))
+                wanted = request | {"offset": offset, "length": length}
+                excerpt = await asyncio.wrap_future(self._queries.submit(_run_query, whole.text, wanted))
         else:
             excerpt = await self._stored(call, request["handle"], offset, length)
         if offset > excerpt.total:
@@ -60,7 +59,7 @@ class LargeResults:
         return await asyncio.to_thread(page, excerpt.text, offset, excerpt.total, limit)
 
     async def _stored(self, call: Call, handle: str, start: int, length: int | None) -> Excerpt:
-        tenant_id, owner = call.exchange.tenant.snapshot.id, call.exchange.principal.id
+        tenant_id, owner = call.tenant.snapshot.id, call.principal.id
         try:
             excerpt = await self._thread.run(results.read, tenant_id, owner, wire.storable(handle), start, length)
         except ToolcribError as error:
@@ -72,11 +71,11 @@ class LargeResults:
         return excerpt
 
 
-def _sift(text: str, request: Json) -> Excerpt:
+def _run_query(text: str, request: Json) -> Excerpt:
     given = wire.encode(request) + b"\n" + text.encode("utf-8", "surrogatepass")
     command = [sys.executable, "-P", query.__file__]
     try:
-        done = subprocess.run(command, input=given, capture_output=True, timeout=_SIEVE_SECONDS, check=True)
+        done = subprocess.run(command, input=given, capture_output=True, timeout=_QUERY_SECONDS, check=True)
     except subprocess.SubprocessError:
         reason = f"The query or search passed its limit of {query.CPU_SECONDS} seconds, or of memory. Simplify it."
         raise CallError(CallStatus.TIMEOUT, reason) from None

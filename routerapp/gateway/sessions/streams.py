@@ -3,26 +3,23 @@
 import asyncio
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
 
 from mcp_types.jsonrpc import INVALID_PARAMS
 
+from routerapp.core import wire
 from routerapp.core.errors import RpcError, ToolcribError
 from routerapp.core.limits import MAX_SUBSCRIPTIONS, TOO_MANY_SUBSCRIPTIONS
+from routerapp.core.tasks import Background
 from routerapp.core.wire import Json
-from routerapp.gateway import jsonrpc
-from routerapp.gateway.sessions.client import Client
-from routerapp.gateway.sessions.exchange import Exchange, Outlet
+from routerapp.gateway.bus import Bus
+from routerapp.gateway.sessions.sessions import Client, Exchange, Outlet
 from routerapp.gateway.tenants.directory import LiveTenant
+from routerapp.gateway.tenants.listings import Listings
 from routerapp.store import subscriptions
 from routerapp.store.snapshots import Principal
-from routerapp.store.thread import DatabaseAwayError
+from routerapp.store.thread import DatabaseAwayError, StoreThread
 from routerapp.upstream.pool.pool import Pool
 from routerapp.upstream.spec import Account
-
-if TYPE_CHECKING:
-    from routerapp.gateway.runtime import Gateway
-
 
 LISTS = ("tools", "prompts", "resources")
 
@@ -47,7 +44,7 @@ class Stream:
         self._followed: dict[str, tuple[Account, str] | None] = {}
 
     def catch_up(self) -> None:
-        """Tell the client which of its lists differ from when it last heard, or close if its key is gone."""
+        """Tell the client which of its lists differ from when it last heard, or close if its principal is invalid."""
         if (principal := self.tenant.current(self.principal)) is None:
             self.closed.set()
             return
@@ -119,11 +116,16 @@ def _is_within(uri: str, parent: str) -> bool:
 
 
 class Streams:
-    def __init__(self, gateway: "Gateway") -> None:
-        self._gateway = gateway
+    def __init__(self, pool: Pool, listings: Listings, bus: Bus, writer: StoreThread, background: Background) -> None:
+        self._pool = pool
+        self._listings = listings
+        self._bus = bus
+        self._writer = writer
+        self._background = background
+        self._stopping = False
         self._open: set[Stream] = set()
         self._by_session: dict[str, Stream] = {}
-        gateway.bus.on("follow", self._follow_changed)
+        bus.on("follow", self._follow_changed)
 
     def __len__(self) -> int:
         return len(self._open)
@@ -135,7 +137,7 @@ class Streams:
             # A message goes to one of a session's streams only, and the newest is the likeliest to be read.
             self.close_session(stream.session)
             self._by_session[stream.session] = stream
-        if self._gateway.stopping:
+        if self._stopping:
             stream.closed.set()
         try:
             yield stream
@@ -144,14 +146,12 @@ class Streams:
             self._open.discard(stream)
             if self._by_session.get(stream.session) is stream:
                 del self._by_session[stream.session]
-            self._gateway.background.start(stream.unfollow_all())
+            self._background.start(stream.unfollow_all())
 
     async def serve_session(self, tenant: LiveTenant, principal: Principal, client: Client, outlet: Outlet) -> None:
         """Returns when the gateway closes the stream. Cancel it when the client goes."""
-        with self.holding(
-            Stream(self._gateway.pool, tenant, principal, _notifier(outlet), session=client.session)
-        ) as stream:
-            self._gateway.background.start(self._resume_subscriptions(stream))
+        with self.holding(Stream(self._pool, tenant, principal, _notifier(outlet), session=client.session)) as stream:
+            self._background.start(self._resume_subscriptions(stream))
             await stream.closed.wait()
 
     async def set_following(self, exchange: Exchange, uri: str, following: bool) -> None:
@@ -161,51 +161,53 @@ class Streams:
         elif following:
             await self._try_following(exchange, uri)
         if principal.key_pk is not None and following:
-            await self._gateway.writer.run(subscriptions.add, principal.key_pk, session, uri)
+            await self._writer.run(subscriptions.add, principal.key_pk, session, uri)
         elif principal.key_pk is not None:
-            await self._gateway.writer.run(subscriptions.remove, session, uri)
-        await self._gateway.bus.publish("follow", session=session, uri=uri, following=following)
+            await self._writer.run(subscriptions.remove, session, uri)
+        await self._bus.publish("follow", session=session, uri=uri, following=following)
 
     def tenant_changed(self, tenant: LiveTenant) -> None:
         for stream in self._open:
             if stream.tenant is tenant:
                 stream.catch_up()
-                self._gateway.background.start(stream.refollow())
+                self._background.start(stream.refollow())
 
     def resource_updated(self, account: Account, uri: str) -> None:
         for stream in self._open:
             stream.resource_updated(account, uri)
 
-    def tend(self) -> None:
-        """What no edit announces: a key expires, or a server comes up."""
+    def check(self) -> None:
+        """Finds the changes that come with no edit: a principal expires, or a server comes up."""
         for stream in self._open:
-            if stream.principal.expired:
+            if stream.tenant.current(stream.principal) is None:
                 stream.closed.set()
-            self._gateway.listings.keep_current(stream.tenant, stream.principal)
+            self._listings.keep_current(stream.tenant, stream.principal)
 
     def close_session(self, session: str) -> None:
         if stream := self._by_session.get(session):
             stream.closed.set()
 
     def close_all(self) -> None:
+        """Streams that open later are closed at once."""
+        self._stopping = True
         for stream in self._open:
             stream.closed.set()
 
     async def _try_following(self, exchange: Exchange, uri: str) -> None:
         """The session's stream is on another worker or not open yet, but a refusal belongs in this answer."""
         route = exchange.tenant.resource(exchange.principal, uri)
-        await self._gateway.pool.subscribe(*route)
-        await self._gateway.pool.unsubscribe(*route)
+        await self._pool.subscribe(*route)
+        await self._pool.unsubscribe(*route)
 
     async def _resume_subscriptions(self, stream: Stream) -> None:
         with suppress(DatabaseAwayError):
-            for uri in await self._gateway.writer.run(subscriptions.resume, stream.session):
+            for uri in await self._writer.run(subscriptions.resume, stream.session):
                 await stream.follow_when_possible(uri)
 
     def _follow_changed(self, session: str, uri: str, following: bool) -> None:
         if stream := self._by_session.get(session):
-            self._gateway.background.start(stream.follow_when_possible(uri) if following else stream.unfollow(uri))
+            self._background.start(stream.follow_when_possible(uri) if following else stream.unfollow(uri))
 
 
 def _notifier(outlet: Outlet) -> Callable[[str, Json], object]:
-    return lambda method, params: outlet(jsonrpc.notification(method, params))
+    return lambda method, params: outlet(wire.notification(method, params))

@@ -9,6 +9,7 @@ from typing import TypeVar
 from routerapp.catalog.listing import Listing
 from routerapp.core.errors import RpcError
 from routerapp.core.protocol import HEADER_MISMATCH, UNSUPPORTED_VERSION
+from routerapp.core.masking import Mask
 from routerapp.core.wire import Json
 from routerapp.upstream.errors import (
     NeverRanError,
@@ -68,14 +69,18 @@ class Pool:
         principal_id: str = "",
         input_schema: Json | None = None,
         pinned: Json | None = None,
+        masks: list[Mask] | None = None,
     ) -> Json:
         """The server's raw result. Raises `RpcError` for its own errors, and `UpstreamError` for any other.
 
         `pinned` is the accepted definition of the tool to call. Whichever connection takes the call must list it.
         `principal_id` keeps the server's questions from going to another principal on a shared connection.
+        `masks` gets the mask of that connection, for a caller that stores part of the result, which is not masked.
         """
 
         async def relay(connection: Connection) -> Json:
+            if masks is not None:
+                masks.append(connection.session.mask)
             if pinned:
                 await connection.confirm(pinned)
             return await connection.session.relay(

@@ -1,22 +1,19 @@
 from routerapp.control.actor import Actor
 from routerapp.control.servers.changes import save_server
-from routerapp.gateway import runtime
+from routerapp.gateway.guards.approvals import Approvals
+from routerapp.gateway.guards.in_flight import InFlight
+from routerapp.gateway.guards.rates import Rates
 from routerapp.gateway.oneoff import call_tool
+from routerapp.gateway.results.paging import LargeResults
 from tenants.models import Server, Tenant
 from tests.servers.launch import stdio_command, text_of
 
 
-class NoGuards:
-    def __init__(self, gateway):
-        pass
-
-    async def close(self):
-        pass
-
-
 def test_a_call_with_no_guard_configured_never_reaches_the_guards(transactional_db, monkeypatch):
     """They alone hold the database reads, the tasks and the Redis connection that a guard needs."""
-    monkeypatch.setattr(runtime, "Guards", NoGuards)
+    for guard in (Rates, InFlight, Approvals):
+        monkeypatch.delattr(guard, "admit")
+    monkeypatch.delattr(LargeResults, "shorten")
     tenant = Tenant.objects.create(slug="plain")
     command, *args = stdio_command()
     save_server(

@@ -1,7 +1,10 @@
 """A row says who called, who approved and what went wrong, and stays with its server and tenant."""
 
+import json
+
 from tests.harness.agent import Agent
 from tests.harness.waiting import eventually
+from tests.servers.launch import text_of
 
 
 def test_a_row_tells_two_keys_of_one_name_apart_and_says_who_decided(tenant):
@@ -36,6 +39,17 @@ def test_a_tools_error_has_its_reason_masked_and_bounded(tenant):
     reason = tenant.last_call()["error"]
     assert reason.startswith("No such repo for password=*** xxx")
     assert len(reason) == 1000
+
+
+def test_a_tools_error_hides_the_value_of_a_variable_that_its_server_was_given(tenant):
+    tenant.add_sample("sample", "--env", "GIVEN=${PYTHONPATH}")
+    client = tenant.client()
+    value = json.loads(text_of(client.invoke("env")))["GIVEN"]
+
+    result = client.invoke("fail", {"text": f"Cannot use {value}"})
+
+    assert text_of(result) == f"Cannot use {tenant.installation.env['PYTHONPATH']}"
+    assert tenant.last_call()["error"] == "Cannot use ***"
 
 
 def test_calls_and_totals_follow_a_renamed_server_and_count_refusals_apart(tenant):

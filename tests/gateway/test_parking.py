@@ -8,9 +8,8 @@ import pytest
 from routerapp.core.tasks import Background
 from routerapp.gateway.bus import Bus
 from routerapp.gateway.calls import parking
-from routerapp.gateway.calls.round_state import RoundState, StaleStateError
-from routerapp.gateway.sessions.client import Client
-from routerapp.gateway.sessions.exchange import Exchange
+from routerapp.gateway.calls.call import Call, RoundState, StaleStateError
+from routerapp.gateway.sessions.sessions import Client
 from routerapp.store.snapshots import Principal
 from tests.upstream.rig import until
 
@@ -20,13 +19,13 @@ pytestmark = pytest.mark.anyio
 @pytest.fixture
 async def lot():
     background = Background()
-    yield parking.Parking(SimpleNamespace(bus=Bus(background), background=background))
+    yield parking.Parking(Bus(background), background)
     await background.cancel()
 
 
 def request(**params):
     tenant = SimpleNamespace(snapshot=SimpleNamespace(id=1))
-    return Exchange(None, tenant, Principal("local:agent", "agent"), Client("2026-07-28"), 1, "tools/call", params)
+    return Call(tenant, Principal("local:agent", "agent"), Client("2026-07-28"), "tools/call", params)
 
 
 async def park(lot, run):
@@ -58,7 +57,7 @@ async def test_a_lone_worker_refuses_a_call_from_before_its_restart_without_wait
 
 
 async def test_a_call_that_was_answered_outlasts_its_request_state(lot, monkeypatch):
-    monkeypatch.setattr(parking, "LIFETIME_SECONDS", 0.01)
+    monkeypatch.setattr(parking, "STATE_LIFETIME_SECONDS", 0.01)
 
     async def ask_then_work(caller):
         return await asyncio.sleep(0.05, await ask_once(caller))
@@ -69,7 +68,7 @@ async def test_a_call_that_was_answered_outlasts_its_request_state(lot, monkeypa
 
 
 async def test_a_call_whose_client_never_returns_is_cancelled(lot, monkeypatch):
-    monkeypatch.setattr(parking, "LIFETIME_SECONDS", 0.01)
+    monkeypatch.setattr(parking, "STATE_LIFETIME_SECONDS", 0.01)
     tasks = []
 
     async def ask(caller):
