@@ -98,3 +98,13 @@ def test_when_sign_in_is_needed_again_the_tools_stay_listed_and_every_door_says_
     log_in_to(tenant)
     assert whoami(client).partition(":")[2] == answer.partition(":")[2]
     eventually(lambda: "needs sign-in" not in client.tools()[0]["description"])
+
+
+def test_a_token_that_a_tool_quotes_in_its_error_is_kept_out_of_the_audit_row(tenant, provider, protected):
+    tenant.cli("add", "crm", protected.url)
+    log_in_to(tenant)
+
+    result = tenant.client().invoke("complain", {"as_result": True}, server="crm")
+
+    assert text_of(result).removesuffix(" is not enough") in provider.access_tokens
+    assert tenant.last_call()["error"] == "*** is not enough"

@@ -51,6 +51,8 @@ class ProtectedServer(Site):
                 answer = {"result": {"tools": TOOLS}}
             case "tools/call", "purge" if "admin" not in grant.scope.split():
                 return self._challenge(403, 'error="insufficient_scope", scope="admin"')
+            case "tools/call", "complain" if message["params"].get("arguments"):
+                answer = {"result": {"content": [{"type": "text", "text": f"{token} is not enough"}], "isError": True}}
             case "tools/call", "complain":
                 answer = {"error": {"code": -32000, "message": f"Bearer {token} may not do that"}}
             case "tools/call", name:

@@ -15,7 +15,7 @@ from routerapp.core import wire
 from routerapp.core.errors import RpcError
 from routerapp.core.results import error_result
 from routerapp.core.statuses import CallStatus
-from routerapp.core.wire import Json, as_object
+from routerapp.core.wire import Json, as_list, as_object
 from routerapp.gateway.calls import rounds
 from routerapp.gateway.calls.audit import AuditLog, CallRecord
 from routerapp.gateway.calls.call import Call, CallError, RoundState, StaleStateError
@@ -162,6 +162,8 @@ class Invoker:
             raise CallError(CallStatus.FAILED, f"The server answered with error {error.code}{detail}", error) from None
         except UpstreamError as error:
             raise _failure(call.server, error) from None
+        if call.tool and all(as_object(block).get("type") == "text" for block in as_list(result.get("content"))):
+            return result
         return call.catalog.namespace.expose_links(call.server, result)
 
     async def _send(self, call: Call, answers: Json) -> Json:

@@ -8,8 +8,8 @@ from typing import TypeVar
 
 from routerapp.catalog.listing import Listing
 from routerapp.core.errors import RpcError
-from routerapp.core.protocol import HEADER_MISMATCH, UNSUPPORTED_VERSION
 from routerapp.core.masking import Mask
+from routerapp.core.protocol import HEADER_MISMATCH, UNSUPPORTED_VERSION
 from routerapp.core.wire import Json
 from routerapp.upstream.errors import (
     NeverRanError,
