@@ -6,7 +6,6 @@ from functools import wraps
 from typing import Any
 
 from django.contrib.auth.models import User
-from django.db import transaction
 from django.db.models import Model
 from django.http import HttpResponseBase
 from django.utils.http import parse_etags, quote_etag
@@ -14,7 +13,7 @@ from ninja.errors import HttpError
 
 from routerapp.api.access import ApiRequest, found, server_of, tenant_of
 from routerapp.control.access.keys import find_key
-from routerapp.control.edits import locked
+from routerapp.control.edits import atomic_unless, locked
 from routerapp.control.versions import version_of
 from routerapp.core.wire import Json, storable
 from tenants.models import Membership, Webhook
@@ -60,7 +59,7 @@ RESOURCES = {
 
 
 def conditional(view: Callable[..., Any]) -> Callable[..., Any]:
-    """Compares `If-Match` and makes the change under one lock."""
+    """Compares `If-Match` and makes the change under one lock. A dry run takes none."""
 
     @wraps(view)
     def checked(request: ApiRequest, **values: Any) -> Any:
@@ -73,13 +72,14 @@ def conditional(view: Callable[..., Any]) -> Callable[..., Any]:
             # Before the body is read. A tag that is newer than its body would let a stale change through.
             vars(request)["etag"] = resource.etag(row)
             return view(request, **values)
-        with transaction.atomic():
-            row = locked(row)
+        dry_run = values.get("dry_run", False)
+        with atomic_unless(dry_run):
+            row = locked(row, dry_run=dry_run)
             if "If-Match" in request.headers:
                 _require_match(request.headers["If-Match"], resource.etag(row))
             result = view(request, **values)
             if request.method != "DELETE":
-                vars(request)["etag"] = resource.etag(locked(row))
+                vars(request)["etag"] = resource.etag(locked(row, dry_run=dry_run))
         return result
 
     return checked

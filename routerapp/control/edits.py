@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import datetime
 from typing import Any, Generic, TypeVar, cast
 
+from django.contrib.auth.models import User
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
 from django.db import IntegrityError, models, transaction
 
@@ -107,10 +108,18 @@ def rolled_back() -> Iterator[None]:
         transaction.set_rollback(True)
 
 
+def hold_operators() -> list[int]:
+    """Locked in one order and before any other user, so that two operators who remove each other take turns."""
+    operators = User.objects.filter(is_superuser=True, is_active=True).order_by("pk")
+    return list(operators.select_for_update().values_list("pk", flat=True))
+
+
 def locked(row: M, *, dry_run: bool = False) -> M:
     """The row as it is stored, held until the transaction ends. A dry run holds nothing."""
     if not dry_run and (tenant_id := getattr(row, "tenant_id", None)):
         hold_tenant(pk=tenant_id)
+    if not dry_run and isinstance(row, User):
+        hold_operators()
     rows = type(row)._default_manager.filter(pk=row.pk)
     stored = (rows if dry_run else rows.select_for_update()).first()
     if stored is None:

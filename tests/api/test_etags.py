@@ -1,7 +1,9 @@
 import json
 
 import pytest
+from django.db import connection
 from django.test import Client
+from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from routerapp.api.etags import RESOURCES
@@ -72,3 +74,11 @@ def test_a_change_that_drops_the_sign_in_warns(world):
     world.admin.ok("PATCH", WIKI, {"oauth_grant": "authorization_code"})
     server.credentials.create(kind="tokens")
     assert "signs wiki out" in world.admin.ok("PATCH", WIKI, {"client_id": "another"})["warnings"][0]
+
+
+def test_a_dry_run_compares_the_tag_and_opens_no_transaction(world):
+    path, etag = f"{ACME}/config?dry_run=true", send(world.admin, "GET", f"{ACME}/config")["ETag"]
+    assert send(world.admin, "PUT", path, {"name": "b"}, '"stale"').status_code == 412
+    with CaptureQueriesContext(connection) as queries:
+        assert send(world.admin, "PUT", path, {"name": "b"}, etag)["ETag"] == etag
+    assert [each["sql"] for each in queries if each["sql"].startswith(("BEGIN", "SAVEPOINT"))] == []

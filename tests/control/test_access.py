@@ -5,12 +5,13 @@ from functools import partial
 import pytest
 from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
-from django.db import connection
+from django.db import connection, transaction
 
 from routerapp.control.access.keys import add_key
 from routerapp.control.access.tokens import add_token
 from routerapp.control.access.users import add_user, remove_user, save_user
 from routerapp.control.actor import Actor
+from routerapp.control.edits import locked
 from routerapp.control.servers.changes import save_server
 from routerapp.control.tenants import save_tenant
 from routerapp.store import snapshots
@@ -102,7 +103,8 @@ def test_the_last_active_operator_stays(db, method, body):
 def test_of_operators_who_leave_at_once_one_stays(transactional_db, way_out):
     def leave(user):
         try:
-            way_out(OPERATOR, user)
+            with transaction.atomic():
+                way_out(OPERATOR, locked(user))  # as a form and the API do
         except ValidationError:
             return "refused"
         finally:

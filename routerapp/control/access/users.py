@@ -1,6 +1,8 @@
 """Adds, changes, unlocks and removes the people who sign in to the admin and own API tokens."""
 
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -10,11 +12,12 @@ from django.contrib.auth.models import User
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.db.models.signals import post_save
 from django.utils import timezone
 
 from routerapp.control.access.members import remove_member
 from routerapp.control.actor import Actor
-from routerapp.control.edits import Changes, Edit, locked
+from routerapp.control.edits import Changes, Edit, hold_operators, locked
 from routerapp.control.records.history import record, removed_settings
 from routerapp.core.masking import MASK
 from routerapp.core.wire import Json
@@ -46,7 +49,7 @@ def add_user(actor: Actor, changes: Changes) -> User:
 @transaction.atomic
 def save_user(actor: Actor, user: User, changes: Changes) -> User:
     actor.require_operator("add or change a user")
-    operators = _hold_operators()
+    operators = hold_operators()
     edit = Edit(user, USER_FIELDS)
     edit.apply({name: value for name, value in changes.items() if name != "password"})
     if not (edit.draft.is_superuser and edit.draft.is_active):
@@ -69,7 +72,7 @@ def change_own_password(actor: Actor, password: str) -> None:
 @transaction.atomic
 def remove_user(actor: Actor, user: User) -> None:
     actor.require_operator("remove a user")
-    _require_another(_hold_operators(), user)
+    _require_another(hold_operators(), user)
     stored = locked(user)
     for member in stored.memberships.order_by("tenant_id"):
         remove_member(actor, member)
@@ -104,10 +107,21 @@ def unlock_user(actor: Actor, user: User) -> bool:
     return bool(addresses)
 
 
-def _hold_operators() -> list[int]:
-    """Locked in one order, so that two operators who remove each other take turns, and the second is refused."""
-    operators = User.objects.filter(is_superuser=True, is_active=True).order_by("pk")
-    return list(operators.select_for_update().values_list("pk", flat=True))
+@contextmanager
+def recording_saves(actor: Actor) -> Iterator[None]:
+    """For Django's own commands, which add a user or set a password without this module."""
+
+    def saved(instance: User, created: bool, **_: object) -> None:
+        details: Json = {"password": {"old": None if created else MASK, "new": MASK}}
+        if created:
+            details |= {name: {"old": None, "new": new} for name in USER_FIELDS if (new := getattr(instance, name))}
+        record(actor, None, "add" if created else "change", "user", instance.username, details)
+
+    post_save.connect(saved, User)
+    try:
+        yield
+    finally:
+        post_save.disconnect(saved, User)
 
 
 def _require_another(operators: list[int], user: User) -> None:
