@@ -1,6 +1,7 @@
 """`toolcrib backup`, `toolcrib doctor` and `toolcrib manage`."""
 
 import sys
+from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 
@@ -59,4 +60,8 @@ def manage(arguments: tuple[str, ...]) -> None:
     """Run a Django management command, such as changepassword."""
     from django.core.management import execute_from_command_line
 
-    execute_from_command_line(["toolcrib manage", *arguments])
+    from routerapp.control.access.users import recording_saves
+
+    saves_user = arguments[:1] in [("changepassword",), ("createsuperuser",)]
+    with recording_saves(operator()) if saves_user else nullcontext():
+        execute_from_command_line(["toolcrib manage", *arguments])

@@ -106,6 +106,19 @@ def test_markup_in_a_tools_name_description_and_result_shows_as_text(tenant, mem
     shows_text_in("#agent-view")
 
 
+def test_a_double_click_on_a_password_change_keeps_the_login(member_page):
+    page, posts = member_page, []
+    page.on("request", lambda request: request.method == "POST" and posts.append(request.url))
+    page.goto(f"{page.url}password_change/")
+    page.locator("[name=old_password]").fill("long enough, and rare")
+    for box in page.locator("[name^=new_password]").all():
+        box.fill("longer still, and rarer")
+    button = page.get_by_role("button", name="Change it")
+    button.evaluate("button => { setTimeout(() => button.click()); setTimeout(() => button.click(), 30); }")
+    expect(page.get_by_text("Your password was changed")).to_be_visible()
+    assert len(posts) == 1
+
+
 def test_a_config_is_previewed_as_it_is_pasted_and_then_imported(tenant, member_page):
     page = member_page
     click(page, "Servers")

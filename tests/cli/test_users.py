@@ -75,3 +75,15 @@ def test_a_token_for_an_inactive_user_comes_with_a_warning(tenant, attempt, name
 )
 def test_a_mistake_is_named_and_changes_nothing(refused, status, command, words):
     assert words in refused(status, *command.split(), input="short\n")
+
+
+def test_djangos_own_commands_for_users_are_in_the_history(tenant, name):
+    tenant.cli("manage", "createsuperuser", "--noinput", "--username", name, "--email", "a@example.com")
+    # Without a terminal of its own, the command reads the password from stdin.
+    typed = "long enough, and rare\n" * 2
+    done = tenant.installation.run("manage", "changepassword", name, input=typed, start_new_session=True)
+
+    assert done.returncode == 0, done.stderr
+    changed, added = (each for each in tenant.json("history", "--all-tenants") if each["name"] == name)
+    assert (added["action"], added["details"]["is_superuser"]["new"]) == ("add", True)
+    assert (changed["action"], changed["details"]) == ("change", {"password": {"old": "********", "new": "********"}})

@@ -110,6 +110,14 @@ const behaviours = {
     }
   },
 
+  // Sends the form once. A new password comes with a new session cookie, which a second click would throw away.
+  "form[data-once], #user_form"(form) {
+    let sent = false;
+    form.addEventListener("submit", (event) => (sent ? event.preventDefault() : (sent = true)));
+    form.addEventListener("input", () => (sent = false));
+    addEventListener("pageshow", () => (sent = false));
+  },
+
   "[data-confirm]"(button) {
     button.addEventListener("click", (event) => confirm(button.dataset.confirm) || event.preventDefault());
   },
