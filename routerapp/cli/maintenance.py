@@ -1,4 +1,4 @@
-"""`toolcrib backup`, `toolcrib doctor` and `toolcrib manage`."""
+"""Commands for the whole installation: `toolcrib backup`, `toolcrib doctor` and `toolcrib manage`."""
 
 import sys
 from contextlib import nullcontext

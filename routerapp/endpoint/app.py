@@ -11,16 +11,12 @@ from urllib.parse import urlsplit
 from django.conf import settings
 from django.http.request import split_domain_port, validate_host
 from mcp.shared.inbound import ERROR_CODE_HTTP_STATUS, find_duplicated_routing_header
-from mcp_types.jsonrpc import (
-    HEADER_MISMATCH,
-    METHOD_NOT_FOUND,
-    MISSING_REQUIRED_CLIENT_CAPABILITY,
-    UNSUPPORTED_PROTOCOL_VERSION,
-)
+from mcp_types.jsonrpc import MISSING_REQUIRED_CLIENT_CAPABILITY, UNSUPPORTED_PROTOCOL_VERSION
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, KNOWN_PROTOCOL_VERSIONS, MODERN_PROTOCOL_VERSIONS
 
 from routerapp.core import wire
 from routerapp.core.errors import RpcError, ToolcribError
+from routerapp.core.protocol import HEADER_MISMATCH, METHOD_NOT_FOUND, REQUEST_CANCELLED
 from routerapp.core.wire import Json
 from routerapp.endpoint.asgi import (
     ClientGoneError,
@@ -46,7 +42,6 @@ logger = logging.getLogger(__name__)
 _CHALLENGE = [(b"www-authenticate", b'Bearer realm="toolcrib"')]
 # The stateless era gives these errors an HTTP status wherever they arise.
 _STATUS_BEARING = (METHOD_NOT_FOUND, MISSING_REQUIRED_CLIENT_CAPABILITY, HEADER_MISMATCH)
-_REQUEST_CANCELLED = -32800
 
 
 async def mcp_endpoint(scope: Scope, receive: Receive, send: Send) -> None:
@@ -187,7 +182,7 @@ class McpRequest:
         finally:
             reply.close()
         if response is None and not reply.takes_stream:
-            response = wire.error_response(exchange.id, RpcError(_REQUEST_CANCELLED, "Request cancelled."))
+            response = wire.error_response(exchange.id, RpcError(REQUEST_CANCELLED, "Request cancelled."))
         code = response["error"]["code"] if response and "error" in response else None
         status = ERROR_CODE_HTTP_STATUS[code] if client.stateless and code in _STATUS_BEARING else 200
         await reply.finish(status, response)

@@ -5,11 +5,10 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any
 
-from mcp_types.jsonrpc import INVALID_REQUEST
-
 from routerapp.core import wire
 from routerapp.core.errors import RpcError
 from routerapp.core.limits import BODY_TOO_LARGE, MAX_BODY_BYTES
+from routerapp.core.protocol import INVALID_REQUEST
 
 Scope = dict[str, Any]
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]

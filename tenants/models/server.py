@@ -1,3 +1,5 @@
+"""An upstream server's settings."""
+
 from collections.abc import Callable
 from enum import StrEnum
 from functools import partial

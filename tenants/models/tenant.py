@@ -1,3 +1,5 @@
+"""Tenants and their members."""
+
 from enum import StrEnum
 from uuid import uuid4
 

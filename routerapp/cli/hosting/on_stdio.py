@@ -5,13 +5,12 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from mcp_types.jsonrpc import INTERNAL_ERROR, METHOD_NOT_FOUND
-
 from routerapp.catalog.options import ViewName
 from routerapp.cli.stdio.standard_streams import Send, input_lines, is_too_long, on_stop_signal, protocol_output
 from routerapp.core import wire
 from routerapp.core.errors import RpcError, ToolcribError
 from routerapp.core.limits import BODY_TOO_LARGE
+from routerapp.core.protocol import INTERNAL_ERROR, METHOD_NOT_FOUND
 from routerapp.core.wire import Json
 from routerapp.gateway.runtime import Gateway
 from routerapp.gateway.sessions.sessions import Client, Exchange, has_envelope

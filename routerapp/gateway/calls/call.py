@@ -7,11 +7,11 @@ from dataclasses import KW_ONLY, astuple, dataclass, field
 
 from django.core import signing
 from mcp_types import CLIENT_CAPABILITIES_META_KEY, CLIENT_INFO_META_KEY, LOG_LEVEL_META_KEY, PROTOCOL_VERSION_META_KEY
-from mcp_types.jsonrpc import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND
 
 from routerapp.catalog.tools import Tool
 from routerapp.core.errors import RpcError, ToolcribError
 from routerapp.core.masking import Mask
+from routerapp.core.protocol import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND
 from routerapp.core.results import error_result
 from routerapp.core.statuses import CallStatus
 from routerapp.core.wire import Json, as_object

@@ -4,10 +4,8 @@ import asyncio
 import secrets
 from collections.abc import Awaitable, Callable, Mapping
 
-from mcp_types.jsonrpc import INTERNAL_ERROR
-
 from routerapp.core.errors import RpcError
-from routerapp.core.protocol import URL_ELICITATION_REQUIRED
+from routerapp.core.protocol import INTERNAL_ERROR, URL_ELICITATION_REQUIRED
 from routerapp.core.results import error_result
 from routerapp.core.statuses import CallStatus
 from routerapp.core.text import quoted

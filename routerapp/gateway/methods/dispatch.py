@@ -6,11 +6,17 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from mcp_types import SERVER_INFO_META_KEY
-from mcp_types.jsonrpc import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND
 from mcp_types.methods import CACHEABLE_METHODS, INPUT_REQUIRED_METHODS
 
 from routerapp.core import wire
 from routerapp.core.errors import RpcError, ToolcribError
+from routerapp.core.protocol import (
+    INTERNAL_ERROR,
+    INVALID_PARAMS,
+    METHOD_NOT_FOUND,
+    RESOURCE_NOT_FOUND,
+    URL_ELICITATION_REQUIRED,
+)
 from routerapp.core.results import error_result, with_object_content
 from routerapp.core.wire import Json, as_object
 from routerapp.gateway.calls.call import Call
@@ -26,7 +32,7 @@ from routerapp.gateway.sessions.sessions import Client, Exchange, Sessions, Work
 logger = logging.getLogger(__name__)
 
 # The stateless era forbids these codes of the handshake era: resource not found, and URL elicitation required.
-_RETIRED_CODES = {-32002: INVALID_PARAMS, -32042: INTERNAL_ERROR}
+_RETIRED_CODES = {RESOURCE_NOT_FOUND: INVALID_PARAMS, URL_ELICITATION_REQUIRED: INTERNAL_ERROR}
 
 Method = Callable[[Exchange], Awaitable[Json]]
 

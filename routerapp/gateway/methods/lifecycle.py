@@ -1,12 +1,11 @@
 """How a client learns what we are, and the small requests of a session."""
 
-from mcp_types.jsonrpc import INVALID_PARAMS
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from routerapp import __version__
 from routerapp.catalog import apps
 from routerapp.core.errors import RpcError
-from routerapp.core.protocol import LOG_LEVELS
+from routerapp.core.protocol import INVALID_PARAMS, LOG_LEVELS
 from routerapp.core.wire import Json
 from routerapp.gateway.sessions.sessions import Exchange, Sessions
 

@@ -2,10 +2,9 @@
 
 from contextlib import suppress
 
-from mcp_types.jsonrpc import INVALID_PARAMS, INVALID_REQUEST
-
 from routerapp.core.errors import RpcError, ToolcribError
 from routerapp.core.limits import MAX_SUBSCRIPTIONS, TOO_MANY_SUBSCRIPTIONS
+from routerapp.core.protocol import INVALID_PARAMS, INVALID_REQUEST
 from routerapp.core.wire import Json
 from routerapp.gateway.calls.call import Call
 from routerapp.gateway.calls.invoke import Invoker

@@ -1,8 +1,7 @@
 """Prompts, and completion of the arguments of prompts and resource templates."""
 
-from mcp_types.jsonrpc import INVALID_PARAMS, METHOD_NOT_FOUND
-
 from routerapp.core.errors import RpcError
+from routerapp.core.protocol import INVALID_PARAMS, METHOD_NOT_FOUND
 from routerapp.core.wire import Json, as_object, text_param
 from routerapp.gateway.calls.call import Call
 from routerapp.gateway.calls.invoke import Invoker

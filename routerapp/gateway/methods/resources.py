@@ -1,8 +1,7 @@
 """Resources, their templates, and the handshake era's subscriptions."""
 
-from mcp_types.jsonrpc import INVALID_PARAMS, INVALID_REQUEST
-
 from routerapp.core.errors import RpcError
+from routerapp.core.protocol import INVALID_PARAMS, INVALID_REQUEST, RESOURCE_NOT_FOUND
 from routerapp.core.wire import Json, as_object, storable, text_param
 from routerapp.gateway.calls.call import Call
 from routerapp.gateway.calls.invoke import Invoker
@@ -11,8 +10,6 @@ from routerapp.gateway.sessions.sessions import Exchange
 from routerapp.gateway.sessions.streams import Streams
 from routerapp.gateway.tenants.directory import LiveTenant
 from routerapp.gateway.tenants.listings import Listings
-
-_HANDSHAKE_NOT_FOUND = -32002
 
 
 class Resources:
@@ -36,8 +33,8 @@ class Resources:
         except RpcError as error:
             # Each era has its own code for a missing resource.
             data = as_object(error.data)
-            if error.code == _HANDSHAKE_NOT_FOUND or (error.code == INVALID_PARAMS and "uri" in data):
-                code = INVALID_PARAMS if exchange.client.stateless else _HANDSHAKE_NOT_FOUND
+            if error.code == RESOURCE_NOT_FOUND or (error.code == INVALID_PARAMS and "uri" in data):
+                code = INVALID_PARAMS if exchange.client.stateless else RESOURCE_NOT_FOUND
                 raise RpcError(code, error.message, data | {"uri": exchange.params["uri"]}) from None
             raise
 

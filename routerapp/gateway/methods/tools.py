@@ -3,11 +3,10 @@
 import asyncio
 from dataclasses import replace
 
-from mcp_types.jsonrpc import INVALID_PARAMS
-
 from routerapp.catalog import apps, quirks
 from routerapp.catalog.views.outcomes import Invocation, Outcome, Refusal, Search
 from routerapp.core.errors import RpcError
+from routerapp.core.protocol import INVALID_PARAMS
 from routerapp.core.statuses import CallStatus
 from routerapp.core.wire import Json
 from routerapp.gateway.calls.call import Call, CallError

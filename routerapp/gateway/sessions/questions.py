@@ -5,10 +5,9 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from mcp_types.jsonrpc import INTERNAL_ERROR
-
 from routerapp.core import wire
 from routerapp.core.errors import RpcError
+from routerapp.core.protocol import INTERNAL_ERROR
 from routerapp.core.wire import Json, as_object, as_text
 from routerapp.gateway.bus import Bus
 

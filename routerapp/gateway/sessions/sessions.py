@@ -10,13 +10,12 @@ from typing import Any
 from django.core import signing
 from mcp.shared.inbound import InboundLadderRejection, classify_inbound_request
 from mcp_types import CLIENT_CAPABILITIES_META_KEY, LOG_LEVEL_META_KEY, PROTOCOL_VERSION_META_KEY
-from mcp_types.jsonrpc import INTERNAL_ERROR, INVALID_PARAMS
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, LATEST_HANDSHAKE_VERSION, MODERN_PROTOCOL_VERSIONS
 
 from routerapp.catalog import apps
 from routerapp.core import wire
 from routerapp.core.errors import RpcError
-from routerapp.core.protocol import LOG_LEVELS
+from routerapp.core.protocol import INTERNAL_ERROR, INVALID_PARAMS, LOG_LEVELS
 from routerapp.core.tasks import Background
 from routerapp.core.wire import Json, RequestId, as_object, as_text, storable, text_param
 from routerapp.gateway.bus import Bus

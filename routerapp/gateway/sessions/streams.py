@@ -4,11 +4,10 @@ import asyncio
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 
-from mcp_types.jsonrpc import INVALID_PARAMS
-
 from routerapp.core import wire
 from routerapp.core.errors import RpcError, ToolcribError
 from routerapp.core.limits import MAX_SUBSCRIPTIONS, TOO_MANY_SUBSCRIPTIONS
+from routerapp.core.protocol import INVALID_PARAMS
 from routerapp.core.tasks import Background
 from routerapp.core.wire import Json
 from routerapp.gateway.bus import Bus

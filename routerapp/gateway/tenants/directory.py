@@ -12,14 +12,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from weakref import WeakValueDictionary
 
-from mcp_types.jsonrpc import INVALID_PARAMS
-
 from routerapp.catalog.listing import ServerStatus
 from routerapp.catalog.namespace import Namespace
 from routerapp.catalog.options import ViewName, ViewOptions
 from routerapp.catalog.tools import Catalog, KeyScope, ServerEntry
 from routerapp.catalog.views import View, build_view
 from routerapp.core.errors import RpcError, ToolcribError
+from routerapp.core.protocol import INVALID_PARAMS
 from routerapp.store.snapshots import (
     AccountChanges,
     AccountState,
