@@ -13,11 +13,11 @@ from django.db import IntegrityError, models, transaction
 
 from routerapp.control.actor import Actor
 from routerapp.control.records.history import record
-from routerapp.core.masking import masked
 from routerapp.core.wire import Json
 from tenants.fields import VerbatimJSONField
 from tenants.models import Tenant
 from tenants.revisions import hold_tenant
+from tenants.setting import masked_setting
 
 M = TypeVar("M", bound=models.Model)
 Changes = Mapping[str, Any]
@@ -59,8 +59,8 @@ class Edit(Generic[M]):
     def details(self) -> Json:
         return {
             name: {
-                "old": None if self.is_new else _shown(name, self.before[name]),
-                "new": _shown(name, getattr(self.draft, name)),
+                "old": None if self.is_new else self._shown(name, self.before[name]),
+                "new": self._shown(name, getattr(self.draft, name)),
             }
             for name in self.changed
         }
@@ -90,6 +90,9 @@ class Edit(Generic[M]):
         self.row.pk = self.draft.pk
         self.row._state.adding = False
         self.row.refresh_from_db()
+
+    def _shown(self, name: str, value: Any) -> Any:
+        return value.isoformat() if isinstance(value, datetime) else masked_setting(type(self.row), name, value)
 
     def _field(self, name: str) -> "models.Field[Any, Any]":
         return cast("models.Field[Any, Any]", self.row._meta.get_field(name))
@@ -149,7 +152,3 @@ def _typed(field: "models.Field[Any, Any]", value: Any) -> Any:
 def _comparable(value: Any) -> Any:
     # The order of a tenant's groups counts.
     return list(value.items()) if isinstance(value, dict) else value
-
-
-def _shown(name: str, value: Any) -> Any:
-    return value.isoformat() if isinstance(value, datetime) else masked(name, value)

@@ -76,11 +76,9 @@ Hide = Callable[[str], str]
 
 
 def masked(field: str, value: Any) -> Any:
-    """A setting's value as it may be shown or recorded."""
+    """A setting's value, without the secrets inside it. `tenants.setting` masks a setting that is secret as a whole."""
     if field in ("headers", "env"):
         return dict.fromkeys(value, MASK)
-    if field in ("client_secret", "client_key"):
-        return MASK if value else ""
     if field == "args":
         return mask_arguments(value)
     if field == "url":

@@ -15,7 +15,7 @@ from routerapp.catalog.options import GroupBy, Level, SchemaStyle, ViewName, Vie
 from routerapp.catalog.pins import Accepted
 from routerapp.catalog.tools import KeyScope, ServerEntry
 from routerapp.store.pins import accepted_of, screened_listing
-from routerapp.store.specs import spec_of, state_of
+from routerapp.store.specs import settings_for, spec_of, state_of
 from routerapp.upstream.spec import ServerSpec
 from tenants.models import Account, Key, Server, StoredListing, Tenant
 from tenants.models.bearer import digest_of as digest_of
@@ -207,18 +207,12 @@ def entry_of(server: Server) -> ServerEntry:
     state = state_of(server)
     listing, withheld = screened_listing(server)
     return ServerEntry(
-        name=server.name,
-        prefix=server.name if server.prefix is None else server.prefix,
-        description=server.description,
         level=Level(server.compression_level) if server.compression_level else None,
         listing=listing,
         pinned=server.pin_tools,
         withheld=withheld,
         filter=server.tool_filter,
-        direct_tools=tuple(server.direct_tools),
-        approval_tools=tuple(server.approval_tools),
-        read_only_tools=tuple(server.read_only_tools),
-        validate=server.validate,
+        **settings_for(ServerEntry, server, prefix=server.name if server.prefix is None else server.prefix),
         status=ServerStatus(state.status),
         reason=state.reason,
     )

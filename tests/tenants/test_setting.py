@@ -6,13 +6,14 @@ import pytest
 from django.contrib import admin
 from django.contrib.admin.utils import flatten_fieldsets
 
+import routerapp.admin  # noqa: F401  (registers the pages)
 from routerapp.api.keys import KeyIn
 from routerapp.api.servers import ServerSettings
 from routerapp.api.tenants import TenantIn
 from routerapp.control.actor import Actor
 from routerapp.control.importing import export_config, read_config
 from routerapp.control.representation import server_json
-from routerapp.control.servers.changes import remove_server
+from routerapp.control.servers.changes import ServerEdit, remove_server
 from routerapp.core.masking import URL_FIELDS
 from routerapp.core.setting import Kind
 from tenants.models import Change, Key, Server, Tenant
@@ -59,11 +60,14 @@ def test_every_setting_of_a_server_is_exported_and_read_again(transport):
 @pytest.mark.django_db
 @pytest.mark.parametrize("name", names_of(Server, secret=True))
 def test_a_secret_is_not_shown_exported_or_recorded(name):
-    server = Server.objects.create(tenant=Tenant.objects.create(slug="team"), name="wiki", **{name: "hunter2"})
+    server = Server.objects.create(
+        tenant=Tenant.objects.create(slug="team"), name="wiki", url="https://example.com", **{name: "hunter2"}
+    )
 
     texts = [json.dumps(server_json(server)), json.dumps(export_config(server.tenant))]
+    texts.append(json.dumps(ServerEdit(Actor.cli(), server, {name: None}).details))
     remove_server(Actor.cli(), server)
     texts.append(json.dumps(Change.objects.get(action="remove").details))
 
-    assert ["hunter2" in text for text in texts] == [False] * 3
+    assert ["hunter2" in text for text in texts] == [False] * 4
     assert all(name in text for text in texts)
