@@ -34,7 +34,7 @@ def print_record(record: Mapping[str, object], as_json: bool) -> None:
         shown = {
             name: value
             for name, value in record.items()
-            if value not in (None, "", [], {}) or (name, value) == ("allowed_tools", [])
+            if value not in (None, "", [], {}) or (name in ("allowed_tools", "servers") and value == [])
         }
         print_table([f"{name}:", value] for name, value in shown.items())
 

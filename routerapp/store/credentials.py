@@ -83,7 +83,6 @@ class CredentialStore:
         else:
             expires_at = timezone.now() + timedelta(seconds=ttl) if ttl else None
             fields = {"kind": key.kind, "value": value, "expires_at": expires_at}
-            Credential.objects.update_or_create(
-                server_id=self._server_id, account_id=self._account_id, key=str(key), defaults=fields
-            )
+            owner = {"server_id": self._server_id, "account_id": self._account_id}
+            self._rows.update_or_create(key=str(key), defaults=fields | owner)
         return True

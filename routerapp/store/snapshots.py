@@ -18,7 +18,6 @@ from routerapp.store.pins import accepted_of, screened_listing
 from routerapp.store.specs import settings_for, spec_of, state_of
 from routerapp.upstream.spec import ServerSpec
 from tenants.models import Account, Key, Server, StoredListing, Tenant
-from tenants.models.bearer import digest_of as digest_of
 from tenants.revisions import accounts_revision
 
 
@@ -198,6 +197,7 @@ def _key(key: Key) -> Principal:
         key_id=key.public_id,
         view=ViewName(key.view) if key.view else None,
         scope=KeyScope(read_only=key.read_only, filter=ToolFilter.of(key.allowed_tools, key.disabled_tools)),
+        servers=None if key.servers is None else frozenset(key.servers),
         rate_limit=key.rate_limit,
         expires_at=key.expires_at.timestamp() if key.expires_at else None,
     )

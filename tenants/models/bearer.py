@@ -3,18 +3,22 @@
 import hashlib
 import secrets
 from enum import StrEnum
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from django.conf import settings
+from django.core.exceptions import ValidationError
 from django.db import models
+from django.db.models.signals import post_delete, pre_save
+from django.dispatch import receiver
 from django.utils import timezone
 
 from routerapp.catalog.options import ViewName
 from routerapp.core.setting import Kind
 from tenants.models.base import TenantQuerySet, choices
+from tenants.models.server import Server
 from tenants.models.tenant import Tenant
 from tenants.setting import setting
-from tenants.validators import validate_label, validate_patterns, validate_rate, validate_text
+from tenants.validators import validate_label, validate_patterns, validate_rate, validate_strings, validate_text
 
 
 def digest_of(secret: str) -> str:
@@ -61,6 +65,7 @@ class BearerSecret(models.Model):
 class Key(BearerSecret):
     class Section(StrEnum):
         GENERAL = ""
+        SERVERS = "Narrow its servers"
         TOOLS = "Narrow its tools"
         LIMITS = "View and rate limit"
 
@@ -75,6 +80,16 @@ class Key(BearerSecret):
     )
     read_only = setting(
         models.BooleanField(default=False, help_text="Sees and calls only read-only tools."), Section.GENERAL
+    )
+    servers = setting(
+        models.JSONField(
+            null=True,
+            blank=True,
+            validators=[validate_strings],
+            help_text="Only these servers, by name: their tools, prompts, resources and completions. Unset means all.",
+        ),
+        Section.SERVERS,
+        kind=Kind.WORDS,
     )
     allowed_tools = setting(
         models.JSONField(
@@ -111,6 +126,33 @@ class Key(BearerSecret):
                 violation_error_message="This tenant already has a key with that name.",
             )
         ]
+
+    def clean(self) -> None:
+        if self.tenant_id and isinstance(self.servers, list):
+            known = list(self.tenant.servers.values_list("name", flat=True))
+            if unknown := [name for name in self.servers if name not in known]:
+                raise ValidationError({"servers": f"This tenant has no server {str(unknown[0])[:100]!r}."})
+
+
+@receiver(pre_save, sender=Server)
+def _follow_rename(instance: Server, raw: bool, update_fields: frozenset[str] | None, **_: Any) -> None:
+    if not raw and (update_fields is None or "name" in update_fields):
+        old = Server.objects.filter(pk=instance.pk).values_list("name", flat=True).first()
+        if old != instance.name:
+            _replace_server(instance.tenant_id, old, instance.name)
+
+
+@receiver(post_delete, sender=Server)
+def _follow_removal(instance: Server, **_: Any) -> None:
+    _replace_server(instance.tenant_id, instance.name, None)
+
+
+def _replace_server(tenant_id: int, old: str | None, new: str | None) -> None:
+    """In keys' lists of servers. No server gets into one by taking a name, and an emptied list still allows none."""
+    for pk, names in Key.objects.filter(tenant=tenant_id, servers__isnull=False).values_list("pk", "servers"):
+        replaced = (new if name == old else name for name in names if name != new)
+        if (kept := [name for name in replaced if name]) != names:
+            Key.objects.filter(pk=pk).update(servers=kept)
 
 
 class Token(BearerSecret):

@@ -1,11 +1,13 @@
 """What a worker loads and compiles for its tenants' accounts."""
 
 import pytest
+from django.core.exceptions import ValidationError
 from mcp.client.oauth import StoreKey
 
 from routerapp.catalog.listing import Listing, ServerStatus
 from routerapp.control.access.keys import add_key, revoke_key
 from routerapp.control.actor import Actor
+from routerapp.control.servers.changes import save_server
 from routerapp.gateway.tenants.directory import LiveTenant
 from routerapp.store.credentials import CredentialStore
 from routerapp.store.snapshots import load_accounts, load_tenant, revisions_of
@@ -87,6 +89,17 @@ def test_a_revoked_key_loses_its_account_and_a_late_report_does_not_bring_it_bac
     assert ([str(each) for each in server.accounts.all()], server.listings.count()) == (["ann", "bob"], 1)
 
 
+def test_ending_key_isolation_drops_the_accounts(server):
+    save_server(OPERATOR, server, {"isolation": "tenant"})
+
+    assert (server.accounts.count(), server.listings.count()) == (0, 0)
+
+
+def test_a_key_cannot_be_given_a_server_that_its_tenant_lacks(server):
+    with pytest.raises(ValidationError, match="has no server 'crm'"):
+        add_key(OPERATOR, Tenant.objects.create(slug="globex"), {"name": "spy", "servers": ["crm"]})
+
+
 @pytest.mark.django_db(transaction=True)
 @pytest.mark.anyio
 async def test_an_account_reads_only_its_own_credentials(stores):
@@ -100,3 +113,11 @@ async def test_an_account_reads_only_its_own_credentials(stores):
 @pytest.fixture
 def stores(server):
     return [CredentialStore(server.pk, pk) for pk in (None, *server.accounts.values_list("pk", flat=True))]
+
+
+def test_the_servers_page_shows_the_failing_account_first_and_its_reason_as_text(server, admin_client):
+    record_failure(spec_of(server), UpstreamError("<b>down</b>"), holder("cy"))
+
+    page = admin_client.get(f"/admin/tenants/server/{server.pk}/change/").content.decode()
+
+    assert page.index("Accounts (3)") < page.index("&lt;b&gt;down") < page.index("<strong>ann</strong>")

@@ -50,6 +50,7 @@ class KeyAdmin(BearerAdmin[Key], TenantPartAdmin[Key]):
         Key,
         {
             Key.Section.GENERAL: {},
+            Key.Section.SERVERS: {"classes": ["collapse"]},
             Key.Section.TOOLS: {
                 "classes": ["collapse"],
                 "description": "One glob to a line, matching <code>tool</code> or <code>server/tool</code>.",

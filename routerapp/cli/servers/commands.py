@@ -111,7 +111,14 @@ def get(name: str, reveal: bool, as_json: bool) -> None:
     from routerapp.control.representation import revealed_json, server_json
 
     server = find_server(name)
-    print_record(revealed_json(server) if reveal else server_json(server), as_json)
+    record = revealed_json(server) if reveal else server_json(server)
+    accounts = [
+        {"name": str(each), "status": each.status, "tool_count": each.tool_count, "status_reason": each.reason}
+        for each in server.accounts.worst_first()
+    ]
+    if accounts:
+        record["accounts"] = accounts if as_json else ", ".join("{name} ({status})".format(**each) for each in accounts)
+    print_record(record, as_json)
 
 
 @command()

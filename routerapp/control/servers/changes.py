@@ -18,6 +18,7 @@ from routerapp.core.masking import MASK, URL_FIELDS, mask_url, masked, restore_a
 from routerapp.core.setting import Kind
 from routerapp.core.wire import Json
 from routerapp.store.specs import state_of
+from routerapp.store.states import drop_accounts
 from tenants.models import EnvironmentValue, Header, Server
 from tenants.setting import names_of
 
@@ -107,6 +108,8 @@ class ServerEdit:
             self._rules.commit()
         if self._signs_out:
             self._draft.credentials.all().delete()
+        if self._edit.before["isolation"] != self._draft.isolation:
+            drop_accounts(server=self._draft)
         self._edit.row.refresh_from_db()
 
     def _apply(self, changes: Changes) -> None:

@@ -38,6 +38,10 @@ def words_shown(agent):
     return {word for word in WORDS if word in shown}
 
 
+def statuses(tenant):
+    return {account["name"]: account["status"] for account in tenant.json("get", "sample")["accounts"]}
+
+
 @pytest.mark.parametrize("view", VIEWS)
 def test_each_key_sees_only_what_was_listed_for_it(tenant, word, view):
     apple, berry = (listed_for(tenant, word, name, view=view) for name in ("apple", "berry"))
@@ -45,6 +49,24 @@ def test_each_key_sees_only_what_was_listed_for_it(tenant, word, view):
     assert (words_shown(apple), words_shown(berry)) == ({"apple"}, {"berry"})
     assert (apple.says("find_apple"), berry.says("find_berry")) == ("apple", "berry")
     assert apple.use("find_berry")["isError"]
+
+
+def test_a_keys_new_tool_or_crash_reaches_no_other_key(tenant, word):
+    apple, berry = (listed_for(tenant, word, name, view="flat") for name in ("apple", "berry"))
+    before = berry.client.tools()
+
+    with apple.client.listening() as apples, berry.client.listening() as berries:
+        apple.use("add_tool")
+        assert next(apples)["method"] == "notifications/tools/list_changed"
+        assert apple.says("added_apple") == "apple"
+        assert apple.use("crash")["isError"]
+        eventually(lambda: statuses(tenant) == {"apple": "unavailable", "berry": "ok"})
+        assert berry.client.tools() == before
+        tenant.cli("key", "revoke", "berry")
+        assert list(berries) == []
+
+    assert tenant.json("get", "sample")["status"] == "ok"
+    assert statuses(tenant).keys() == {"apple"}
 
 
 def test_a_keys_listing_cannot_bypass_pins_or_filters(tenant, word):
