@@ -3,12 +3,13 @@
 from typing import Any
 from uuid import uuid4
 
+from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import Max
-from django.db.models.signals import post_delete, post_save
+from django.db.models.signals import post_delete, post_save, pre_save
 from django.dispatch import receiver
 
-from tenants.models import Account, EnvironmentValue, Header, Key, Server, Tenant
+from tenants.models import Account, EnvironmentValue, Header, Key, Membership, Server, Tenant
 
 
 def hold_tenant(**lookup: object) -> None:
@@ -44,8 +45,9 @@ def _tenant_changed(instance: Tenant, **_: Any) -> None:
 
 @receiver([post_save, post_delete], sender=Server)
 @receiver([post_save, post_delete], sender=Key)
+@receiver([post_save, post_delete], sender=Membership)
 @receiver(post_delete, sender=Account)
-def _part_of_tenant_changed(instance: Server | Key | Account, **_: Any) -> None:
+def _part_of_tenant_changed(instance: Server | Key | Membership | Account, **_: Any) -> None:
     touch_tenant(instance.tenant_id)
 
 
@@ -53,3 +55,20 @@ def _part_of_tenant_changed(instance: Server | Key | Account, **_: Any) -> None:
 @receiver([post_save, post_delete], sender=EnvironmentValue)
 def _part_of_server_changed(instance: Header | EnvironmentValue, **_: Any) -> None:
     touch_server(instance.server_id)
+
+
+@receiver(pre_save, sender=User)
+def _note_user(instance: User, **_: Any) -> None:
+    stored = User.objects.filter(pk=instance.pk).values("username", "is_active", "is_superuser").first()
+    vars(instance)["toolcrib_before"] = stored or {}
+
+
+@receiver(post_save, sender=User)
+def _user_changed(instance: User, **_: Any) -> None:
+    """A snapshot holds the names and rights of those who may call. An operator may be in any."""
+    before = vars(instance).pop("toolcrib_before", {})
+    if any(getattr(instance, name) != value for name, value in before.items()):
+        anywhere = instance.is_superuser or before["is_superuser"]
+        tenants = Tenant.objects.all() if anywhere else Tenant.objects.filter(memberships__user=instance)
+        for tenant_id in tenants.order_by("pk").values_list("pk", flat=True):
+            touch_tenant(tenant_id)

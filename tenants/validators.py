@@ -98,3 +98,14 @@ def validate_groups(value: object) -> None:
         if not name.strip():
             raise ValidationError("A group needs a name.")
         validate_strings(tools)
+
+
+def validate_sso_groups(value: object) -> None:
+    if not isinstance(value, dict):
+        raise ValidationError("Give an object that maps each group's name to a role.")
+    for name, role in value.items():
+        validate_text(name)
+        if not name.strip():
+            raise ValidationError("A group needs a name.")
+        if role not in ("member", "viewer", "admin"):
+            raise ValidationError(f"The role of {name[:100]!r} must be member, viewer or admin.")

@@ -20,7 +20,7 @@ router = Router(tags=["members"])
 class MemberRole(Settings):
     READ_ONLY = frozenset({"user"})
 
-    role: Literal["admin", "viewer"]
+    role: Literal["admin", "viewer", "member"]
 
 
 class Member(MemberRole):

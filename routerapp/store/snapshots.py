@@ -1,5 +1,6 @@
 """Everything that a call needs to know about its tenant, frozen, so that the call reads no row."""
 
+import math
 import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
@@ -7,6 +8,7 @@ from typing import Any
 from uuid import UUID
 
 from django.conf import settings
+from django.contrib.auth.models import User
 from django.db.models import OuterRef, Subquery
 
 from routerapp.catalog.filters import ToolFilter
@@ -18,6 +20,7 @@ from routerapp.store.pins import accepted_of, screened_listing
 from routerapp.store.specs import settings_for, spec_of, state_of
 from routerapp.upstream.spec import ServerSpec
 from tenants.models import Account, Key, Server, StoredListing, Tenant
+from tenants.models.base import CALLING_ROLES
 from tenants.revisions import accounts_revision
 
 
@@ -155,7 +158,8 @@ def _snapshot(tenant: Tenant) -> TenantSnapshot:
     # The revision was read first, so an edit made while the rest loads is picked up by the next poll.
     servers = tenant.servers.filter(enabled=True).select_related("state", "pins").prefetch_related("headers", "env")
     names = {server.pk: server.name for server in servers}
-    keys = {key.digest: _key(key) for key in tenant.keys.filter(revoked_at=None)}
+    callers = _callers(tenant)
+    keys = {key.digest: _key(key, callers) for key in tenant.keys.filter(revoked_at=None).select_related("user")}
     # A rename rewrites keys' rules too. Rules from one side of it with names from the other would hide nothing.
     if any(names.get(pk, name) != name for pk, name in tenant.servers.values_list("pk", "name")):
         return _snapshot(tenant)
@@ -188,18 +192,30 @@ def _options(tenant: Tenant) -> ViewOptions:
     )
 
 
-def _key(key: Key) -> Principal:
+def _callers(tenant: Tenant) -> dict[int, float]:
+    """The ids of the users who may call the tenant's tools, each with the time until which they may."""
+    members = tenant.memberships.filter(role__in=CALLING_ROLES, user__is_active=True)
+    operators = User.objects.filter(is_superuser=True, is_active=True).values_list("pk", flat=True)
+    until = {each.user_id: each.lapses_at.timestamp() if each.lapses_at else math.inf for each in members}
+    return until | dict.fromkeys(operators, math.inf)
+
+
+def _key(key: Key, callers: Mapping[int, float]) -> Principal:
+    ends = key.expires_at.timestamp() if key.expires_at else math.inf
+    if key.user:
+        ends = min(ends, callers.get(key.user.pk, 0))
     return Principal(
         id=str(key.pk),
         name=key.name,
         generation=key.digest,
         key_pk=key.pk,
         key_id=key.public_id,
+        person=Person(key.user.pk, key.user.username) if key.user else None,
         view=ViewName(key.view) if key.view else None,
         scope=KeyScope(read_only=key.read_only, filter=ToolFilter.of(key.allowed_tools, key.disabled_tools)),
         servers=None if key.servers is None else frozenset(key.servers),
         rate_limit=key.rate_limit,
-        expires_at=key.expires_at.timestamp() if key.expires_at else None,
+        expires_at=None if ends == math.inf else ends,
     )
 
 

@@ -8,7 +8,7 @@ from tenants.models.pins import Pins
 from tenants.models.server import Server
 from tenants.models.server_state import ServerState
 from tenants.models.temporary import ResultPart, StoredResult, Submission, Subscription
-from tenants.models.tenant import Membership, Tenant
+from tenants.models.tenant import Invitation, Membership, Tenant
 from tenants.models.usage import HourlyUsage, ToolUsage
 
 __all__ = [
@@ -20,6 +20,7 @@ __all__ = [
     "EnvironmentValue",
     "Header",
     "HourlyUsage",
+    "Invitation",
     "Key",
     "Membership",
     "Pins",

@@ -31,6 +31,9 @@ class Approval(models.Model):
     # Null for a caller that has no key, such as `toolcrib call`.
     key = models.ForeignKey(Key, models.CASCADE, null=True, related_name="+")
     key_name = models.TextField("key")
+    # Who asked, if a person did. The name outlasts the user.
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")
+    user_name = models.TextField("user", blank=True, default="")
     client = models.TextField(blank=True)
     server = models.ForeignKey(Server, models.CASCADE, related_name="+")
     tool = models.TextField()

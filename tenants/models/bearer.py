@@ -72,6 +72,13 @@ class Key(BearerSecret):
     PREFIX = "tck"
 
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="keys")
+    # A personal key acts as this user. A service key has none.
+    user = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.CASCADE, null=True, blank=True, related_name="keys", verbose_name="owner"
+    )
+    created_by = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True, editable=False, related_name="created_keys"
+    )
     view = setting(
         models.CharField(
             max_length=16, choices=choices(ViewName), blank=True, help_text="Without one, the key follows the tenant."
@@ -121,10 +128,16 @@ class Key(BearerSecret):
         constraints = [
             models.UniqueConstraint(
                 fields=["tenant", "name"],
-                condition=models.Q(revoked_at=None),
+                condition=models.Q(revoked_at=None, user=None),
                 name="one_live_key_per_name",
                 violation_error_message="This tenant already has a key with that name.",
-            )
+            ),
+            models.UniqueConstraint(
+                fields=["tenant", "user", "name"],
+                condition=models.Q(revoked_at=None),
+                name="one_live_key_per_owner_and_name",
+                violation_error_message="This person already has a key with that name in this tenant.",
+            ),
         ]
 
     def clean(self) -> None:

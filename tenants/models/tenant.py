@@ -1,5 +1,6 @@
 """Tenants and their members."""
 
+from datetime import datetime
 from enum import StrEnum
 from uuid import uuid4
 
@@ -10,14 +11,15 @@ from django.db import models
 from routerapp.catalog.options import DEFAULT_CATALOG_BUDGET, GroupBy, SchemaStyle, ViewName
 from routerapp.core.setting import Kind
 from tenants.fields import VerbatimJSONField
-from tenants.models.base import Role, TenantQuerySet, choices
+from tenants.models.base import Role, TenantQuerySet, choices, sign_in_span
 from tenants.setting import setting
-from tenants.validators import validate_groups, validate_rate, validate_slug, validate_text
+from tenants.validators import validate_groups, validate_rate, validate_slug, validate_sso_groups, validate_text
 
 
 class Tenant(models.Model):
     class Section(StrEnum):
         GENERAL = "Settings"
+        PEOPLE = "People"
         CATALOG = "Catalog"
         GROUPS = "Groups view"
         LIMITS = "Limits"
@@ -50,6 +52,26 @@ class Tenant(models.Model):
             default=True, help_text="Keep each call's arguments in the audit log, with secret-looking ones masked."
         ),
         Section.GENERAL,
+    )
+
+    oauth = setting(
+        models.BooleanField(
+            "OAuth", default=False, help_text="People may connect a client by logging in, with no key."
+        ),
+        Section.PEOPLE,
+    )
+    sso_groups = setting(
+        VerbatimJSONField(
+            "single sign-on groups",
+            default=dict,
+            blank=True,
+            validators=[validate_sso_groups],
+            help_text="The role that each group of the identity provider gets here, as in engineering=member.",
+        ),
+        Section.PEOPLE,
+        kind=Kind.PAIRS,
+        flags=("--sso-group",),
+        metavar="GROUP=ROLE",
     )
 
     catalog_budget = setting(
@@ -144,6 +166,9 @@ class Membership(models.Model):
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="memberships")
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="memberships")
     role = models.CharField(max_length=16, choices=Role, default=Role.VIEWER)
+    # Single sign-on made it from one of the person's groups, and confirms it at each log-in.
+    from_group = models.BooleanField(default=False, editable=False)
+    confirmed_at = models.DateTimeField("confirmed", null=True, blank=True, editable=False)
 
     objects = TenantQuerySet.as_manager()
 
@@ -154,3 +179,23 @@ class Membership(models.Model):
 
     def __str__(self) -> str:
         return f"{self.user} ({self.role})"
+
+    @property
+    def lapses_at(self) -> datetime | None:
+        """When it stops counting, unless the person logs in again. None for one that was made by hand."""
+        if not self.from_group:
+            return None
+        return self.confirmed_at + sign_in_span() if self.confirmed_at else self.tenant.created_at
+
+
+class Invitation(models.Model):
+    """A link that sets a user's password, once. Only the digest of its secret is stored."""
+
+    user = models.OneToOneField(settings.AUTH_USER_MODEL, models.CASCADE, related_name="invitation")
+    digest = models.CharField(max_length=64, unique=True)
+    expires_at = models.DateTimeField()
+    # Null for the command line.
+    invited_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, null=True, related_name="+")
+
+    def __str__(self) -> str:
+        return f"the invitation of {self.user}"

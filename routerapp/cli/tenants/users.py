@@ -14,7 +14,7 @@ from routerapp.core.wire import Json, storable
 if TYPE_CHECKING:
     from django.contrib.auth.models import User
 
-_ROLES = ["admin", "viewer"]
+_ROLES = ["admin", "viewer", "member"]
 _password_option = click.option(
     "--password-stdin", is_flag=True, help="Read the password from the first line of stdin."
 )
@@ -47,7 +47,7 @@ def add(name: str, superuser: bool, role: str | None, password_stdin: bool) -> N
         if role:
             _give_role(added, role)
     if not superuser and not role:
-        note(f"{name} is in no tenant yet. Give a role with {hint(f'user set {name} --role admin|viewer')}.")
+        note(f"{name} is in no tenant yet. Give a role with {hint(f'user set {name} --role admin|viewer|member')}.")
     note(f"Added {name}." if password_stdin else f"Added {name}, with this password:")
     return None if password_stdin else click.echo(password)
 

@@ -2,11 +2,13 @@
 
 from django.contrib.auth.models import User
 from django.db import transaction
+from django.db.models import F
 
 from routerapp.control.actor import Actor
 from routerapp.control.edits import Edit, locked
 from routerapp.control.records.history import record
 from tenants.models import Membership, Tenant
+from tenants.models.base import READING_ROLES
 
 
 @transaction.atomic
@@ -18,9 +20,7 @@ def save_member(actor: Actor, tenant: Tenant, user: User, role: str) -> Membersh
     edit.apply({"role": role})
     edit.validate("user")
     edit.commit(actor, tenant, "member", user.username, {"role": {"old": None, "new": role}} if edit.is_new else None)
-    # The admin's login page refuses everyone else. What a member sees there follows from the role alone.
-    User.objects.filter(pk=user.pk).update(is_staff=True)
-    user.is_staff = True
+    update_staff(user)
     return member
 
 
@@ -30,3 +30,13 @@ def remove_member(actor: Actor, member: Membership) -> None:
     actor.require_admin(stored.tenant)
     record(actor, stored.tenant, "remove", "member", stored.user.username, {"role": {"old": stored.role, "new": None}})
     stored.delete()
+    update_staff(stored.user)
+
+
+def update_staff(user: User) -> None:
+    """The admin lets in only staff, which leaves out anyone whose only role is member. Roles decide what staff see."""
+    roles = set(user.memberships.values_list("role", flat=True))
+    stored = User.objects.filter(pk=user.pk)
+    if roles:
+        stored.update(is_staff=True if roles.intersection(READING_ROLES) else F("is_superuser"))
+        user.refresh_from_db(fields=["is_staff"])

@@ -15,7 +15,7 @@ from django.db import transaction
 from django.db.models.signals import post_save
 from django.utils import timezone
 
-from routerapp.control.access.members import remove_member
+from routerapp.control.access.members import remove_member, update_staff
 from routerapp.control.actor import Actor
 from routerapp.control.edits import Changes, Edit, hold_operators, locked
 from routerapp.control.records.history import record, removed_settings
@@ -58,6 +58,7 @@ def save_user(actor: Actor, user: User, changes: Changes) -> User:
     password_change = _set_password(edit, changes["password"]) if "password" in changes else None
     edit.validate("username")
     edit.commit(actor, None, "user", edit.draft.username, password_change)
+    update_staff(user)
     return user
 
 

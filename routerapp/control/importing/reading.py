@@ -22,8 +22,8 @@ from routerapp.control.importing.placeholders import Placeholders
 from routerapp.control.tenants import TENANT_SETTINGS
 from routerapp.core.wire import Json
 
-# A tenant's display name belongs to the tenant that a file is imported into.
-PORTABLE_SETTINGS = tuple(name for name in TENANT_SETTINGS if name != "name")
+# A tenant's display name belongs to the tenant that a file is imported into, and no file decides who may log in.
+PORTABLE_SETTINGS = tuple(name for name in TENANT_SETTINGS if name not in ("name", "oauth", "sso_groups"))
 
 
 def read_config(
