@@ -1,31 +1,43 @@
-"""Tells people why they cannot log in.
+"""Where a log-in leads, and when it is refused.
 
 Failed logins count together for one user name from one address, so that nobody can lock out anyone else.
 """
 
 import math
+from datetime import timedelta
 from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
 
 from axes.helpers import get_client_username
+from axes.models import AccessAttempt
 from django.conf import settings
-from django.contrib.admin.forms import AdminAuthenticationForm
 from django.contrib.auth.models import User
-from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.urls import reverse
 from django.utils import timezone
 
 from routerapp.control.access.users import current_locks
 from routerapp.core.wire import Json
 
+_FAILED_NAMES_A_MINUTE = 30
 
-class LoginForm(AdminAuthenticationForm):
-    def get_invalid_login_error(self) -> ValidationError:
-        """Django tells an inactive user that the password is wrong. With the right password, say the true reason."""
-        user = User.objects.filter(username=self.cleaned_data["username"], is_active=False).first()
-        if user and user.check_password(self.cleaned_data["password"]):
-            return ValidationError("This user has been deactivated. Ask an operator to make it active again.")
-        return super().get_invalid_login_error()
+
+def may_use_admin(request: HttpRequest) -> bool:
+    """False for someone whose only role is member."""
+    user = request.user
+    if not isinstance(user, User) or not (user.is_active and user.is_staff):
+        return False
+    return user.is_superuser or set(user.memberships.values_list("role", flat=True)) != {"member"}
+
+
+def home_url(request: HttpRequest) -> str:
+    return reverse("admin:index" if may_use_admin(request) else "me" if request.user.is_authenticated else "login")
+
+
+def fails_too_often(request: HttpRequest) -> bool:
+    """A lock-out does not stop an address that tries many user names, each of which stores a row."""
+    recent = AccessAttempt.objects.filter(attempt_time__gte=timezone.now() - timedelta(minutes=1))
+    return recent.filter(ip_address=client_address(request)).count() >= _FAILED_NAMES_A_MINUTE
 
 
 def locked_out(request: HttpRequest, response: HttpResponse, credentials: Json | None) -> HttpResponse:
@@ -34,7 +46,7 @@ def locked_out(request: HttpRequest, response: HttpResponse, credentials: Json |
     until = next((lock.until for lock in locks if lock.address == address), now)
     seconds = math.ceil((until - now).total_seconds())
     context = {"until": until, "minutes": math.ceil(seconds / 60)}
-    page = render(request, "admin/locked_out.html", context, status=429)
+    page = render(request, "people/locked_out.html", context, status=429)
     page["Retry-After"] = seconds
     return page
 

@@ -1,0 +1,1 @@
+"""What the admin and the pages for members share."""
