@@ -20,15 +20,21 @@ _CODEX_NOTE = (
 
 @dataclass(frozen=True)
 class Remote:
-    """The tenant's endpoint. `program` is the bridge, for a client that only starts commands."""
+    """The tenant's endpoint. With no key, its person logs in. `program` is the bridge, for a client that needs it."""
 
     url: str
-    key: str = KEY_PLACEHOLDER
+    key: str | None
     program: str = "toolcrib"
 
-    @property
-    def headers(self) -> dict[str, str]:
-        return {"Authorization": f"Bearer {self.key}"}
+    @classmethod
+    def of(cls, endpoint: str, key: str | None, oauth: bool, program: str = "toolcrib") -> "Remote":
+        if not oauth:
+            return cls(endpoint, key or KEY_PLACEHOLDER, program)
+        # Some clients ignore a configured header once they find OAuth metadata.
+        return cls(f"{endpoint.removesuffix('/mcp')}/key/mcp" if key else endpoint, key or None, program)
+
+    def with_headers(self, url_field: str = "url", headers_field: str = "headers") -> Json:
+        return {url_field: self.url} | ({headers_field: {"Authorization": f"Bearer {self.key}"}} if self.key else {})
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,8 @@ class Client:
     title: str
     where: str
     write: Callable[[str, Remote | Local], str]
+    # How a person starts the log-in. {name} stands for the entry's.
+    log_in: str = "The client then asks you to log in."
     note: str = ""
 
 
@@ -61,12 +69,19 @@ class Snippet:
 
 
 def snippet(client: str, slug: str, target: Remote | Local) -> Snippet:
-    known = CLIENTS[client]
-    return Snippet(client, known.title, known.where, known.write(entry_name(slug), target), known.note)
+    name, logs_in = entry_name(slug), isinstance(target, Remote) and target.key is None
+    known = clients_for(target)[client]
+    where = f"{known.where} {known.log_in.format(name=name)}" if logs_in else known.where
+    return Snippet(client, known.title, where, known.write(name, target), known.note)
 
 
-def snippets(slug: str, url: str, key: str = KEY_PLACEHOLDER) -> list[Snippet]:
-    return [snippet(client, slug, Remote(url, key)) for client in CLIENTS]
+def snippets(slug: str, url: str, key: str | None = None, *, oauth: bool = False) -> list[Snippet]:
+    target = Remote.of(url, key, oauth)
+    return [snippet(client, slug, target) for client in clients_for(target)]
+
+
+def clients_for(target: Remote | Local) -> Mapping[str, Client]:
+    return CLIENTS | CONNECTORS if isinstance(target, Remote) and target.key is None else CLIENTS
 
 
 def entry_name(slug: str) -> str:
@@ -77,7 +92,8 @@ def entry_name(slug: str) -> str:
 def _claude_code(name: str, target: Remote | Local) -> str:
     # --header and --env take any number of values, so they follow the name.
     if isinstance(target, Remote):
-        words = ["--transport", "http", name, target.url, "--header", f"Authorization: Bearer {target.key}"]
+        header = ["--header", f"Authorization: Bearer {target.key}"] if target.key else []
+        words = ["--transport", "http", name, target.url, *header]
     else:
         words = [name, *(word for pair in target.env.items() for word in ("--env", "=".join(pair))), "--", *target.argv]
     return shlex.join(["claude", "mcp", "add", "--scope", "user", *words])
@@ -85,12 +101,12 @@ def _claude_code(name: str, target: Remote | Local) -> str:
 
 def _claude_desktop(name: str, target: Remote | Local) -> str:
     if isinstance(target, Remote):
-        target = Local((target.program, "stdio", "--url", target.url), {"TOOLCRIB_KEY": target.key})
+        target = Local((target.program, "stdio", "--url", target.url), {"TOOLCRIB_KEY": target.key or ""})
     return _json({"mcpServers": {name: target.entry}})
 
 
 def _codex(name: str, target: Remote | Local) -> str:
-    entry = {"url": target.url, "http_headers": target.headers} if isinstance(target, Remote) else target.entry
+    entry = target.with_headers(headers_field="http_headers") if isinstance(target, Remote) else target.entry
     return "\n".join([f"[mcp_servers.{name}]", *(f"{key} = {_toml(value)}" for key, value in entry.items())])
 
 
@@ -104,7 +120,7 @@ def _vscode(name: str, target: Remote | Local) -> str:
 
 def _opencode(name: str, target: Remote | Local) -> str:
     if isinstance(target, Remote):
-        return _json({"mcp": {name: {"type": "remote", **_entry(target), "oauth": False}}})
+        return _json({"mcp": {name: {"type": "remote", **_entry(target), **({"oauth": False} if target.key else {})}}})
     return _json({"mcp": {name: {"type": "local", "command": list(target.argv), "environment": dict(target.env)}}})
 
 
@@ -112,8 +128,12 @@ def _gemini(name: str, target: Remote | Local) -> str:
     return _json({"mcpServers": {name: _entry(target, url_field="httpUrl")}})
 
 
+def _url(name: str, target: Remote | Local) -> str:
+    return str(_entry(target)["url"])
+
+
 def _entry(target: Remote | Local, url_field: str = "url") -> Json:
-    return {url_field: target.url, "headers": target.headers} if isinstance(target, Remote) else target.entry
+    return target.with_headers(url_field) if isinstance(target, Remote) else target.entry
 
 
 def _json(value: Json) -> str:
@@ -127,11 +147,25 @@ def _toml(value: object) -> str:
 
 
 CLIENTS = {
-    "claude-code": Client("Claude Code", "Run this in a terminal.", _claude_code),
+    "claude-code": Client(
+        "Claude Code", "Run this in a terminal.", _claude_code, "Then run /mcp in Claude Code, to log in."
+    ),
     "claude-desktop": Client("Claude Desktop", "Add this to claude_desktop_config.json.", _claude_desktop),
-    "codex": Client("Codex", "Add this to ~/.codex/config.toml.", _codex, _CODEX_NOTE),
+    "codex": Client(
+        "Codex", "Add this to ~/.codex/config.toml.", _codex, "Then run `codex mcp login {name}`.", _CODEX_NOTE
+    ),
     "cursor": Client("Cursor", "Add this to ~/.cursor/mcp.json.", _cursor),
     "vscode": Client("VS Code", "Add this to .vscode/mcp.json.", _vscode),
-    "opencode": Client("opencode", "Add this to opencode.json.", _opencode),
-    "gemini": Client("Gemini CLI", "Add this to ~/.gemini/settings.json.", _gemini),
+    "opencode": Client("opencode", "Add this to opencode.json.", _opencode, "Then run `opencode mcp auth {name}`."),
+    "gemini": Client(
+        "Gemini CLI", "Add this to ~/.gemini/settings.json.", _gemini, "Then run /mcp auth {name} in Gemini CLI."
+    ),
+}
+# These take a URL and no header, so they need OAuth. They connect from their makers' servers.
+_PUBLIC = "The gateway must be reachable from the internet, over HTTPS."
+_AS_CONNECTOR = "Add this URL as a custom connector, under Settings."
+CONNECTORS = {
+    "claude-desktop": Client("Claude Desktop", _AS_CONNECTOR, _url, note=_PUBLIC),
+    "claude-ai": Client("claude.ai", _AS_CONNECTOR, _url, note=_PUBLIC),
+    "chatgpt": Client("ChatGPT", "In developer mode, add this URL as a connector with OAuth.", _url, note=_PUBLIC),
 }

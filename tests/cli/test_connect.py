@@ -4,7 +4,7 @@ import tomllib
 
 import pytest
 
-from routerapp.control.snippets import CLIENTS, KEY_PLACEHOLDER
+from routerapp.control.snippets import CLIENTS, CONNECTORS, KEY_PLACEHOLDER
 
 
 @pytest.mark.parametrize("client", CLIENTS)
@@ -44,3 +44,23 @@ def test_codex_is_told_of_the_settings_that_exec_needs_which_stay_off(tenant, at
     assert "`required = true`" in done.stderr
     assert tomllib.loads(done.stdout)["mcp_servers"][f"toolcrib-{tenant.slug}"].keys() == {"url", "http_headers"}
     assert tenant.json("connect", "codex")["note"] in done.stderr
+
+
+def test_with_oauth_on_a_snippet_holds_only_the_url_or_else_the_key_and_the_url_for_keys(tenant, attempt):
+    tenant.cli("tenant", "set", tenant.slug, "--oauth")
+
+    for client in CLIENTS | CONNECTORS:
+        done = attempt("connect", client)
+        assert tenant.url in done.stdout
+        assert not any(word in done.stdout + done.stderr for word in (KEY_PLACEHOLDER, "Bearer", '"oauth"')), client
+    for client in CLIENTS:
+        with_key = tenant.cli("connect", client, "--key", tenant.key)
+        assert f"/t/{tenant.slug}/key/mcp" in with_key
+        assert tenant.key in with_key
+    assert f"`codex mcp login toolcrib-{tenant.slug}`" in attempt("connect", "codex").stderr
+
+
+def test_a_client_that_takes_no_header_needs_oauth(tenant, refused):
+    assert f"tenant set {tenant.slug} --oauth" in refused(1, "connect", "claude-ai")
+    tenant.cli("tenant", "set", tenant.slug, "--oauth")
+    assert "no key" in refused(1, "connect", "chatgpt", "--key", tenant.key)

@@ -18,7 +18,7 @@ from routerapp.admin.setting_fields import fieldsets_of
 from routerapp.control.access.keys import add_key, key_warnings, revoke_key, rotate_key, save_key
 from routerapp.control.actor import Actor
 from routerapp.control.edits import locked, rolled_back
-from routerapp.control.snippets import snippets
+from routerapp.control.snippets import Remote, snippets
 from routerapp.core.wire import Json
 from routerapp.submissions import showing_secret
 from tenants.models import Key
@@ -87,7 +87,8 @@ class KeyAdmin(BearerAdmin[Key], TenantPartAdmin[Key]):
             title=self.announce(request, row, key_warnings(row)),
             original=row,
             secret=secret,
-            snippets=snippets(row.tenant.slug, row.tenant.endpoint_url, secret),
+            endpoint=Remote.of(row.tenant.endpoint_url, secret, row.tenant.oauth).url,
+            snippets=snippets(row.tenant.slug, row.tenant.endpoint_url, secret, oauth=row.tenant.oauth),
         )
 
     def _rotate(self, request: HttpRequest, key: Key) -> HttpResponse:

@@ -96,7 +96,7 @@ class TenantAdmin(ControlAdmin[Tenant]):
         seen = agent_view(row.pk, row.revision)
         activity = activity_of(row.hourly_usage.all(), AuditRow.objects.filter(tenant=row), DAY, _DAYS)
         return {
-            "snippets": snippets(row.slug, row.endpoint_url),
+            "snippets": snippets(row.slug, row.endpoint_url, oauth=row.oauth),
             "seen": seen,
             "activity": activity,
             "use": tool_use(row, seen),

@@ -11,11 +11,11 @@ import click
 from routerapp.cli.base import command, current_tenant, hint
 from routerapp.cli.file_tenant import chosen_file
 from routerapp.cli.output import json_option, note, print_json
-from routerapp.control.snippets import CLIENTS, KEY_PLACEHOLDER, Local, Remote, snippet
+from routerapp.control.snippets import CLIENTS, CONNECTORS, KEY_PLACEHOLDER, Local, Remote, clients_for, snippet
 
 
 @command()
-@click.argument("client", type=click.Choice(list(CLIENTS)), metavar="CLIENT")
+@click.argument("client", type=click.Choice(list(CLIENTS | CONNECTORS)), metavar="CLIENT")
 @click.option("--key", envvar="TOOLCRIB_KEY", metavar="KEY", help="The key to put in the snippet; also TOOLCRIB_KEY.")
 @click.option(
     "--stdio", is_flag=True, help="Have the client start `toolcrib stdio`, which needs no key and no `serve`."
@@ -28,18 +28,25 @@ def connect(client: str, key: str | None, stdio: bool, as_json: bool) -> None:
     """
     tenant = current_tenant()
     file = chosen_file()
-    if stdio := stdio or file is not None:
+    target: Remote | Local
+    if stdio or file is not None:
         home = (
             {"TOOLCRIB_HOME": str(Path(path).expanduser().absolute())} if (path := os.getenv("TOOLCRIB_HOME")) else {}
         )
         arguments = ("--config", str(file)) if file else ("stdio", "--tenant", tenant.slug)
-        found = snippet(client, "default" if file else tenant.slug, Local((_program(), *arguments), home))
+        target = Local((_program(), *arguments), home)
     else:
-        found = snippet(client, tenant.slug, Remote(tenant.endpoint_url, key or KEY_PLACEHOLDER, _program()))
+        target = Remote.of(tenant.endpoint_url, key, tenant.oauth, _program())
+    if client not in clients_for(target):
+        advice = (
+            "Give it no key, file or --stdio." if tenant.oauth else f"Run `toolcrib tenant set {tenant.slug} --oauth`."
+        )
+        raise click.ClickException(f"{CONNECTORS[client].title} can only log in with OAuth. {advice}")
+    found = snippet(client, "default" if file else tenant.slug, target)
     if as_json:
         return print_json(asdict(found))
     note(found.where)
-    if not stdio and not key:
+    if isinstance(target, Remote) and target.key == KEY_PLACEHOLDER:
         note(f"Replace {KEY_PLACEHOLDER} with a key from {hint('key add NAME')}.")
     click.echo(found.text)
     if found.note:
