@@ -48,6 +48,7 @@ TOOLCRIB_PROBE_SECONDS = env.get(
 TOOLCRIB_LOG_LEVEL = env.get("TOOLCRIB_LOG_LEVEL", parse.one_of("debug", "info", "warning", "error"), "info")
 TOOLCRIB_LOG_FORMAT = env.get("TOOLCRIB_LOG_FORMAT", parse.one_of("text", "json"), "text")
 TOOLCRIB_AUDIT_DAYS = env.get("TOOLCRIB_AUDIT_DAYS", parse.whole_number, 0)
+TOOLCRIB_SIGN_IN_DAYS = env.get("TOOLCRIB_SIGN_IN_DAYS", parse.positive_integer, 30)
 # The drop-in puts the `.env` beside its config file first.
 TOOLCRIB_ENV_FILES = [TOOLCRIB_HOME / ".env"]
 SECRET_KEY = env.get("TOOLCRIB_SECRET_KEY", str, "") or env.generated_secret("secret.key")

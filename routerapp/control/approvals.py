@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -29,6 +30,8 @@ class NotOpenError(ToolcribError):
 @transaction.atomic
 def approve(actor: Actor, approval: Approval) -> None:
     stored = _open(actor, approval, State.PENDING)
+    if is_own(actor, stored):
+        raise PermissionDenied("Nobody approves their own call. Ask another admin.")
     if stored.key and stored.key.status != "active":
         raise NotOpenError(
             f"The key {stored.key.name} is {stored.key.status}, so its call cannot run. "
@@ -45,6 +48,10 @@ def deny(actor: Actor, approval: Approval) -> None:
     """This also takes back an approval that has not been used."""
     _decide(actor, _open(actor, approval, State.PENDING, State.APPROVED), "deny", State.DENIED, _DENIED_FOR)
     approval.refresh_from_db()
+
+
+def is_own(actor: Actor, approval: Approval) -> bool:
+    return actor.user is not None and actor.user.pk == approval.user_id
 
 
 def find_approval(tenant: Tenant, approval_id: str) -> Approval | None:
@@ -79,6 +86,7 @@ def approval_json(approval: Approval) -> Json:
         "id": approval.pk,
         "status": approval.status,
         "key": approval.key_name,
+        "user": approval.user_name or None,
         "client": approval.client,
         "server": approval.server.name,
         "tool": approval.tool,
@@ -99,7 +107,7 @@ def _open(actor: Actor, approval: Approval, *statuses: str) -> Approval:
 def _decide(actor: Actor, stored: Approval, action: str, state: str, holds_for: timedelta) -> None:
     details = {
         "status": {"old": stored.state, "new": str(state)},
-        "call": {"old": None, "new": f"{stored} by {stored.key_name}"},
+        "call": {"old": None, "new": f"{stored} by {stored.user_name or stored.key_name}"},
     }
     now = timezone.now()
     stored.state, stored.decided_by, stored.decided_at = state, actor.name[:200], now

@@ -114,7 +114,7 @@ def rolled_back() -> Iterator[None]:
 def hold_operators() -> list[int]:
     """Locked in one order and before any other user, so that two operators who remove each other take turns."""
     operators = User.objects.filter(is_superuser=True, is_active=True).order_by("pk")
-    return list(operators.select_for_update().values_list("pk", flat=True))
+    return list(operators.select_for_update(no_key=True).values_list("pk", flat=True))
 
 
 def locked(row: M, *, dry_run: bool = False) -> M:
@@ -124,7 +124,8 @@ def locked(row: M, *, dry_run: bool = False) -> M:
     if not dry_run and isinstance(row, User):
         hold_operators()
     rows = type(row)._default_manager.filter(pk=row.pk)
-    stored = (rows if dry_run else rows.select_for_update()).first()
+    # A new key or approval refers to its user while it holds the tenant, which a change to that user waits for.
+    stored = (rows if dry_run else rows.select_for_update(no_key=isinstance(row, User))).first()
     if stored is None:
         raise ValidationError(f"This {row._meta.verbose_name} has been removed.")
     return stored

@@ -78,7 +78,12 @@ def revealed_json(server: Server) -> Json:
 
 
 def key_json(key: Key) -> Json:
-    return {**{name: getattr(key, name) for name in KEY_FIELDS}, **_bearer_json(key)}
+    owner = key.user.username if key.user else None
+    return {**{name: getattr(key, name) for name in KEY_FIELDS}, "user": owner, **_bearer_json(key)}
+
+
+def service_keys_json(keys: list[Key]) -> list[Json]:
+    return [{"tenant": key.tenant.slug, "name": key.name, "id": key.public_id} for key in keys]
 
 
 def token_json(token: Token) -> Json:

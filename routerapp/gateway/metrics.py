@@ -40,7 +40,7 @@ class Usage:
         totals["duration_ms"] += 0 if refused else round(entry.duration_ms or 0)
         if of_known_tool:
             totals = self._counts.by_tool[
-                CalledTool(entry.tenant_id, entry.server_id, entry.server, entry.tool, entry.key)
+                CalledTool(entry.tenant_id, entry.server_id, entry.server, entry.tool, entry.key, entry.user or "")
             ]
             totals["calls"] += 1
             totals["errors"] += failed
@@ -76,7 +76,7 @@ MAX_LABELLED_SERVERS = 2000
 _OTHER = ("(other)", "(other)")
 _BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 # Neither the arguments nor the error, which often quotes them.
-_LOGGED = ("key", "client", "method", "server", "tool", "status", "duration_ms", "result_bytes")
+_LOGGED = ("key", "user", "client", "method", "server", "tool", "status", "duration_ms", "result_bytes")
 
 _registry = CollectorRegistry()
 _calls = Counter("toolcrib_calls", "Calls that have ended.", ["tenant", "server", "status"], registry=_registry)

@@ -97,7 +97,8 @@ def announcement_of(approval_id: str) -> Announcement | None:
     if (webhook := Webhook.objects.filter(tenant__approvals=approval_id).first()) is None:
         return None
     approval = Approval.objects.defer("arguments").get(pk=approval_id)
-    about = {"id": approval.pk, "tenant": webhook.tenant.slug, "key": approval.key_name}
+    about: wire.Json = {"id": approval.pk, "tenant": webhook.tenant.slug, "key": approval.key_name}
+    about["user"] = approval.user_name or None
     about |= {"server": approval.server.name, "tool": approval.tool, "url": approval.url}
     return Announcement(webhook.url, webhook.secret, about | {"expires_at": approval.expires_at.isoformat()})
 
@@ -120,7 +121,8 @@ def _file(request: Request) -> Approval:
     if len(arguments.encode("utf-8", "surrogatepass")) > MAX_ARGUMENT_BYTES:
         raise NotFiledError(f"its arguments pass the limit of {MAX_ARGUMENT_BYTES // MIB} MiB. Send less at a time.")
     pending = Approval.objects.filter(tenant=request.tenant_id, state=State.PENDING, expires_at__gt=now)
-    own = pending.filter(key=request.principal.key_pk) if request.principal.key_pk else pending.filter(key=None)
+    person = request.principal.person
+    own = pending.filter(key=request.principal.key_pk, user=person.id if person else None)
     for holder, waiting, most in (("key", own, MAX_PENDING_PER_KEY), ("tenant", pending, MAX_PENDING_PER_TENANT)):
         if waiting.count() >= most:
             raise NotFiledError(f"this {holder} has reached its limit of {most} waiting calls. Ask an admin to decide.")
@@ -128,6 +130,8 @@ def _file(request: Request) -> Approval:
         tenant_id=request.tenant_id,
         key_id=request.principal.key_pk,
         key_name=request.principal.name,
+        user_id=person.id if person else None,
+        user_name=person.name if person else "",
         client=request.client,
         server_id=request.server_id,
         tool=wire.storable(request.tool),

@@ -20,15 +20,15 @@ def accepted_of(server: Server) -> Accepted | None:
     """None if nothing is held back: the server is not pinned, or has not changed since it was."""
     if not server.pin_tools:
         return None
-    # A key's own listing is never accepted unseen, not even its first: it is held against the tenant's.
-    is_per_key = server.isolation == Server.Isolation.KEY
-    return _stored_pins(server) or (Accepted.all_of(listing_of(server)) if is_per_key else None)
+    # An account's own listing is never accepted unseen, not even its first: it is held against the tenant's.
+    is_isolated = server.isolation != Server.Isolation.TENANT
+    return _stored_pins(server) or (Accepted.all_of(listing_of(server)) if is_isolated else None)
 
 
 def changes_waiting(server: Server, accepted: Accepted, listing: Listing) -> dict[str, Redefinition]:
     """By their IDs, in the tenant's `listing` and in those of the server's other accounts."""
     listings = [listing]
-    if server.isolation == Server.Isolation.KEY:
+    if server.isolation != Server.Isolation.TENANT:
         listings += [Listing(**row.content) for row in server.listings.exclude(accounts=None).order_by("pk")]
     return {change.id_at(server.pk): change for each in listings for change in accepted.changes_in(each)}
 

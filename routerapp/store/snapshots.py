@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, ClassVar
 from uuid import UUID
 
 from django.conf import settings
@@ -26,8 +26,15 @@ from tenants.revisions import accounts_revision
 
 @dataclass(frozen=True)
 class Person:
+    HOLDER_PREFIX: ClassVar[str] = "user:"
+
     id: int
     name: str
+
+    @property
+    def holder(self) -> str:
+        """Names the person's accounts, which all their keys and apps share."""
+        return f"{self.HOLDER_PREFIX}{self.id}"
 
 
 @dataclass(frozen=True)
@@ -98,6 +105,8 @@ class TenantSnapshot:
     settings: Mapping[str, Any]
     # By the digest of the secret.
     keys: Mapping[str, Principal]
+    # The ids of the users who may call tools, each with the time until which they may.
+    callers: Mapping[int, float]
     # Enabled servers only, so that nothing on the call path can reach a disabled one.
     entries: tuple[ServerEntry, ...]
     specs: Mapping[str, ServerSpec]
@@ -159,7 +168,7 @@ def _snapshot(tenant: Tenant) -> TenantSnapshot:
     servers = tenant.servers.filter(enabled=True).select_related("state", "pins").prefetch_related("headers", "env")
     names = {server.pk: server.name for server in servers}
     callers = _callers(tenant)
-    keys = {key.digest: _key(key, callers) for key in tenant.keys.filter(revoked_at=None).select_related("user")}
+    keys = {key.digest: _key(key) for key in tenant.keys.filter(revoked_at=None).select_related("user")}
     # A rename rewrites keys' rules too. Rules from one side of it with names from the other would hide nothing.
     if any(names.get(pk, name) != name for pk, name in tenant.servers.values_list("pk", "name")):
         return _snapshot(tenant)
@@ -171,6 +180,7 @@ def _snapshot(tenant: Tenant) -> TenantSnapshot:
         log_arguments=tenant.log_arguments,
         settings={each.attname: getattr(tenant, each.attname) for each in Tenant._meta.concrete_fields},
         keys=keys,
+        callers=callers,
         entries=tuple(entry_of(server) for server in servers),
         specs={server.name: spec_of(server) for server in servers},
         server_ids=dict(tenant.servers.values_list("name", "pk")),
@@ -193,17 +203,13 @@ def _options(tenant: Tenant) -> ViewOptions:
 
 
 def _callers(tenant: Tenant) -> dict[int, float]:
-    """The ids of the users who may call the tenant's tools, each with the time until which they may."""
     members = tenant.memberships.filter(role__in=CALLING_ROLES, user__is_active=True)
     operators = User.objects.filter(is_superuser=True, is_active=True).values_list("pk", flat=True)
     until = {each.user_id: each.lapses_at.timestamp() if each.lapses_at else math.inf for each in members}
     return until | dict.fromkeys(operators, math.inf)
 
 
-def _key(key: Key, callers: Mapping[int, float]) -> Principal:
-    ends = key.expires_at.timestamp() if key.expires_at else math.inf
-    if key.user:
-        ends = min(ends, callers.get(key.user.pk, 0))
+def _key(key: Key) -> Principal:
     return Principal(
         id=str(key.pk),
         name=key.name,
@@ -215,7 +221,7 @@ def _key(key: Key, callers: Mapping[int, float]) -> Principal:
         scope=KeyScope(read_only=key.read_only, filter=ToolFilter.of(key.allowed_tools, key.disabled_tools)),
         servers=None if key.servers is None else frozenset(key.servers),
         rate_limit=key.rate_limit,
-        expires_at=None if ends == math.inf else ends,
+        expires_at=key.expires_at.timestamp() if key.expires_at else None,
     )
 
 

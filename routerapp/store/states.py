@@ -5,6 +5,7 @@ import json
 from typing import Any
 from uuid import UUID
 
+from django.contrib.auth.models import User
 from django.db import transaction
 from django.utils import timezone
 
@@ -12,10 +13,11 @@ from routerapp.catalog.listing import Listing, ServerStatus
 from routerapp.core.masking import mask_text
 from routerapp.core.wire import storable
 from routerapp.store.pins import record_relisting, update_pins
+from routerapp.store.snapshots import Person
 from routerapp.store.specs import state_of
 from routerapp.upstream.errors import SignInNeededError, StillStartingError, UpstreamError
 from routerapp.upstream.spec import Era, ServerSpec, Transport
-from tenants.models import Account, Key, Server, ServerState
+from tenants.models import Account, Key, Server, ServerState, Tenant
 from tenants.revisions import hold_tenant, touch_accounts, touch_tenant
 
 _STATUS_OF = {SignInNeededError: ServerStatus.NEEDS_SIGN_IN, StillStartingError: ServerStatus.STARTING}
@@ -101,7 +103,12 @@ def _listings_changed(server: Server) -> None:
 
 
 def _account_of(server: Server, holder: str) -> Account | None:
-    """None if the holder is a key that has been revoked since. A key's id as a principal is its primary key."""
+    """None if the holder has been revoked or has left since. A key's id as a principal is its primary key."""
+    if holder.startswith(Person.HOLDER_PREFIX):
+        user = User.objects.filter(pk=holder.removeprefix(Person.HOLDER_PREFIX)).first()
+        if user is None or not Tenant.objects.usable_by(user).filter(pk=server.tenant_id).exists():
+            return None
+        return server.accounts.get_or_create(holder=holder, defaults={"tenant_id": server.tenant_id, "user": user})[0]
     key_pk = int(holder) if holder.isdecimal() else None
     if key_pk and not Key.objects.filter(pk=key_pk, tenant=server.tenant_id, revoked_at=None).exists():
         return None

@@ -17,6 +17,7 @@ class CalledTool(NamedTuple):
     server: str
     tool: str
     key: str
+    user: str = ""
 
 
 @dataclass

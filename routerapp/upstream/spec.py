@@ -47,7 +47,7 @@ class ServerSpec:
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     oauth: OAuthSpec | None = None
     protocol: Era | Literal["auto"] = "auto"
-    isolation: Literal["tenant", "key"] = "tenant"
+    isolation: Literal["tenant", "key", "person"] = "tenant"
     connect_timeout: float = 30
     call_timeout: float = 300
     host_access: bool = False

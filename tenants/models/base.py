@@ -27,7 +27,7 @@ CALLING_ROLES = (Role.ADMIN, Role.MEMBER)
 
 
 def sign_in_span() -> timedelta:
-    return timedelta(days=getattr(settings, "TOOLCRIB_SIGN_IN_DAYS", 30))
+    return timedelta(days=settings.TOOLCRIB_SIGN_IN_DAYS)
 
 
 def in_force() -> models.Q:

@@ -69,6 +69,7 @@ class Server(models.Model):
     class Isolation(models.TextChoices):
         TENANT = "tenant", "One connection for the tenant"
         KEY = "key", "One connection for each key"
+        PERSON = "person", "One connection for each person and each service key"
 
     class Grant(models.TextChoices):
         AUTHORIZATION_CODE = "authorization_code"

@@ -32,13 +32,14 @@ class HourlyUsage(models.Model):
 
 
 class ToolUsage(models.Model):
-    """Calls that named a tool which exists, by the key that made them. A renamed server starts new rows."""
+    """Calls that named a tool which exists, by key and by person. A renamed server starts new rows."""
 
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="tool_usage", db_index=False)
     server_id = models.BigIntegerField(null=True)
     server = models.CharField(max_length=AuditRow.NAME_LENGTH)
     tool = models.CharField(max_length=AuditRow.NAME_LENGTH)
     key = models.CharField(max_length=AuditRow.NAME_LENGTH)
+    user = models.CharField(max_length=150, blank=True, default="")
     calls = models.PositiveBigIntegerField(default=0)
     errors = models.PositiveBigIntegerField(default=0)
     refused = models.PositiveBigIntegerField(default=0)
@@ -48,7 +49,9 @@ class ToolUsage(models.Model):
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(fields=["tenant", "server_id", "server", "tool", "key"], name="one_total_per_tool")
+            models.UniqueConstraint(
+                fields=["tenant", "server_id", "server", "tool", "key", "user"], name="one_total_per_tool"
+            )
         ]
 
     def __str__(self) -> str:

@@ -15,12 +15,14 @@ from django.db import transaction
 from django.db.models.signals import post_save
 from django.utils import timezone
 
+from routerapp.control.access.leaving import end_access, service_keys_left
 from routerapp.control.access.members import remove_member, update_staff
 from routerapp.control.actor import Actor
 from routerapp.control.edits import Changes, Edit, hold_operators, locked
 from routerapp.control.records.history import record, removed_settings
 from routerapp.core.masking import MASK
 from routerapp.core.wire import Json
+from tenants.models import Invitation, Key
 from tenants.validators import validate_text
 
 USER_FIELDS = ("username", "email", "first_name", "last_name", "is_superuser", "is_active")
@@ -59,6 +61,10 @@ def save_user(actor: Actor, user: User, changes: Changes) -> User:
     edit.validate("username")
     edit.commit(actor, None, "user", edit.draft.username, password_change)
     update_staff(user)
+    if not edit.is_new and any(
+        edit.before[right] and not getattr(user, right) for right in ("is_active", "is_superuser")
+    ):
+        end_access(actor, user)
     return user
 
 
@@ -71,14 +77,20 @@ def change_own_password(actor: Actor, password: str) -> None:
 
 
 @transaction.atomic
-def remove_user(actor: Actor, user: User) -> None:
+def remove_user(actor: Actor, user: User) -> list[Key]:
+    """Returns the service keys that the user leaves behind."""
     actor.require_operator("remove a user")
     _require_another(hold_operators(), user)
     stored = locked(user)
     for member in stored.memberships.order_by("tenant_id"):
         remove_member(actor, member)
+    # An operator has keys in tenants of which they are no member.
+    User.objects.filter(pk=stored.pk).update(is_active=False)
+    end_access(actor, stored)
+    left = service_keys_left(stored)
     record(actor, None, "remove", "user", stored.username, removed_settings(stored, USER_FIELDS))
     stored.delete()
+    return left
 
 
 def current_locks(username: str | None = None) -> list[Lock]:
@@ -113,6 +125,7 @@ def recording_saves(actor: Actor) -> Iterator[None]:
     """For Django's own commands, which add a user or set a password without this module."""
 
     def saved(instance: User, created: bool, **_: object) -> None:
+        Invitation.objects.filter(user=instance).delete()
         details: Json = {"password": {"old": None if created else MASK, "new": MASK}}
         if created:
             details |= {name: {"old": None, "new": new} for name in USER_FIELDS if (new := getattr(instance, name))}
@@ -137,4 +150,6 @@ def _set_password(edit: Edit[User], password: str) -> Json:
     except ValidationError as error:
         raise ValidationError({"password": error.messages}) from None
     edit.draft.set_password(password)
+    if not edit.is_new:
+        Invitation.objects.filter(user=edit.draft).delete()
     return {"password": {"old": None if edit.is_new else MASK, "new": MASK}}

@@ -24,15 +24,15 @@ def usage_of(tenant: Tenant, since: datetime, until: datetime | None = None) -> 
 
 
 def tool_totals(tenant: Tenant) -> list[Json]:
-    """For each server, tool and key, the most used first. A server has its present name, unless it was removed."""
+    """For each server, tool, key and user, the most used first. A server that remains has its present name."""
     present = Subquery(tenant.servers.filter(pk=OuterRef("server_id")).values("name"))
     named = tenant.tool_usage.annotate(present=present, name=Coalesce("present", "server"))
-    totals = named.values_list("name", "present", "tool", "key").annotate(
+    totals = named.values_list("name", "present", "tool", "key", "user").annotate(
         Sum("calls"), Sum("errors"), Sum("refused"), Max("last_called_at")
     )
     tools: list[Json] = [
-        {"server": name, "tool": tool, "key": key, "calls": calls, "errors": errors, "refused": refused}
-        | {"last_called_at": last, "removed": bool(name) and present is None}
-        for name, present, tool, key, calls, errors, refused, last in totals
+        {"server": name, "tool": tool, "key": key, "user": user or None, "calls": calls, "errors": errors}
+        | {"refused": refused, "last_called_at": last, "removed": bool(name) and present is None}
+        for name, present, tool, key, user, calls, errors, refused, last in totals
     ]
     return sorted(tools, key=lambda each: (each["refused"] - each["calls"], each["server"], each["tool"], each["key"]))

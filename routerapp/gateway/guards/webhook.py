@@ -79,7 +79,12 @@ def _text(announcement: Announcement) -> str:
     """The message that Slack shows. It rejects a post that has none."""
     about = announcement.approval
     key, server, tool, tenant = (_code_span(about[field]) for field in ("key", "server", "tool", "tenant"))
-    text = f"The key {key} of {tenant} needs approval to call {tool} on {server}: {about['url']}"
+    caller = (
+        f"{_code_span(about['user'])}, with the key {key} of {tenant},"
+        if about["user"]
+        else f"The key {key} of {tenant}"
+    )
+    text = f"{caller} needs approval to call {tool} on {server}: {about['url']}"
     return html.escape(text, quote=False)  # Slack reads <...> as a link or a mention, even in a code span
 
 

@@ -22,6 +22,7 @@ from routerapp.core.protocol import INVALID_PARAMS
 from routerapp.store.snapshots import (
     AccountChanges,
     AccountState,
+    Person,
     Principal,
     TenantSnapshot,
     key_exists,
@@ -117,12 +118,16 @@ class LiveTenant:
     def update_accounts(self, changes: AccountChanges) -> None:
         self.accounts_revision = changes.revision
         self._states |= changes.states
-        for _, holder in changes.states:
-            self._catalogs.pop(holder, None)
+        holders = {holder for _, holder in changes.states}
+        for id_, catalog in list(self._catalogs.items()):
+            if id_ in holders or (catalog.principal.person and catalog.principal.person.holder in holders):
+                del self._catalogs[id_]
 
     @property
-    def principal_ids(self) -> set[str]:
-        return self._local_ids.union(self._principals)
+    def holders(self) -> set[str]:
+        """The principals and people who may have connections of their own."""
+        people = (f"{Person.HOLDER_PREFIX}{user_id}" for user_id in self.snapshot.callers)
+        return self._local_ids.union(self._principals, people)
 
     def key_for(self, digest: str) -> Principal | None:
         principal = self.snapshot.keys.get(digest)
@@ -135,9 +140,11 @@ class LiveTenant:
         return principal
 
     def current(self, principal: Principal) -> Principal | None:
-        """The principal with its present settings, or None once it is revoked, rotated or expired."""
+        """The principal with its present settings, or None once it is revoked, rotated or expired, or has left."""
         now = self._principals.get(principal.id) or (principal if principal.is_local else None)
         if self.removed or now is None or now.generation != principal.generation:
+            return None
+        if now.person and self.snapshot.callers.get(now.person.id, 0) <= time.time():
             return None
         return now if now.expires_at is None or now.expires_at > time.time() else None
 
@@ -154,7 +161,10 @@ class LiveTenant:
         shared = self.shared_accounts.get(server)
         if shared is None or (allowed is not None and server not in allowed):
             return None
-        return Account(shared.spec, principal.id) if shared.spec.isolation == "key" else shared
+        if shared.spec.isolation == "tenant":
+            return shared
+        person = principal.person if shared.spec.isolation == "person" else None
+        return Account(shared.spec, person.holder if person else principal.id)
 
     def accounts_behind(self, principal: Principal, servers: Iterable[str]) -> list[Account]:
         """The accounts whose listings decide what the principal sees of these servers."""

@@ -37,7 +37,7 @@ class Features:
         has_roots = "roots" in self.names
         self.fixed_roots = _as_roots(spec.roots) if has_roots and spec.roots and spec.host_access else None
         self._local_client = local_client if has_roots and not self.fixed_roots else None
-        self._is_shared = spec.isolation != "key"
+        self._is_shared = spec.isolation == "tenant"
         self.owes_roots = False
         self._learned_roots: Json | None = None
         self.roots_updates = 0
