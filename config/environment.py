@@ -83,6 +83,15 @@ def document_url(text: str) -> str:
     return text
 
 
+def issuer(text: str) -> str:
+    """Only TLS shows that an ID token came from the provider, so plain HTTP is for this host alone."""
+    url = urlsplit(text)
+    schemes = ("https", "http") if url.hostname in ("localhost", "127.0.0.1", "::1") else ("https",)
+    if url.scheme not in schemes or not url.hostname or set(text) & set("@?#"):
+        raise ValueError("give the provider's https:// URL, such as https://accounts.google.com")
+    return text.rstrip("/")
+
+
 def proxy_url(text: str) -> str:
     with suppress(ValueError):  # its text may quote a password
         url = urlsplit(text)

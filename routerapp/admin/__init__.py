@@ -7,14 +7,12 @@ from routerapp.admin.access import keys, members, tokens, users
 from routerapp.admin.logs import audit, history
 from routerapp.admin.servers import pages as servers
 from routerapp.admin.tenants import pages as tenants
-from routerapp.web.login import may_use_admin
 
 __all__ = ["approvals", "audit", "history", "keys", "members", "servers", "tenants", "tokens", "users"]
 
 admin.site.site_header = admin.site.site_title = "toolcrib"
 admin.site.index_title = "Home"
 admin.site.password_change_done_template = "admin/password_done.html"
-admin.site.has_permission = may_use_admin  # type: ignore[method-assign]
 admin.site.site_url = None
 admin.site.enable_nav_sidebar = False
 admin.site.empty_value_display = "—"

@@ -11,7 +11,7 @@ from django.core.exceptions import PermissionDenied
 from routerapp.core.wire import storable
 from tenants.models import Tenant
 
-Via = Literal["cli", "api", "admin"]
+Via = Literal["cli", "api", "admin", "web", "sso"]
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Actor:
     @property
     def is_operator(self) -> bool:
         if self.user is None:
-            return self.via == "cli"
+            return self.via in ("cli", "sso")
         return self.user.is_active and self.user.is_superuser
 
     def require_operator(self, what: str) -> None:

@@ -10,8 +10,9 @@ from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
+from django.utils.http import url_has_allowed_host_and_scheme
 
-from routerapp.web.login import fails_too_often, home_url, may_use_admin
+from routerapp.web.login import fails_too_often
 
 
 class LoginForm(AuthenticationForm):
@@ -34,10 +35,7 @@ class LoginView(views.LoginView):
 
     def post(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         if fails_too_often(request):
-            reason = "Too many logins have failed from your address. Try again in a minute."
-            page = render(request, "people/refused.html", {"reason": reason}, status=429)
-            page["Retry-After"] = 60
-            return page
+            return too_many(request)
         return super().post(request, *args, **kwargs)
 
     def form_valid(self, form: AuthenticationForm) -> HttpResponse:
@@ -45,11 +43,27 @@ class LoginView(views.LoginView):
         return super().form_valid(form)
 
     def get_success_url(self) -> str:
-        """The admin sends a member here, and would do so again."""
-        wanted = self.get_redirect_url()
-        is_closed = urlsplit(wanted).path.startswith(reverse("admin:index")) and not may_use_admin(self.request)
-        return wanted if wanted and not is_closed else home_url(self.request)
+        return destination(self.request, self.get_redirect_url())
 
 
 def home(request: HttpRequest) -> HttpResponse:
-    return redirect(home_url(request))
+    return redirect(destination(request) if request.user.is_authenticated else "login")
+
+
+def destination(request: HttpRequest, wanted: str = "") -> str:
+    """Where a log-in leads. Never to the admin for a member, whom it would send back to log in."""
+    is_staff, admin = request.user.is_staff, reverse("admin:index")
+    is_here = url_has_allowed_host_and_scheme(wanted, request.get_host()) and wanted.startswith(("/", "http"))
+    if is_here and (is_staff or not urlsplit(wanted).path.startswith(admin)):
+        return wanted
+    return admin if is_staff else reverse("me")
+
+
+def refused(request: HttpRequest, reason: str, status: int) -> HttpResponse:
+    return render(request, "people/refused.html", {"reason": reason}, status=status)
+
+
+def too_many(request: HttpRequest) -> HttpResponse:
+    page = refused(request, "Too many logins have been tried from your address. Try again in a minute.", 429)
+    page["Retry-After"] = 60
+    return page

@@ -4,9 +4,7 @@ from django.contrib.auth.decorators import login_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from routerapp.web.login import may_use_admin
-
 
 @login_required
 def page(request: HttpRequest) -> HttpResponse:
-    return render(request, "people/me.html", {"may_use_admin": may_use_admin(request)})
+    return render(request, "people/me.html")

@@ -1,4 +1,4 @@
-"""Where a log-in leads, and when it is refused.
+"""Changes a person's password, and refuses those who guess at one.
 
 Failed logins count together for one user name from one address, so that nobody can lock out anyone else.
 """
@@ -6,32 +6,37 @@ Failed logins count together for one user name from one address, so that nobody 
 import math
 from datetime import timedelta
 from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
+from typing import Any
 
 from axes.helpers import get_client_username
 from axes.models import AccessAttempt
 from django.conf import settings
+from django.contrib.auth.forms import PasswordChangeForm
 from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
-from django.urls import reverse
 from django.utils import timezone
 
-from routerapp.control.access.users import current_locks
+from routerapp.control.access.users import change_own_password, current_locks
+from routerapp.control.actor import Actor, Via
 from routerapp.core.wire import Json
 
 _FAILED_NAMES_A_MINUTE = 30
 
 
-def may_use_admin(request: HttpRequest) -> bool:
-    """False for someone whose only role is member."""
-    user = request.user
-    if not isinstance(user, User) or not (user.is_active and user.is_staff):
-        return False
-    return user.is_superuser or set(user.memberships.values_list("role", flat=True)) != {"member"}
+class OwnPasswordForm(PasswordChangeForm):
+    """Django's own saves without recording a change."""
 
+    user: User
 
-def home_url(request: HttpRequest) -> str:
-    return reverse("admin:index" if may_use_admin(request) else "me" if request.user.is_authenticated else "login")
+    def __init__(self, *args: Any, via: Via = "admin", **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.via = via
+
+    def save(self, commit: bool = True) -> User:
+        self.user = User.objects.get(pk=self.user.pk)  # the request's user is a lazy proxy, not a row
+        change_own_password(Actor.of(self.user, self.via), self.cleaned_data["new_password1"])
+        return self.user
 
 
 def fails_too_often(request: HttpRequest) -> bool:

@@ -5,7 +5,6 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
-from django.contrib.admin.forms import AdminPasswordChangeForm
 from django.contrib.auth import update_session_auth_hash
 from django.contrib.auth.models import Group, User
 from django.contrib.auth.views import PasswordChangeView
@@ -22,16 +21,15 @@ from routerapp.admin.forms import ControlForm
 from routerapp.admin.lists import FilterForm
 from routerapp.admin.requester import Requester, requester_of
 from routerapp.control.access.users import (
-    change_own_password,
     current_locks,
     new_user,
     remove_user,
     save_user,
     unlock_user,
 )
-from routerapp.control.actor import Actor
 from routerapp.control.edits import locked, rolled_back
 from routerapp.core.wire import Json
+from routerapp.web.login import OwnPasswordForm
 
 
 class UserForm(ControlForm):
@@ -47,15 +45,6 @@ class UserForm(ControlForm):
             "is_superuser": "Manages every tenant and user, and may run commands on this host.",
             "is_active": "Turn off to stop this user's logins and API tokens.",
         }
-
-
-class OwnPasswordForm(AdminPasswordChangeForm):
-    user: User
-
-    def save(self, commit: bool = True) -> User:
-        self.user = User.objects.get(pk=self.user.pk)  # the request's user is a lazy proxy, not a row
-        change_own_password(Actor.of(self.user, "admin"), self.cleaned_data["new_password1"])
-        return self.user
 
 
 class OwnPasswordView(PasswordChangeView):
