@@ -1,5 +1,6 @@
-"""Every admin URL, found in the URL conf, so that a new page is tested without being listed anywhere."""
+"""Every URL, found in the URL conf, so that a new page is tested without being listed anywhere."""
 
+import re
 from itertools import product
 
 from django.contrib import admin
@@ -28,6 +29,23 @@ def urls_about(team):
     for name, parameters in routes():
         for values in product(*(_values(team, name, parameter) for parameter in parameters)):
             yield reverse(f"admin:{name}", kwargs=dict(zip(parameters, values, strict=True))) + _query(team, name)
+
+
+def other_urls_about(person, tenant):
+    """Each route but the admin's own, naming what is the person's. tests/api walks the API."""
+    values = {"key_id": person.key.pk, "app_id": person.app.pk, "slug": tenant.slug}
+    values |= dict.fromkeys(["issuer_hash", "secret"], "guess")
+    for route in _other_routes(get_resolver().url_patterns):
+        template = re.sub(r"<(?:\w+:)?(\w+)>", r"{\1}", route)
+        yield f"/{template.format_map(values)}?tenant={tenant.slug}"
+
+
+def _other_routes(patterns):
+    for pattern in patterns:
+        if not isinstance(pattern, URLResolver):
+            yield from [str(pattern.pattern)] if pattern.name != "logout" else []
+        elif pattern.namespace not in ("admin", "api"):
+            yield from (f"{pattern.pattern}{route}" for route in _other_routes(pattern.url_patterns))
 
 
 def autocomplete_urls(term=""):
