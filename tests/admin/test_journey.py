@@ -72,9 +72,14 @@ def test_from_the_first_login_to_an_audited_call(installation, page):
 
 
 @pytest.fixture
-def member_page(gateway, tenant, page):
+def tenant(site):
+    return site.new_tenant()
+
+
+@pytest.fixture
+def member_page(site, tenant, page):
     tenant.cli("user", "add", tenant.slug, "--role", "admin", "--password-stdin", input="long enough, and rare")
-    log_in(page, gateway.url, tenant.slug, "long enough, and rare")
+    log_in(page, site.url, tenant.slug, "long enough, and rare")
     return page
 
 

@@ -10,7 +10,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 PATIENCE_MS = 60_000
-_NAMES = ("chromium", "chromium-browser", "google-chrome", "chrome")
+# The headless shell is the same engine without the window, and starts several times faster.
+_NAMES = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome", "chrome")
 
 
 def chromium():
@@ -27,7 +28,8 @@ def page(request, monkeypatch):
     # Django sees Playwright's loop and would refuse the test's own queries.
     monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "true")
     expect.set_options(timeout=PATIENCE_MS)
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium()) as browser:
+    launch = {"executable_path": chromium(), "args": ["--disable-gpu"]}
+    with sync_playwright() as playwright, playwright.chromium.launch(**launch) as browser:
         opened = browser.new_context(viewport={"width": 1440, "height": 900}).new_page()
         opened.context.set_default_timeout(PATIENCE_MS)
         opened.errors = []
