@@ -41,7 +41,7 @@ async def test_a_ten_megabyte_result_arrives_whole(rig, kind):
 @each_framing
 async def test_a_message_over_the_limit_is_refused_by_name_and_the_next_call_works(rig, kind, monkeypatch):
     for module in ("stdio", "http_link"):
-        monkeypatch.setattr(f"routerapp.upstream.{module}.MAX_UPSTREAM_MESSAGE_BYTES", 100_000)
+        monkeypatch.setattr(f"routerapp.upstream.transports.{module}.MAX_UPSTREAM_MESSAGE_BYTES", 100_000)
     spec = rig.server(kind)
 
     with pytest.raises(UpstreamError, match="over the limit of 64 MiB"):
