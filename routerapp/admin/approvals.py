@@ -15,7 +15,7 @@ from routerapp.admin.display import ago, badge, clipped
 from routerapp.admin.lists import TenantFilterForm, menu
 from routerapp.admin.requester import requester_of
 from routerapp.control.actor import Actor
-from routerapp.control.approvals import NotOpenError, approve, arguments_for, deny, listed, with_status
+from routerapp.control.approvals import NotOpenError, approve, arguments_for, deny, is_own, listed, with_status
 from routerapp.core.text import legible_json
 from routerapp.core.wire import Json, storable
 from tenants.models import Approval
@@ -34,7 +34,7 @@ class ApprovalAdmin(TenantPartAdmin[Approval]):
     lead = "Calls to a server's tools that need approval wait here. Each approval lets one call through."
     filter_form = ApprovalFilterForm
     fields = ["tool"]
-    list_display = ["call", "current_status", "tenant", "key_name", "asked", "decided_by"]
+    list_display = ["call", "current_status", "tenant", "caller", "asked", "decided_by"]
     sortable_by = ()
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Approval]:
@@ -65,6 +65,7 @@ class ApprovalAdmin(TenantPartAdmin[Approval]):
         arguments = arguments_for(requester.actor, row)
         return {
             "may_decide": self.may_change(requester, row),
+            "is_own": is_own(requester.actor, row),
             "arguments": None if arguments is None else legible_json(arguments),
         }
 

@@ -125,6 +125,7 @@ class ToolCalls(BaseModel):
     server: str
     tool: str
     key: str
+    user: str | None
     calls: int
     errors: int
     refused: int

@@ -26,6 +26,7 @@ class ApprovalOut(BaseModel):
     id: str
     status: ApprovalStatus
     key: str
+    user: str | None = Field(description="Who made the call. They cannot approve it.")
     client: str
     server: str
     tool: str

@@ -1,17 +1,18 @@
 """Users and their API tokens, which belong to no tenant."""
 
-from typing import Literal
-
 from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
+from django.http import HttpResponse
 from ninja import Router, Status
 from pydantic import BaseModel, Field
 
 from routerapp.api.access import ApiRequest, found
 from routerapp.api.keys import BearerOut
+from routerapp.api.members import LeftBehind, RoleName, left_behind, removed
 from routerapp.api.schemas import Future, Settings
 from routerapp.control.access import tokens, users
+from routerapp.control.access.leaving import service_keys_left
 from routerapp.control.moments import timestamp
 from routerapp.control.representation import token_json, user_json
 from routerapp.core.wire import Json, storable
@@ -23,7 +24,7 @@ _COLUMNS = {"name": "username", "superuser": "is_superuser", "active": "is_activ
 
 
 class UserIn(Settings):
-    READ_ONLY = frozenset({"tenants"})
+    READ_ONLY = frozenset({"tenants", "service_keys"})
 
     name: str = Field("", description="Required for a new user.")
     superuser: bool = Field(False, description="An operator.")
@@ -35,7 +36,11 @@ class UserOut(BaseModel):
     name: str
     superuser: bool
     active: bool
-    tenants: dict[str, Literal["admin", "viewer"]]
+    tenants: dict[str, RoleName]
+
+
+class ChangedUser(UserOut, LeftBehind):
+    pass
 
 
 class LockOut(BaseModel):
@@ -81,17 +86,17 @@ def get_user(request: ApiRequest, name: str) -> Json:
     return user_json(_user(request, name))
 
 
-@router.patch("/users/{name}", response=UserOut)
+@router.patch("/users/{name}", response=ChangedUser, exclude_unset=True)
 def change_user(request: ApiRequest, name: str, body: UserIn) -> Json:
     """For operators."""
-    return _saved(request, _user(request, name), body)
+    user = _user(request, name)
+    return _saved(request, user, body) | left_behind(service_keys_left(user))
 
 
 @router.delete("/users/{name}", response={204: None})
-def delete_user(request: ApiRequest, name: str) -> Status[None]:
-    """For operators. The user's roles and tokens go too."""
-    users.remove_user(request.auth, _user(request, name))
-    return Status(204, None)
+def delete_user(request: ApiRequest, name: str, response: HttpResponse) -> Status[None]:
+    """For operators. What the user holds goes too. `Toolcrib-Service-Keys` names the service keys they created."""
+    return removed(response, users.remove_user(request.auth, _user(request, name)))
 
 
 @router.get("/users/{name}/locks", response=list[LockOut])

@@ -7,7 +7,7 @@ from django.db import models
 from django.utils import timezone
 
 from tenants.fields import EncryptedTextField
-from tenants.models.base import TenantQuerySet
+from tenants.models.base import TenantQuerySet, caller_label
 from tenants.models.bearer import Key
 from tenants.models.server import Server
 from tenants.models.tenant import Tenant
@@ -57,6 +57,10 @@ class Approval(models.Model):
 
     def __str__(self) -> str:
         return f"{self.server}/{self.tool}"
+
+    @property
+    def caller(self) -> str:
+        return caller_label(self.key_name, self.user_name)
 
     @property
     def status(self) -> str:

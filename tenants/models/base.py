@@ -60,3 +60,8 @@ class TenantQuerySet(models.QuerySet[M]):
 
 def choices(enum: type[StrEnum]) -> list[tuple[str, str]]:
     return [(member.value, member.value.replace("_", " ")) for member in enum]
+
+
+def caller_label(key: str, user: str | None) -> str:
+    """Who called, for a list. The Try page's `admin/ann` already names the person."""
+    return f"{user} ({key})" if user and key != f"admin/{user}" else key

@@ -7,7 +7,7 @@ from django.db import models
 from routerapp.core.masking import URL_FIELDS, masked
 from routerapp.core.statuses import CallStatus
 from tenants.fields import VerbatimJSONField
-from tenants.models.base import TenantQuerySet, choices
+from tenants.models.base import TenantQuerySet, caller_label, choices
 from tenants.models.tenant import Tenant
 
 
@@ -62,6 +62,10 @@ class AuditRow(LogRow):
 
     def __str__(self) -> str:
         return f"{self.server}/{self.tool}" if self.server else self.tool
+
+    @property
+    def caller(self) -> str:
+        return caller_label(self.key, self.user)
 
 
 class Worker(models.Model):

@@ -11,7 +11,7 @@ from routerapp.api.root import api
 from tenants.models import Token
 
 DOCUMENT = json.loads(json.dumps(api.get_openapi_schema()))
-_PARAMETER = re.compile(r"([^/]+)/\{(\w+)\}")
+_PARAMETER = re.compile(r"((?:me/)?[^/]+)/\{(\w+)\}")
 
 BODIES = {
     "add_tenant": {"slug": "new"},
@@ -26,6 +26,8 @@ BODIES = {
     "approve_call": {},
     "deny_call": {},
     "add_member": {"user": "otto", "role": "admin"},
+    "invite_member": {"user": "new"},
+    "add_own_key": {"tenant": "acme", "name": "new"},
     "change_member": {"role": "admin"},
     "add_user": {"name": "new", "superuser": True},
     "change_user": {"superuser": True},
@@ -66,6 +68,7 @@ def _rows(world):
         "tenants": "acme",
         "servers": "wiki",
         "keys": world.key.public_id,
+        "me/keys": world.personal_key.public_id,
         "members": "vic",
         "audit": world.call.pk,
         "approvals": world.approval.pk,

@@ -7,7 +7,7 @@ from tests.api.routes import BODIES, DOCUMENT, ROUTES
 from tests.api.world import PRIVATE, SECRET, Caller, everything_stored, text_of
 
 # These show callers what is their own. Any other route outside a tenant must refuse a member.
-OWN_THINGS = {"list_tenants", "get_me", "list_tokens"}
+OWN_THINGS = {"list_tenants", "get_me", "list_tokens", "list_own_keys"}
 
 
 def walk(caller, world, routes=ROUTES, **instead):
@@ -76,6 +76,13 @@ def test_a_member_is_refused_outside_the_tenants_routes(sealed, who):
     routes = [route for route in ROUTES if not route.of_tenant]
     for route, (status, _) in walk(getattr(sealed, who), sealed, routes).items():
         assert status == 200 if route.name in OWN_THINGS else status in (403, 404), route
+
+
+def test_someone_whose_role_is_member_reaches_nothing_of_the_tenant_or_of_another_person(sealed):
+    answers = walk(sealed.member, sealed, [route for route in ROUTES if route.name != "add_own_key"])
+    for route, (status, text) in answers.items():
+        assert status == 200 if route.name in OWN_THINGS else status in (403, 404), route
+        assert PRIVATE not in text, route
 
 
 def test_a_viewer_reads_everything_but_secrets_and_changes_nothing(sealed):

@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 
 from django.apps import apps
+from django.contrib.auth.models import User
 from django.test import Client
 from django.utils import timezone
 
@@ -62,8 +63,10 @@ class World:
         self.operator = _person("olga", is_superuser=True)
         self.admin = _person("ada", self.acme, "admin")
         self.viewer = _person("vic", self.acme, "viewer")
+        self.member = _person("mia", self.acme, "member")
         self.outsider = _person("otto", self.rival, "admin")
         self.key, self.key_secret = add_key(cli, self.acme, {"name": f"key-{PRIVATE}"})
+        self.personal_key, _ = add_key(cli, self.acme, {"name": PRIVATE}, User.objects.get(username="olga"))
         wiki = {"name": "wiki", "description": PRIVATE, "url": f"{upstream_url}?api_key={SECRET}"}
         secrets = {"headers": {"X-Key": SECRET}, "env": {"KEY": SECRET}, "client_secret": SECRET}
         self.wiki = Server(tenant=self.acme)

@@ -4,12 +4,14 @@ from django import forms
 from django.contrib import admin
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
 
 from routerapp.admin.access.bearers import BearerAdmin
 from routerapp.admin.base import TenantPartAdmin, page_url
+from routerapp.admin.display import clipped
 from routerapp.admin.fields import LinesField, allow_list_field, code_box
 from routerapp.admin.forms import ControlForm
 from routerapp.admin.lists import TenantFilterForm
@@ -34,18 +36,19 @@ class KeyForm(ControlForm):
 
 class KeyFilterForm(TenantFilterForm):
     q = forms.CharField(required=False, label="Name or ID")
+    person = forms.CharField(required=False, label="User")
 
-    lookups = {**TenantFilterForm.lookups, "q": ["name__icontains", "public_id"]}
+    lookups = {**TenantFilterForm.lookups, "q": ["name__icontains", "public_id"], "person": ["user__username"]}
 
 
 @admin.register(Key)
 class KeyAdmin(BearerAdmin[Key], TenantPartAdmin[Key]):
     section, kind = "Keys", "key"
-    lead = "A key opens one tenant's endpoint. Give each person or agent their own."
+    lead = "A key opens one tenant's endpoint. Add service keys here. People make personal keys on their own page."
     blank_choice = "As the tenant's"
     form = KeyForm
     filter_form = KeyFilterForm
-    list_display = ["name", "tenant", "state", "last_used", "identifier"]
+    list_display = ["name", "tenant", "owner", "state", "last_used", "identifier"]
     fieldsets = fieldsets_of(
         Key,
         {
@@ -57,6 +60,13 @@ class KeyAdmin(BearerAdmin[Key], TenantPartAdmin[Key]):
             },
         },
     )
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Key]:
+        return super().get_queryset(request).select_related("user")
+
+    @admin.display(description="User")
+    def owner(self, key: Key) -> str | None:
+        return clipped(key.user.username) if key.user else None
 
     def may_change(self, requester: Requester, row: Key | None) -> bool:
         return super().may_change(requester, row) and not (row and row.revoked_at)

@@ -14,12 +14,14 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern, reverse_lazy
 
+from routerapp.admin.access.members import warn_of_service_keys
 from routerapp.admin.base import ControlAdmin, page_url
 from routerapp.admin.display import ago, badge
 from routerapp.admin.fields import PasswordField
 from routerapp.admin.forms import ControlForm
 from routerapp.admin.lists import FilterForm
 from routerapp.admin.requester import Requester, requester_of
+from routerapp.control.access.leaving import service_keys_left
 from routerapp.control.access.users import (
     current_locks,
     new_user,
@@ -43,7 +45,7 @@ class UserForm(ControlForm):
         help_texts = {
             "username": "",
             "is_superuser": "Manages every tenant and user, and may run commands on this host.",
-            "is_active": "Turn off to stop this user's logins and API tokens.",
+            "is_active": "Turn off to stop this user's logins and API tokens, and end their keys and apps for good.",
         }
 
 
@@ -73,7 +75,9 @@ admin.site.unregister([User, Group])
 class UserAdmin(ControlAdmin[User]):
     section, kind = "Users", "user"
     lead = "A user sees the tenants that they are a member of. An operator sees everything."
-    removal_warning = "The user's memberships and API tokens go too. Their changes stay in the history."
+    removal_warning = (
+        "The user's memberships, API tokens, personal keys and apps go too. Their calls and changes stay on record."
+    )
     form = UserForm
     filter_form = UserFilterForm
     ordering = ["username"]
@@ -114,6 +118,7 @@ class UserAdmin(ControlAdmin[User]):
     def save(self, request: HttpRequest, row: User, changes: Json) -> None:
         row.pk = save_user(requester_of(request).actor, row if row.pk else new_user(), changes).pk
         row.refresh_from_db()
+        warn_of_service_keys(request, row, service_keys_left(row))
         if "password" in changes and row == request.user:
             update_session_auth_hash(request, row)
 
@@ -125,7 +130,7 @@ class UserAdmin(ControlAdmin[User]):
             return redirect("admin:auth_user_changelist")
 
     def delete_model(self, request: HttpRequest, obj: User) -> None:
-        remove_user(requester_of(request).actor, obj)
+        warn_of_service_keys(request, obj, remove_user(requester_of(request).actor, obj))
 
     def rights(self, user: User) -> str:
         return badge("inactive" if not user.is_active else "operator" if user.is_superuser else "member")

@@ -82,9 +82,9 @@ class AuditAdmin(LogAdmin[AuditRow]):
     def outcome(self, row: AuditRow) -> str:
         return badge(row.status)
 
-    @admin.display(description="Key")
+    @admin.display(description="Caller")
     def caller(self, row: AuditRow) -> str:
-        return clipped(row.key)
+        return clipped(row.caller)
 
     def took(self, row: AuditRow) -> str:
         return duration(row.duration_ms)

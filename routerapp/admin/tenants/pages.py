@@ -102,7 +102,7 @@ class TenantAdmin(ControlAdmin[Tenant]):
             "use": tool_use(row, seen),
             "savings": savings_since(activity.start, row, seen),
             "servers": row.servers.select_related("state").defer("state__listing")[:_PANEL_ROWS],
-            "keys": row.keys.filter(revoked_at=None).order_by("-pk")[:_PANEL_ROWS],
+            "keys": row.keys.filter(revoked_at=None).select_related("user").order_by("-pk")[:_PANEL_ROWS],
             "webhook": webhook_panel(row),
             "members": row.memberships.select_related("user")[:_PANEL_ROWS],
         }

@@ -34,7 +34,7 @@ def list_approvals(status: str, as_json: bool) -> None:
 
     rows = with_status(current_tenant().approvals.all(), status)
     entries = [*map(_in_full, rows.select_related("server"))] if as_json else [*map(approval_json, listed(rows))]
-    columns = ["id", "status", "key", "server", "tool", "expires_at"]
+    columns = ["id", "status", "key", "server", "tool", "expires_at", "user"]
     print_list(entries, columns, as_json, "No approvals." if status == "all" else f"No {status} approvals.")
 
 
@@ -59,7 +59,7 @@ def approve(approval_id: str) -> None:
 
     approval = _find(approval_id)
     approve(operator(), approval)
-    note(f"Approved {approval} for {approval.key_name}. It runs when the call is repeated.")
+    note(f"Approved {approval} for {approval.caller}. It runs when the call is repeated.")
 
 
 @approvals.command()
@@ -70,7 +70,7 @@ def deny(approval_id: str) -> None:
 
     approval = _find(approval_id)
     deny(operator(), approval)
-    note(f"Denied {approval} for {approval.key_name}.")
+    note(f"Denied {approval} for {approval.caller}.")
 
 
 @click.group(cls=Group)

@@ -119,7 +119,7 @@ def usage(since: datetime, as_json: bool) -> None:
             since, **used["totals"]
         )
     )
-    columns = ["server", "tool", "key", "calls", "errors", "refused", "last_called_at"]
+    columns = ["server", "tool", "key", "calls", "errors", "refused", "last_called_at", "user"]
     tools = [tool | {"server": f"{tool['server']} (removed)"} if tool["removed"] else tool for tool in used["tools"]]
     return print_list(tools, columns, False, "No tool has been called.")
 
@@ -187,4 +187,6 @@ def _cells(row: "AuditRow") -> list[str]:
 
     called = f"{row.server}/{row.tool}" if row.server or row.tool else row.method
     milliseconds = None if row.duration_ms is None else round(row.duration_ms)
-    return list(map(cell, (timestamp(row.time), row.tenant_slug, row.key, row.status, milliseconds, called, row.error)))
+    return list(
+        map(cell, (timestamp(row.time), row.tenant_slug, row.caller, row.status, milliseconds, called, row.error))
+    )

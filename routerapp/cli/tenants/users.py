@@ -8,11 +8,13 @@ import click
 
 from routerapp.cli.base import Group, current_tenant, hint, operator
 from routerapp.cli.options import changes_from, require_some
-from routerapp.cli.output import json_option, note, print_list
+from routerapp.cli.output import json_option, note, print_list, warn
 from routerapp.core.wire import Json, storable
 
 if TYPE_CHECKING:
     from django.contrib.auth.models import User
+
+    from tenants.models import Key
 
 _ROLES = ["admin", "viewer", "member"]
 _password_option = click.option(
@@ -22,7 +24,7 @@ _password_option = click.option(
 
 @click.group(cls=Group)
 def user() -> None:
-    """Manage who may use the admin and the REST API."""
+    """Manage the people who log in, and their roles."""
 
 
 @user.command()
@@ -35,12 +37,14 @@ def add(name: str, superuser: bool, role: str | None, password_stdin: bool) -> N
     from django.contrib.auth.models import User
     from django.db import transaction
 
+    from routerapp.control.access.leaving import service_keys_left
     from routerapp.control.access.users import add_user
 
     if superuser and role:
         raise click.UsageError("Give --superuser or --role, not both.")
     if role and not password_stdin and (known := User.objects.filter(username=storable(name)).first()):
-        return _give_role(known, role)
+        _give_role(known, role)
+        return _warn_of(name, service_keys_left(known))
     password = _read_password() if password_stdin else secrets.token_urlsafe(15)
     with transaction.atomic():
         added = add_user(operator(), {"username": name, "is_superuser": superuser, "password": password})
@@ -52,16 +56,39 @@ def add(name: str, superuser: bool, role: str | None, password_stdin: bool) -> N
     return None if password_stdin else click.echo(password)
 
 
+@user.command()
+@click.argument("name")
+@click.option("--role", type=click.Choice(_ROLES), help="The user's role in the tenant.")
+def invite(name: str, role: str | None) -> None:
+    """Print a link that sets the user's password. It works once, within 24 hours. A new user is added first."""
+    from routerapp.control.access.invitations import invite
+    from routerapp.control.access.leaving import service_keys_left
+
+    link = invite(operator(), name, current_tenant(), role) if role else invite(operator(), name)
+    if not link.user.is_superuser and not link.user.memberships.exists():
+        note(f"{name} is in no tenant yet. Give a role with {hint(f'user set {name} --role member')}.")
+    if link.user.has_usable_password():
+        warn([f"{name} has a password already. Whoever opens this link can replace it."])
+    _warn_of(name, service_keys_left(link.user))
+    click.echo(link.url)
+
+
 @user.command("set")
 @click.argument("name")
 @click.option("--superuser/--no-superuser", "is_superuser", default=None, help="Whether the user is an operator.")
-@click.option("--active/--inactive", "is_active", default=None, help="An inactive user's password and tokens fail.")
+@click.option(
+    "--active/--inactive",
+    "is_active",
+    default=None,
+    help="An inactive user's password and tokens fail, and their keys and apps end for good.",
+)
 @click.option("--role", type=click.Choice([*_ROLES, "none"]), help="The user's role in the tenant.")
 @_password_option
 def set_user(name: str, password_stdin: bool, **options: object) -> None:
     """Change a user's rights or password."""
     from django.db import transaction
 
+    from routerapp.control.access.leaving import service_keys_left
     from routerapp.control.access.users import save_user
 
     stored = find_user(name)
@@ -72,6 +99,7 @@ def set_user(name: str, password_stdin: bool, **options: object) -> None:
         if role:
             _give_role(stored, role)
     note(f"Saved {name}.")
+    _warn_of(name, service_keys_left(stored))
 
 
 @user.command("list")
@@ -89,11 +117,12 @@ def list_users(as_json: bool) -> None:
 @user.command()
 @click.argument("name")
 def remove(name: str) -> None:
-    """Remove a user with their roles and tokens."""
+    """Remove a user with their roles, tokens, personal keys and apps."""
     from routerapp.control.access.users import remove_user
 
-    remove_user(operator(), find_user(name))
+    left = remove_user(operator(), find_user(name))
     note(f"Removed {name}.")
+    _warn_of(name, left)
 
 
 @user.command()
@@ -140,6 +169,12 @@ def _give_role(member: "User", role: str) -> None:
     elif membership := tenant.memberships.filter(user=member).first():
         remove_member(operator(), membership)
     note(f"The role of {member.username} in {tenant.slug} is now: {role}.")
+
+
+def _warn_of(name: str, service_keys: "list[Key]") -> None:
+    from routerapp.control.access.leaving import leaving_warnings
+
+    warn(leaving_warnings(name, service_keys))
 
 
 def _read_password() -> str:
