@@ -15,6 +15,7 @@ from routerapp.endpoint.probes import healthz, metrics, readyz  # noqa: E402
 
 routes = [
     re_path(r"^t/(?P<tenant>[^/]+)/mcp/?\Z", allowing_origins(mcp_endpoint)),  # type: ignore[arg-type]
+    re_path(r"^\.well-known/oauth-authorization-server\Z", BodyLimit(django_application)),  # type: ignore[arg-type]
     # Where a client that got a 401 looks for OAuth metadata, and the endpoints that it guesses on finding none.
     re_path(r"^(t/[^/]+/mcp/)?\.well-known/(oauth-|openid-configuration)", no_oauth),  # type: ignore[arg-type]
     re_path(r"^(register|authorize|token)/?\Z", no_oauth),  # type: ignore[arg-type]

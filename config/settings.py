@@ -107,6 +107,7 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.staticfiles",
     "axes",
+    "routerapp.oauth.apps.ToolkitConfig",
 ]
 
 MIDDLEWARE = [
@@ -132,6 +133,23 @@ AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
 AXES_ENABLE_ADMIN = AXES_VERBOSE = AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
 LOGIN_URL = LOGOUT_REDIRECT_URL = "login"
 LOGIN_REDIRECT_URL = "home"
+
+OAUTH2_PROVIDER = {
+    "OIDC_ISS_ENDPOINT": TOOLCRIB_PUBLIC_URL,
+    "COMPLIANT_BCP_RFC9700_AUTHZ_RESPONSE_ISS": True,
+    # It has only the code and refresh grants, whatever a client registers.
+    "OAUTH2_SERVER_CLASS": "oauthlib.oauth2.WebApplicationServer",
+    "OAUTH2_VALIDATOR_CLASS": "routerapp.oauth.tokens.Validator",
+    "ACCESS_TOKEN_GENERATOR": "routerapp.oauth.tokens.new_access_token",
+    "REFRESH_TOKEN_GENERATOR": "routerapp.oauth.tokens.new_refresh_token",
+    "ALLOWED_REDIRECT_URI_SCHEMES": ["https", "http", "cursor"],
+    "ALLOW_LOCALHOST_LOOPBACK": True,  # on any port
+    "CIMD_ENABLED": True,
+    "CIMD_METADATA_FETCHER": "routerapp.oauth.clients.DocumentFetcher",
+    "CIMD_REGISTRATION_PERMISSION_CLASSES": ["routerapp.oauth.clients.FetchOnlyForConsent"],
+}
+# They describe parts of the toolkit that routerapp.oauth replaces.
+SILENCED_SYSTEM_CHECKS = [f"oauth2_provider.W{number:03}" for number in range(1, 9)]
 
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},

@@ -7,6 +7,8 @@ admin.autodiscover()
 
 urlpatterns = [
     path("", include("routerapp.people.urls")),
+    # Before `admin.site.urls`, since it takes the toolkit's pages out of the admin.
+    path("", include("routerapp.oauth.urls")),
     path("admin/password_change/", admin.site.admin_view(OwnPasswordView.as_view()), name="password_change"),
     path("admin/", admin.site.urls),
     path("", include("routerapp.admin.servers.sign_in")),

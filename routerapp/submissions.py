@@ -114,7 +114,9 @@ def _repeat(request: HttpRequest, digest: str, key: Fernet) -> HttpResponse:
     for level, text in first["messages"]:
         messages.add_message(request, level, text)
     if location := first["headers"].pop("Location", None):
-        return HttpResponseRedirect(location, headers=first["headers"])
+        redirect = HttpResponseRedirect("/", headers=first["headers"])
+        redirect["Location"] = location  # the constructor would refuse a desktop client's own scheme
+        return redirect
     return HttpResponse(first["text"], status=first["status"], headers=first["headers"])
 
 

@@ -9,7 +9,7 @@ from django.db.models import Max
 from django.db.models.signals import post_delete, post_save, pre_save
 from django.dispatch import receiver
 
-from tenants.models import Account, EnvironmentValue, Header, Key, Membership, Server, Tenant
+from tenants.models import Account, App, EnvironmentValue, Header, Key, Membership, Server, Tenant
 
 
 def hold_tenant(**lookup: object) -> None:
@@ -46,8 +46,9 @@ def _tenant_changed(instance: Tenant, **_: Any) -> None:
 @receiver([post_save, post_delete], sender=Server)
 @receiver([post_save, post_delete], sender=Key)
 @receiver([post_save, post_delete], sender=Membership)
+@receiver([post_save, post_delete], sender=App)
 @receiver(post_delete, sender=Account)
-def _part_of_tenant_changed(instance: Server | Key | Membership | Account, **_: Any) -> None:
+def _part_of_tenant_changed(instance: Server | Key | App | Membership | Account, **_: Any) -> None:
     touch_tenant(instance.tenant_id)
 
 

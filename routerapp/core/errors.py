@@ -2,6 +2,14 @@
 
 from typing import Any
 
+# What OAuth's routes answer while it is off. A client shows the description to its user.
+NO_OAUTH = {
+    "error": "invalid_request",
+    "error_description": (
+        "Use a toolcrib key, not OAuth: send it as Authorization: Bearer KEY. `toolcrib connect` shows how."
+    ),
+}
+
 
 class ToolcribError(Exception):
     """A failure whose message names its cause, holds no secret and can be shown as it is."""

@@ -15,7 +15,7 @@ from mcp_types.jsonrpc import MISSING_REQUIRED_CLIENT_CAPABILITY, UNSUPPORTED_PR
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, KNOWN_PROTOCOL_VERSIONS, MODERN_PROTOCOL_VERSIONS
 
 from routerapp.core import wire
-from routerapp.core.errors import RpcError, ToolcribError
+from routerapp.core.errors import NO_OAUTH, RpcError, ToolcribError
 from routerapp.core.protocol import HEADER_MISMATCH, METHOD_NOT_FOUND, REQUEST_CANCELLED
 from routerapp.core.wire import Json
 from routerapp.endpoint.asgi import (
@@ -57,9 +57,7 @@ async def mcp_endpoint(scope: Scope, receive: Receive, send: Send) -> None:
 
 
 async def no_oauth(scope: Scope, receive: Receive, send: Send) -> None:
-    """A 404 in the shape of an OAuth error, whose description a client shows to its user."""
-    advice = "Use a toolcrib key, not OAuth: send it as Authorization: Bearer KEY. `toolcrib connect` shows how."
-    await send_json(send, 404, {"error": "invalid_request", "error_description": advice})
+    await send_json(send, 404, NO_OAUTH)
 
 
 def headers_of(scope: Scope) -> dict[str, str]:

@@ -4,6 +4,7 @@ from tenants.models.base import Role
 from tenants.models.bearer import Key, Token
 from tenants.models.credentials import Credential, EnvironmentValue, Header
 from tenants.models.logs import AuditRow, Change, Worker
+from tenants.models.oauth import App, Grant, TokenPair
 from tenants.models.pins import Pins
 from tenants.models.server import Server
 from tenants.models.server_state import ServerState
@@ -13,11 +14,13 @@ from tenants.models.usage import HourlyUsage, ToolUsage
 
 __all__ = [
     "Account",
+    "App",
     "Approval",
     "AuditRow",
     "Change",
     "Credential",
     "EnvironmentValue",
+    "Grant",
     "Header",
     "HourlyUsage",
     "Invitation",
@@ -34,6 +37,7 @@ __all__ = [
     "Subscription",
     "Tenant",
     "Token",
+    "TokenPair",
     "ToolUsage",
     "Webhook",
     "Worker",

@@ -62,23 +62,18 @@ class BearerSecret(models.Model):
         return secret
 
 
-class Key(BearerSecret):
+class Narrowing(models.Model):
+    """The settings that give a key or an app less than its tenant has."""
+
     class Section(StrEnum):
         GENERAL = ""
         SERVERS = "Narrow its servers"
         TOOLS = "Narrow its tools"
         LIMITS = "View and rate limit"
 
-    PREFIX = "tck"
+    tenant: Any
+    tenant_id: int
 
-    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="keys")
-    # A personal key acts as this user. A service key has none.
-    user = models.ForeignKey(
-        settings.AUTH_USER_MODEL, models.CASCADE, null=True, blank=True, related_name="keys", verbose_name="owner"
-    )
-    created_by = models.ForeignKey(
-        settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True, editable=False, related_name="created_keys"
-    )
     view = setting(
         models.CharField(
             max_length=16, choices=choices(ViewName), blank=True, help_text="Without one, the key follows the tenant."
@@ -121,6 +116,28 @@ class Key(BearerSecret):
         metavar="RATE",
     )
 
+    class Meta:
+        abstract = True
+
+    def clean(self) -> None:
+        if self.tenant_id and isinstance(self.servers, list):
+            known = list(self.tenant.servers.values_list("name", flat=True))
+            if unknown := [name for name in self.servers if name not in known]:
+                raise ValidationError({"servers": f"This tenant has no server {str(unknown[0])[:100]!r}."})
+
+
+class Key(BearerSecret, Narrowing):
+    PREFIX = "tck"
+
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="keys")
+    # A personal key acts as this user. A service key has none.
+    user = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.CASCADE, null=True, blank=True, related_name="keys", verbose_name="owner"
+    )
+    created_by = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True, editable=False, related_name="created_keys"
+    )
+
     objects = TenantQuerySet.as_manager()
 
     class Meta:
@@ -140,12 +157,6 @@ class Key(BearerSecret):
             ),
         ]
 
-    def clean(self) -> None:
-        if self.tenant_id and isinstance(self.servers, list):
-            known = list(self.tenant.servers.values_list("name", flat=True))
-            if unknown := [name for name in self.servers if name not in known]:
-                raise ValidationError({"servers": f"This tenant has no server {str(unknown[0])[:100]!r}."})
-
 
 @receiver(pre_save, sender=Server)
 def _follow_rename(instance: Server, raw: bool, update_fields: frozenset[str] | None, **_: Any) -> None:
@@ -161,11 +172,13 @@ def _follow_removal(instance: Server, **_: Any) -> None:
 
 
 def _replace_server(tenant_id: int, old: str | None, new: str | None) -> None:
-    """In keys' lists of servers. No server gets into one by taking a name, and an emptied list still allows none."""
-    for pk, names in Key.objects.filter(tenant=tenant_id, servers__isnull=False).values_list("pk", "servers"):
-        replaced = (new if name == old else name for name in names if name != new)
-        if (kept := [name for name in replaced if name]) != names:
-            Key.objects.filter(pk=pk).update(servers=kept)
+    """In keys' and apps' lists. No server gets into one by taking a name, and an emptied list still allows none."""
+    for model in Narrowing.__subclasses__():
+        rows = model._default_manager.filter(tenant=tenant_id, servers__isnull=False)
+        for pk, names in rows.values_list("pk", "servers"):
+            replaced = (new if name == old else name for name in names if name != new)
+            if (kept := [name for name in replaced if name]) != names:
+                rows.filter(pk=pk).update(servers=kept)
 
 
 class Token(BearerSecret):

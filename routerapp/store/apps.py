@@ -1,0 +1,24 @@
+"""Finds the app that an OAuth access token belongs to."""
+
+from datetime import datetime
+
+from django.utils import timezone
+
+from tenants.models import App, Tenant, TokenPair
+
+
+def app_of_token(digest: str) -> tuple[App, datetime] | None:
+    """The app, with its tenant and user, and when the token expires. None unless the token works now.
+
+    The caller checks that the app's tenant is the one asked for. Whatever ends a token early renews that tenant's
+    revision, so an answer may be kept until the revision changes.
+    """
+    pairs = TokenPair.objects.select_related("grant__app__tenant", "grant__app__user")
+    pair = pairs.filter(access_digest=digest, expires_at__gt=timezone.now()).first()
+    if pair is None or not is_usable(app := pair.grant.app):
+        return None
+    return app, min(pair.expires_at, app.expires_at)
+
+
+def is_usable(app: App) -> bool:
+    return app.status == "active" and Tenant.objects.usable_by(app.user).filter(pk=app.tenant_id, oauth=True).exists()
