@@ -67,7 +67,7 @@ def test_a_revoked_key_stays_listed_and_frees_its_name(world):
     world.admin.ok("DELETE", f"{keys}/{name}")
     world.admin.refused(422, "POST", f"{keys}/{name}/rotate")
     world.admin.ok("POST", keys, {"name": name})
-    assert [key["status"] for key in world.admin.get(keys)] == ["revoked", "active"]
+    assert [key["status"] for key in world.admin.get(keys) if not key["user"]] == ["revoked", "active"]
     assert world.admin.get(f"{keys}/{name}")["status"] == "active"
 
 
