@@ -11,4 +11,9 @@ urlpatterns = [
     path("invite/<slug:secret>/", invitation.page, name="invitation"),
     path("logout/", LogoutView.as_view(), name="logout"),
     path("me/", me.page, name="me"),
+    path("me/password/", me.PasswordView.as_view(), name="me_password"),
+    path("me/keys/<slug:slug>/add/", me.key_add, name="me_key_add"),
+    path("me/keys/<int:key_id>/rotate/", me.key_rotate, name="me_key_rotate"),
+    path("me/keys/<int:key_id>/revoke/", me.key_revoke, name="me_key_revoke"),
+    path("me/apps/<int:app_id>/revoke/", me.app_revoke, name="me_app_revoke"),
 ]

@@ -1,0 +1,41 @@
+from dataclasses import dataclass
+
+import pytest
+from django.contrib.auth.models import User
+
+from routerapp.control.access.keys import add_key
+from tenants.models import App, Key
+from tests.admin.conftest import operator, ours, theirs  # noqa: F401
+from tests.admin.teams import OPERATOR, add_call, add_member
+
+
+@dataclass
+class Person:
+    user: User
+    key: Key
+    secret: str
+    app: App
+
+
+def add_person(tenant, name):
+    """A member with one of everything. Each of their texts holds their name."""
+    user = add_member(tenant, name, "member")
+    key, secret = add_key(OPERATOR, tenant, {"name": f"{name}-key"}, user)
+    app = App.objects.create(tenant=tenant, user=user, client_id=name, client_name=f"{name}-app")
+    add_call(tenant, "notes", f"{name}_read", key.name, user=name)
+    return Person(user, key, secret, app)
+
+
+@pytest.fixture
+def member(ours):  # noqa: F811
+    return add_person(ours.tenant, "mia")
+
+
+@pytest.fixture
+def other(ours):  # noqa: F811
+    return add_person(ours.tenant, "quentin")
+
+
+@pytest.fixture
+def stranger(theirs):  # noqa: F811
+    return add_person(theirs.tenant, "zoe")

@@ -1,0 +1,127 @@
+import re
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+from playwright.sync_api import expect
+
+from routerapp.control.access.members import save_member
+from routerapp.control.tenants import save_tenant
+from tenants.models import Change, Key, Membership
+from tenants.models.bearer import digest_of
+from tests.admin.teams import OPERATOR, add_call, logged_in
+from tests.harness.browser import page  # noqa: F401
+from tests.harness.waiting import eventually
+
+
+def secret_in(response):
+    assert "no-store" in response["Cache-Control"]
+    return re.search(r'id="secret">(.+?)<', response.text)[1]
+
+
+@pytest.mark.parametrize(("oauth", "path"), [(True, "/t/heron/key/mcp"), (False, "/t/heron/mcp")])
+def test_a_key_is_shown_once_in_snippets_and_a_tenant_with_oauth_needs_none(ours, member, oauth, path):
+    save_tenant(OPERATOR, ours.tenant, {"oauth": oauth})
+    client = logged_in(member.user)
+    before = client.get("/me/").text
+    assert ("claude mcp add" in before, "Bearer" in before) == (oauth, False)
+
+    form = {"name": "desk", "expires_at": "30d", "read_only": "on", "user": ours.admin.pk}
+    response = client.post("/me/keys/heron/add/", form)
+
+    secret = secret_in(response)
+    key = Key.objects.get(digest=digest_of(secret))
+    assert (key.user, key.read_only, (key.expires_at - timezone.now()).days) == (member.user, True, 29)
+    assert f"{path} --header &#x27;Authorization: Bearer {secret}" in response.text
+    after = client.get("/me/").text
+    assert ("desk" in after, secret in after) == (True, False)
+
+
+@pytest.mark.parametrize(("name", "told"), [("", "required"), ("mia-key", "already has a key"), ("a\0", "Null")])
+def test_a_bad_name_is_explained(member, name, told):
+    assert told in logged_in(member.user).post("/me/keys/heron/add/", {"name": name}).text
+    assert member.user.keys.count() == 1
+
+
+def test_a_second_tab_does_not_rotate_a_key_again(member):
+    client, url, form = logged_in(member.user), f"/me/keys/{member.key.pk}/rotate/", {"public_id": member.key.public_id}
+    secret = secret_in(client.post(url, form))
+    assert "rotated already" in client.post(url, form, follow=True).text
+    assert member.user.keys.get().digest == digest_of(secret)
+
+
+@pytest.mark.parametrize("kind", ["key", "app"])
+def test_a_person_revokes_their_own(member, kind):
+    client, row = logged_in(member.user), getattr(member, kind)
+    assert f"mia-{kind}</strong>" in client.get("/me/").text
+    assert f"mia-{kind}</strong>" not in client.post(f"/me/{kind}s/{row.pk}/revoke/", follow=True).text
+    assert Change.objects.values_list("actor", "via", "action", "kind")[0] == ("mia", "web", "revoke", kind)
+
+
+def test_calls_are_ones_own_and_stay_text(ours, member):
+    add_call(ours.tenant, "wiki", "<b>mine", "laptop", user="mia")
+    add_call(ours.tenant, "wiki", "namesakes", "laptop", user="mia", time=timezone.now() - timedelta(days=1))
+    add_call(ours.tenant, "wiki", "anothers", "laptop", user="max")
+    assert re.findall(r"wiki/[^<]*", logged_in(member.user).get("/me/").text) == ["wiki/&lt;b&gt;mine"]
+
+
+def test_only_ones_own_tenants_can_be_chosen(member, theirs):
+    client = logged_in(member.user)
+    assert "zebra" not in client.get("/me/?tenant=zebra").text
+    save_member(OPERATOR, theirs.tenant, member.user, "member")
+    assert "/me/keys/zebra/add/" in client.get("/me/?tenant=zebra").text
+
+
+def test_a_viewer_and_a_lapsed_member_are_told_why_they_cannot_connect(ours, member):
+    Membership.objects.filter(user=member.user).update(from_group=True, confirmed_at=timezone.now() - timedelta(31))
+    for user, told in ((ours.viewer, "As a viewer of heron"), (member.user, "has lapsed")):
+        client = logged_in(user)
+        assert told in client.get("/me/").text
+        assert client.post("/me/keys/heron/add/", {"name": "new"}).status_code == 404
+
+
+@pytest.mark.parametrize(("old", "is_changed"), [("right", True), ("wrong", False)])
+def test_a_password_changes_with_the_old_one_and_the_login_stays(member, old, is_changed):
+    member.user.set_password("right")
+    member.user.save()
+    client, new = logged_in(member.user), "long enough, and rare"
+    client.post("/me/password/", {"old_password": old, "new_password1": new, "new_password2": new})
+    member.user.refresh_from_db()
+    assert member.user.check_password(new) == is_changed
+    assert client.get("/me/").status_code == 200
+
+
+def test_on_a_phone_a_member_goes_from_the_log_in_to_a_working_key_and_revokes_it(site, page):  # noqa: F811
+    def fits():
+        return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+    def call():
+        body = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
+        headers = {"Authorization": f"Bearer {secret}", "Accept": "application/json, text/event-stream"}
+        return site.http.post(f"/t/{slug}/mcp", json=body, headers=headers).status_code
+
+    slug = site.new_tenant().slug
+    site.installation.cli(
+        "user", "add", slug, "-t", slug, "--role", "member", "--password-stdin", input="a long password"
+    )
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.goto(f"{site.url}/admin/")
+    page.get_by_label("Username").fill(slug)
+    page.get_by_label("Password").fill("a long password")
+    page.get_by_role("button", name="Log in").click()
+    page.wait_for_url(f"{site.url}/me/")
+
+    page.get_by_label("Name").fill("a-long-name-" * 4 + "x")
+    page.get_by_role("button", name="Create a key").click()
+    page.get_by_role("button", name="Cursor").click()
+    secret = page.locator("#secret").inner_text()
+    expect(page.locator("[data-pane]:visible")).to_contain_text(secret)
+    assert fits()
+    eventually(lambda: call() != 401)
+
+    page.get_by_role("link", name="Done").click()
+    assert fits()
+    page.once("dialog", lambda dialog: dialog.accept())
+    page.get_by_role("button", name="Revoke").click()
+    expect(page.get_by_text("Revoked a-long-name")).to_be_visible()
+    eventually(lambda: call() == 401)
