@@ -46,10 +46,15 @@ def _tenant_changed(instance: Tenant, **_: Any) -> None:
 @receiver([post_save, post_delete], sender=Server)
 @receiver([post_save, post_delete], sender=Key)
 @receiver([post_save, post_delete], sender=Membership)
-@receiver([post_save, post_delete], sender=App)
 @receiver(post_delete, sender=Account)
-def _part_of_tenant_changed(instance: Server | Key | App | Membership | Account, **_: Any) -> None:
+def _part_of_tenant_changed(instance: Server | Key | Membership | Account, **_: Any) -> None:
     touch_tenant(instance.tenant_id)
+
+
+@receiver([post_save, post_delete], sender=App)
+def _app_changed(instance: App, created: bool = False, **_: Any) -> None:
+    if not created:  # a gateway reads a new one when its first token arrives
+        touch_tenant(instance.tenant_id)
 
 
 @receiver([post_save, post_delete], sender=Header)

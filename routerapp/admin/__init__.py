@@ -3,12 +3,12 @@
 from django.contrib import admin
 
 from routerapp.admin import approvals
-from routerapp.admin.access import keys, members, tokens, users
+from routerapp.admin.access import apps, keys, members, tokens, users
 from routerapp.admin.logs import audit, history
 from routerapp.admin.servers import pages as servers
 from routerapp.admin.tenants import pages as tenants
 
-__all__ = ["approvals", "audit", "history", "keys", "members", "servers", "tenants", "tokens", "users"]
+__all__ = ["approvals", "apps", "audit", "history", "keys", "members", "servers", "tenants", "tokens", "users"]
 
 admin.site.site_header = admin.site.site_title = "toolcrib"
 admin.site.index_title = "Home"

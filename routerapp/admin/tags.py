@@ -35,7 +35,7 @@ for panel in (
 
 register.simple_tag(removed_tenants)
 
-_ORDER = ("tenant", "server", "key", "approval", "auditrow", "change", "membership", "user", "token")
+_ORDER = ("tenant", "server", "key", "app", "approval", "auditrow", "change", "membership", "user", "token")
 
 
 @register.simple_tag(takes_context=True)

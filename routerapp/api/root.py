@@ -12,7 +12,7 @@ from ninja.openapi.docs import DocsBase
 from ninja.openapi.schema import OpenAPISchema
 from ninja.parser import Parser
 
-from routerapp.api import audit, guards, keys, members, servers, sign_in, tenants, users
+from routerapp.api import apps, audit, guards, keys, members, servers, tenants, users
 from routerapp.api.access import TokenAuth
 from routerapp.api.errors import Error, respond_to
 from routerapp.api.etags import conditional, describe_etags, with_etag
@@ -85,8 +85,9 @@ api.add_decorator(with_etag, mode="view")
 
 api.add_router("", tenants.router)
 api.add_router("/tenants/{slug}/servers", servers.router)
-api.add_router("/tenants/{slug}/servers", sign_in.router)
 api.add_router("/tenants/{slug}/keys", keys.router)
+api.add_router("/tenants/{slug}/apps", apps.router)
+api.add_router("/me/apps", apps.own_router)
 api.add_router("/tenants/{slug}/members", members.router)
 api.add_router("/tenants/{slug}/invitations", members.invitations_router)
 api.add_router("/me/keys", keys.own_router)

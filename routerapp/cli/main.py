@@ -11,7 +11,7 @@ from routerapp.cli.servers import commands as servers
 from routerapp.cli.servers import config_files, pins, sign_in, tools
 from routerapp.cli.stdio import command as stdio
 from routerapp.cli.stdio.drop_in import serve_file
-from routerapp.cli.tenants import approvals, audit, connect, keys, tokens, users
+from routerapp.cli.tenants import approvals, apps, audit, connect, keys, tokens, users
 from routerapp.cli.tenants import commands as tenants
 
 
@@ -54,6 +54,7 @@ for command in (
     config_files.export,
     tenants.tenant,
     keys.key,
+    apps.app,
     users.user,
     tokens.token,
     approvals.approvals,

@@ -21,7 +21,7 @@ TABLE = Path(__file__).with_name("settings.json")
 
 
 def setting_options(model: str, *names: str) -> Callable[[F], F]:
-    """For the named settings of "server", "tenant" or "key", or for all. An option that is not given is None."""
+    """For the named settings of "server", "tenant", "key" or "app", or for all. An option that is not given is None."""
     settings = [Setting(**row | {"kind": Kind(row["kind"])}) for row in _table()[model]]
     return stacked(*(_option(each) for each in settings if not names or each.name in names))
 

@@ -32,9 +32,9 @@ def approve(actor: Actor, approval: Approval) -> None:
     stored = _open(actor, approval, State.PENDING)
     if is_own(actor, stored):
         raise PermissionDenied("Nobody approves their own call. Ask another admin.")
-    if stored.key and stored.key.status != "active":
+    if (caller := stored.key or stored.app) and caller.status != "active":
         raise NotOpenError(
-            f"The key {stored.key.name} is {stored.key.status}, so its call cannot run. "
+            f"The {caller._meta.verbose_name} {caller} is {caller.status}, so its call cannot run. "
             f"Deny approval {stored.pk} to clear it."
         )
     if not stored.arguments:

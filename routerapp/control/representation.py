@@ -5,6 +5,7 @@ from dataclasses import replace
 from django.contrib.auth.models import User
 from django.db.models import QuerySet
 
+from routerapp.control.access.apps import APP_FIELDS
 from routerapp.control.access.keys import KEY_FIELDS
 from routerapp.control.moments import timestamp
 from routerapp.control.records.history import RemovedTenant
@@ -14,7 +15,7 @@ from routerapp.control.tenants import TENANT_SETTINGS
 from routerapp.core.wire import Json
 from routerapp.store.specs import oauth_of, spec_of, state_of, this_host
 from routerapp.upstream.variables import expand
-from tenants.models import AuditRow, Change, Key, Membership, Server, Tenant, Token
+from tenants.models import App, AuditRow, Change, Key, Membership, Server, Tenant, Token
 from tenants.setting import masked_setting, names_of
 
 AUDIT_FIELDS = (
@@ -86,6 +87,16 @@ def service_keys_json(keys: list[Key]) -> list[Json]:
     return [{"tenant": key.tenant.slug, "name": key.name, "id": key.public_id} for key in keys]
 
 
+def app_json(app: App) -> Json:
+    about = {
+        "tenant": app.tenant.slug,
+        "user": app.user.username,
+        "client": app.client_name,
+        "client_id": app.client_id,
+    }
+    return {**about, **{name: getattr(app, name) for name in APP_FIELDS}, **_bearer_json(app)}
+
+
 def token_json(token: Token) -> Json:
     return {"name": token.name, "user": token.user.username, **_bearer_json(token)}
 
@@ -113,7 +124,7 @@ def change_json(change: Change) -> Json:
     return {"id": change.pk, "time": timestamp(change.time), "tenant": change.tenant_slug, **described}
 
 
-def _bearer_json(bearer: Key | Token) -> Json:
+def _bearer_json(bearer: Key | App | Token) -> Json:
     times = ("expires_at", "created_at", "last_used_at", "revoked_at")
     return {
         "id": bearer.public_id,

@@ -148,7 +148,7 @@ def _toml(value: object) -> str:
 
 CLIENTS = {
     "claude-code": Client(
-        "Claude Code", "Run this in a terminal.", _claude_code, "Then run /mcp in Claude Code, to log in."
+        "Claude Code", "Run this in a terminal.", _claude_code, "Then run `claude mcp login {name}`."
     ),
     "claude-desktop": Client("Claude Desktop", "Add this to claude_desktop_config.json.", _claude_desktop),
     "codex": Client(

@@ -7,17 +7,19 @@ from django.contrib.auth.models import User
 from django.db.models import Model
 from django.utils.crypto import salted_hmac
 
+from routerapp.control.access.apps import APP_FIELDS
 from routerapp.control.access.keys import KEY_FIELDS
 from routerapp.control.access.users import USER_FIELDS
 from routerapp.control.servers.changes import SERVER_FIELDS
 from routerapp.control.tenants import TENANT_FIELDS
-from tenants.models import Key, Membership, Server, Tenant, Token, Webhook
+from tenants.models import App, Key, Membership, Server, Tenant, Token, Webhook
 
 # What people change. A status or a time of last use changes by itself, and must not fail anyone's edit.
 _SETTINGS: dict[type[Model], tuple[str, ...]] = {
     Tenant: TENANT_FIELDS,
     Server: SERVER_FIELDS,
     Key: (*KEY_FIELDS, "digest", "revoked_at"),
+    App: (*APP_FIELDS, "revoked_at"),
     Token: ("digest", "revoked_at"),
     User: (*USER_FIELDS, "password"),
     Membership: ("role",),

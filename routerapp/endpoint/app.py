@@ -1,4 +1,4 @@
-"""The ASGI app at /t/<tenant>/mcp: checks the Host, the Origin and the key, and serves Streamable HTTP."""
+"""The ASGI app at /t/<tenant>/mcp: checks the Host, the Origin and the caller, and serves Streamable HTTP."""
 
 import asyncio
 import logging
@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from django.conf import settings
 from django.http.request import split_domain_port, validate_host
@@ -39,7 +39,7 @@ from routerapp.store.snapshots import Principal
 
 logger = logging.getLogger(__name__)
 
-_CHALLENGE = [(b"www-authenticate", b'Bearer realm="toolcrib"')]
+_SCOPE = "mcp"
 # The stateless era gives these errors an HTTP status wherever they arise.
 _STATUS_BEARING = (METHOD_NOT_FOUND, MISSING_REQUIRED_CLIENT_CAPABILITY, HEADER_MISMATCH)
 
@@ -49,11 +49,29 @@ async def mcp_endpoint(scope: Scope, receive: Receive, send: Send) -> None:
     headers = headers_of(scope)
     try:
         check_host_and_origin(headers)
-        tenant, principal = await _authenticate(gateway, scope["url_route"]["kwargs"]["tenant"], headers)
+        tenant, principal = await _authenticate(gateway, headers, **scope["url_route"]["kwargs"])
         await McpRequest(gateway, tenant, principal, scope, headers, receive, send).serve()
     except HttpError as error:
         report_refusal(error.status)
         await send_refusal(send, error)
+
+
+async def resource_metadata(scope: Scope, receive: Receive, send: Send) -> None:
+    """RFC 9728. Clients compare `resource` with the URL that was typed, so it keeps a trailing slash."""
+    route, public = scope["url_route"]["kwargs"], settings.TOOLCRIB_PUBLIC_URL
+    try:
+        is_on = await Gateway.for_serving().directory.has_oauth(route["tenant"])
+    except ToolcribError:
+        return await send_json(send, 503, {"error": "temporarily_unavailable"}, [(b"retry-after", b"5")])
+    if not is_on:
+        return await no_oauth(scope, receive, send)
+    metadata = {
+        "resource": public + _path_of(**route),
+        "authorization_servers": [public],
+        "scopes_supported": [_SCOPE],
+        "bearer_methods_supported": ["header"],
+    }
+    return await send_json(send, 200, metadata)
 
 
 async def no_oauth(scope: Scope, receive: Receive, send: Send) -> None:
@@ -73,18 +91,31 @@ def check_host_and_origin(headers: Mapping[str, str]) -> None:
         raise HttpError(403, "This Origin is not allowed. TOOLCRIB_ALLOWED_ORIGINS lists the pages that may call.")
 
 
-async def _authenticate(gateway: Gateway, slug: str, headers: Mapping[str, str]) -> tuple[LiveTenant, Principal]:
+async def _authenticate(
+    gateway: Gateway, headers: Mapping[str, str], tenant: str, slash: str = "", keys_only: bool = False
+) -> tuple[LiveTenant, Principal]:
     scheme, _, secret = headers.get("authorization", "").partition(" ")
     try:
-        found = await gateway.directory.authenticate(slug, secret.strip()) if scheme.lower() == "bearer" else None
+        found = await gateway.directory.authenticate(tenant, secret.strip()) if scheme.lower() == "bearer" else None
     except ToolcribError as error:
         logger.error("A key cannot be checked: %s", error)
         raise HttpError(503, "The gateway cannot check keys at the moment. Its log says why.") from None
-    if found is None:
-        # One answer for every cause, so that it tells nobody which tenants and keys exist.
-        raise HttpError(401, "Send a valid key for this tenant, as Authorization: Bearer KEY.", _CHALLENGE)
-    gateway.usage.mark_used(found[1])
-    return found
+    if found and not (keys_only and found[1].app_pk):
+        gateway.usage.mark_used(found[1])
+        return found
+    # One answer for every cause, so that it tells nobody which keys exist, or which tenants that have OAuth off.
+    advice, challenge = "Send a valid key for this tenant, as Authorization: Bearer KEY.", 'Bearer realm="toolcrib"'
+    with suppress(ToolcribError):
+        if not keys_only and await gateway.directory.has_oauth(tenant):
+            metadata = f"{settings.TOOLCRIB_PUBLIC_URL}/.well-known/oauth-protected-resource{_path_of(tenant, slash)}"
+            advice = "Log in with OAuth, or send a valid key for this tenant as Authorization: Bearer KEY."
+            challenge += ', error="invalid_token"' if secret else ""
+            challenge += f', resource_metadata="{metadata}", scope="{_SCOPE}"'
+    raise HttpError(401, advice, [(b"www-authenticate", challenge.encode())])
+
+
+def _path_of(tenant: str, slash: str = "") -> str:
+    return f"/t/{quote(tenant)}/mcp{slash}"
 
 
 @lru_cache(maxsize=64)

@@ -29,7 +29,7 @@ class Usage:
     def __init__(self, writer: StoreThread) -> None:
         self._writer = writer
         self._counts = Counts()
-        self._next_mark: dict[int, float] = {}
+        self._next_mark: dict[str, float] = {}
 
     def count_call(self, entry: AuditEntry, *, of_known_tool: bool) -> None:
         failed, refused = entry.status in ERRORS, entry.status in REFUSED
@@ -58,9 +58,12 @@ class Usage:
         totals["lookup_characters"] += sum(len(block["text"]) for block in result["content"])
 
     def mark_used(self, principal: Principal) -> None:
-        if principal.key_pk is not None and self._next_mark.get(principal.key_pk, 0) <= (now := time.monotonic()):
-            self._next_mark[principal.key_pk] = now + _LAST_USED_SECONDS
-            self._counts.used_keys.add(principal.key_pk)
+        if self._next_mark.get(principal.id, 0) <= (now := time.monotonic()):
+            self._next_mark[principal.id] = now + _LAST_USED_SECONDS
+            if principal.key_pk:
+                self._counts.used_keys.add(principal.key_pk)
+            elif principal.app_pk:
+                self._counts.used_apps.add(principal.app_pk)
 
     async def flush(self) -> None:
         counts, self._counts = self._counts, Counts()

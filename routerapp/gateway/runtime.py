@@ -65,7 +65,9 @@ class Gateway:
             lambda account, uri: self.streams.resource_updated(account, uri),
         )
         self.pool: Pool = Pool(this_host(), self.listings, auth_for)
-        self.streams: Streams = Streams(self.pool, self.listings, self.bus, self.writer, self.background)
+        self.streams: Streams = Streams(
+            self.pool, self.directory, self.listings, self.bus, self.writer, self.background
+        )
         questions = Questions(self.bus)
         self.sessions = Sessions(
             self.bus, questions, self.writer, self.background, self._running, self.streams.close_session
@@ -96,6 +98,7 @@ class Gateway:
         self.background.repeat(directory.POLL_SECONDS, self.directory.poll)
         self.background.repeat(metrics.FLUSH_SECONDS, self.usage.flush)
         self.background.repeat(1, self._check)
+        self.background.repeat(1, self.streams.close_unrefreshed)
         self.background.repeat(_SWEEP_SECONDS, self._sweep)
         start_retention(self.background, self.writer)
 
@@ -176,4 +179,4 @@ class Gateway:
         self._parking.drop_unauthorised()
         for work in self._running:
             if work.tenant.current(work.principal) is None:
-                work.cancel("The request was cancelled, because its key is no longer valid.")
+                work.cancel("The request was cancelled, because its key or app is no longer valid.")

@@ -122,13 +122,17 @@ def _file(request: Request) -> Approval:
         raise NotFiledError(f"its arguments pass the limit of {MAX_ARGUMENT_BYTES // MIB} MiB. Send less at a time.")
     pending = Approval.objects.filter(tenant=request.tenant_id, state=State.PENDING, expires_at__gt=now)
     person = request.principal.person
-    own = pending.filter(key=request.principal.key_pk, user=person.id if person else None)
-    for holder, waiting, most in (("key", own, MAX_PENDING_PER_KEY), ("tenant", pending, MAX_PENDING_PER_TENANT)):
+    own = pending.filter(key=request.principal.key_pk, app=request.principal.app_pk, user=person.id if person else None)
+    for holder, waiting, most in (
+        (request.principal.kind, own, MAX_PENDING_PER_KEY),
+        ("tenant", pending, MAX_PENDING_PER_TENANT),
+    ):
         if waiting.count() >= most:
             raise NotFiledError(f"this {holder} has reached its limit of {most} waiting calls. Ask an admin to decide.")
     return Approval.objects.create(
         tenant_id=request.tenant_id,
         key_id=request.principal.key_pk,
+        app_id=request.principal.app_pk,
         key_name=request.principal.name,
         user_id=person.id if person else None,
         user_name=person.name if person else "",

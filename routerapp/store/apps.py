@@ -5,6 +5,7 @@ from datetime import datetime
 from django.utils import timezone
 
 from tenants.models import App, Tenant, TokenPair
+from tenants.models.oauth import ACCESS_TOKEN_PREFIX
 
 
 def app_of_token(digest: str) -> tuple[App, datetime] | None:
@@ -18,6 +19,16 @@ def app_of_token(digest: str) -> tuple[App, datetime] | None:
     if pair is None or not is_usable(app := pair.grant.app):
         return None
     return app, min(pair.expires_at, app.expires_at)
+
+
+def is_access_token(secret: str) -> bool:
+    return secret.startswith(ACCESS_TOKEN_PREFIX)
+
+
+def find_app(slug: str, digest: str) -> int | None:
+    """The primary key of the app, if the token works now and is for this tenant."""
+    found = app_of_token(digest)
+    return found[0].pk if found and found[0].tenant.slug == slug else None
 
 
 def is_usable(app: App) -> bool:

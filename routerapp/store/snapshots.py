@@ -9,17 +9,19 @@ from uuid import UUID
 
 from django.conf import settings
 from django.contrib.auth.models import User
-from django.db.models import OuterRef, Subquery
+from django.db.models import OuterRef, Q, QuerySet, Subquery
+from django.utils import timezone
 
 from routerapp.catalog.filters import ToolFilter
 from routerapp.catalog.listing import Listing, ServerStatus
 from routerapp.catalog.options import GroupBy, Level, SchemaStyle, ViewName, ViewOptions
 from routerapp.catalog.pins import Accepted
 from routerapp.catalog.tools import KeyScope, ServerEntry
+from routerapp.core.wire import storable
 from routerapp.store.pins import accepted_of, screened_listing
 from routerapp.store.specs import settings_for, spec_of, state_of
 from routerapp.upstream.spec import ServerSpec
-from tenants.models import Account, Key, Server, StoredListing, Tenant
+from tenants.models import Account, App, Key, Server, StoredListing, Tenant, TokenPair
 from tenants.models.base import CALLING_ROLES
 from tenants.revisions import accounts_revision
 
@@ -39,15 +41,17 @@ class Person:
 
 @dataclass(frozen=True)
 class Principal:
-    """Who calls: a key, or a caller on this machine such as `toolcrib stdio` or the admin's Try page."""
+    """Who calls: a key, an app, or a caller on this machine such as `toolcrib stdio` or the admin's Try page."""
 
     # Owns sessions, streams, approvals, stored results and rate counters. Stored data holds it, so it never changes.
     id: str
     name: str
-    # Sessions and streams end when this changes. A key's is its digest, so rotating the key ends them.
+    # Sessions and streams end when this changes. A key's is its digest, so rotating the key ends them. An app's
+    # names its grant, which a refresh keeps.
     generation: str = field(default="", repr=False)
-    # The key's row, and the id by which the API and the audit log know it.
+    # The row of the key or app, and the id by which the API and the audit log know it.
     key_pk: int | None = None
+    app_pk: int | None = None
     key_id: str | None = None
     person: Person | None = None
     view: ViewName | None = None
@@ -66,6 +70,17 @@ class Principal:
     @property
     def is_local(self) -> bool:
         return self.id.startswith("local:")
+
+    @property
+    def kind(self) -> str:
+        """What a refusal calls it."""
+        return "app" if self.app_pk else "key"
+
+
+@dataclass(frozen=True, slots=True)
+class AccessToken:
+    principal: Principal
+    expires_at: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,6 +120,8 @@ class TenantSnapshot:
     settings: Mapping[str, Any]
     # By the digest of the secret.
     keys: Mapping[str, Principal]
+    # Apps' tokens, likewise. One that is issued later is found when it is first sent.
+    tokens: Mapping[str, AccessToken]
     # The ids of the users who may call tools, each with the time until which they may.
     callers: Mapping[int, float]
     # Enabled servers only, so that nothing on the call path can reach a disabled one.
@@ -163,12 +180,26 @@ def key_exists(slug: str, digest: str) -> bool:
     return slug in Key.objects.filter(digest=digest, revoked_at=None).values_list("tenant__slug", flat=True)
 
 
+def oauth_is_on(slug: str) -> bool:
+    return Tenant.objects.filter(slug=storable(slug), oauth=True).exists()
+
+
+def load_tokens(slug: str, app_pks: Collection[int]) -> tuple[UUID | None, dict[str, AccessToken]]:
+    """These apps' tokens. They may be added to a snapshot that has the same revision."""
+    if (tenant := Tenant.objects.filter(slug=slug).first()) is None:
+        return None, {}
+    tokens = _tokens(tenant, tenant.apps.filter(pk__in=app_pks))
+    # Read last, so that it shows an edit made meanwhile.
+    return Tenant.objects.filter(pk=tenant.pk).values_list("revision", flat=True).first(), tokens
+
+
 def _snapshot(tenant: Tenant) -> TenantSnapshot:
     # The revision was read first, so an edit made while the rest loads is picked up by the next poll.
     servers = tenant.servers.filter(enabled=True).select_related("state", "pins").prefetch_related("headers", "env")
     names = {server.pk: server.name for server in servers}
     callers = _callers(tenant)
     keys = {key.digest: _key(key) for key in tenant.keys.filter(revoked_at=None).select_related("user")}
+    tokens = _tokens(tenant, tenant.apps.all())
     # A rename rewrites keys' rules too. Rules from one side of it with names from the other would hide nothing.
     if any(names.get(pk, name) != name for pk, name in tenant.servers.values_list("pk", "name")):
         return _snapshot(tenant)
@@ -180,6 +211,7 @@ def _snapshot(tenant: Tenant) -> TenantSnapshot:
         log_arguments=tenant.log_arguments,
         settings={each.attname: getattr(tenant, each.attname) for each in Tenant._meta.concrete_fields},
         keys=keys,
+        tokens=tokens,
         callers=callers,
         entries=tuple(entry_of(server) for server in servers),
         specs={server.name: spec_of(server) for server in servers},
@@ -217,12 +249,44 @@ def _key(key: Key) -> Principal:
         key_pk=key.pk,
         key_id=key.public_id,
         person=Person(key.user.pk, key.user.username) if key.user else None,
-        view=ViewName(key.view) if key.view else None,
-        scope=KeyScope(read_only=key.read_only, filter=ToolFilter.of(key.allowed_tools, key.disabled_tools)),
-        servers=None if key.servers is None else frozenset(key.servers),
-        rate_limit=key.rate_limit,
         expires_at=key.expires_at.timestamp() if key.expires_at else None,
+        **_narrowing(key),
     )
+
+
+def _tokens(tenant: Tenant, apps: QuerySet[App]) -> dict[str, AccessToken]:
+    if not tenant.oauth:
+        return {}
+    live = apps.filter(revoked_at=None)
+    principals = {app.pk: _app(app) for app in live.select_related("user")}
+    # A grant's last token is kept after it expires, so that the app keeps its calls and connections until it refreshes.
+    pairs = TokenPair.objects.filter(Q(expires_at__gt=timezone.now()) | Q(refreshed_at=None), grant__app__in=live)
+    return {
+        digest: AccessToken(replace(principal, generation=f"grant:{grant}"), expires_at.timestamp())
+        for digest, expires_at, grant, app_pk in pairs.values_list("access_digest", "expires_at", "grant", "grant__app")
+        if (principal := principals.get(app_pk)) and not principal.expired
+    }
+
+
+def _app(app: App) -> Principal:
+    return Principal(
+        id=app.public_id,
+        name=app.name,
+        app_pk=app.pk,
+        key_id=app.public_id,
+        person=Person(app.user.pk, app.user.username),
+        expires_at=app.expires_at.timestamp(),
+        **_narrowing(app),
+    )
+
+
+def _narrowing(row: Key | App) -> dict[str, Any]:
+    return {
+        "view": ViewName(row.view) if row.view else None,
+        "scope": KeyScope(read_only=row.read_only, filter=ToolFilter.of(row.allowed_tools, row.disabled_tools)),
+        "servers": None if row.servers is None else frozenset(row.servers),
+        "rate_limit": row.rate_limit,
+    }
 
 
 def entry_of(server: Server) -> ServerEntry:

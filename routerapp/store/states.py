@@ -17,7 +17,7 @@ from routerapp.store.snapshots import Person
 from routerapp.store.specs import state_of
 from routerapp.upstream.errors import SignInNeededError, StillStartingError, UpstreamError
 from routerapp.upstream.spec import Era, ServerSpec, Transport
-from tenants.models import Account, Key, Server, ServerState, Tenant
+from tenants.models import Account, App, Key, Server, ServerState, Tenant
 from tenants.revisions import hold_tenant, touch_accounts, touch_tenant
 
 _STATUS_OF = {SignInNeededError: ServerStatus.NEEDS_SIGN_IN, StillStartingError: ServerStatus.STARTING}
@@ -103,16 +103,22 @@ def _listings_changed(server: Server) -> None:
 
 
 def _account_of(server: Server, holder: str) -> Account | None:
-    """None if the holder has been revoked or has left since. A key's id as a principal is its primary key."""
+    """None if the holder has been revoked or has left since."""
     if holder.startswith(Person.HOLDER_PREFIX):
         user = User.objects.filter(pk=holder.removeprefix(Person.HOLDER_PREFIX)).first()
         if user is None or not Tenant.objects.usable_by(user).filter(pk=server.tenant_id).exists():
             return None
         return server.accounts.get_or_create(holder=holder, defaults={"tenant_id": server.tenant_id, "user": user})[0]
-    key_pk = int(holder) if holder.isdecimal() else None
-    if key_pk and not Key.objects.filter(pk=key_pk, tenant=server.tenant_id, revoked_at=None).exists():
+    # As a principal, a key has its primary key and an app its public id.
+    live = {"tenant": server.tenant_id, "revoked_at": None}
+    owner: dict[str, Key | App | None] = {}
+    if holder.isdecimal():
+        owner["key"] = Key.objects.filter(pk=holder, **live).first()
+    elif holder.startswith("app_"):
+        owner["app"] = App.objects.filter(public_id=holder, **live).first()
+    if None in owner.values():
         return None
-    return server.accounts.get_or_create(holder=holder, defaults={"tenant_id": server.tenant_id, "key_id": key_pk})[0]
+    return server.accounts.get_or_create(holder=holder, defaults={"tenant_id": server.tenant_id, **owner})[0]
 
 
 def _update(row: ServerState | Account, stderr_tail: str, seen: dict[str, Any]) -> dict[str, Any]:

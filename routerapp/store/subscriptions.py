@@ -7,18 +7,19 @@ from django.utils import timezone
 from routerapp.core.errors import RpcError
 from routerapp.core.limits import MAX_SUBSCRIPTIONS, TOO_MANY_SUBSCRIPTIONS
 from routerapp.core.protocol import INVALID_PARAMS
+from routerapp.store.snapshots import Principal
 from tenants.models import Subscription
 
 # Most clients leave without ending their session.
 _ABANDONED_AFTER = timedelta(days=30)
 
 
-def add(key_id: int, session: str, uri: str) -> None:
+def add(principal: Principal, session: str, uri: str) -> None:
     Subscription.objects.filter(renewed_at__lt=timezone.now() - _ABANDONED_AFTER).delete()
     remove(session, uri)
     if Subscription.objects.filter(session=session).count() >= MAX_SUBSCRIPTIONS:
         raise RpcError(INVALID_PARAMS, TOO_MANY_SUBSCRIPTIONS)
-    Subscription.objects.create(key_id=key_id, session=session, uri=uri)
+    Subscription.objects.create(key_id=principal.key_pk, app_id=principal.app_pk, session=session, uri=uri)
 
 
 def remove(session: str, uri: str) -> None:

@@ -2,13 +2,14 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from django.db import models, transaction
 from django.db.models import F
 from django.utils import timezone
 
-from tenants.models import HourlyUsage, Key, Tenant, ToolUsage
+from tenants.models import App, HourlyUsage, Key, Tenant, ToolUsage
 
 
 class CalledTool(NamedTuple):
@@ -27,9 +28,10 @@ class Counts:
     by_tenant: defaultdict[int, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     by_tool: defaultdict[CalledTool, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     used_keys: set[int] = field(default_factory=set)
+    used_apps: set[int] = field(default_factory=set)
 
     def __bool__(self) -> bool:
-        return bool(self.by_tenant or self.used_keys)
+        return bool(self.by_tenant or self.used_keys or self.used_apps)
 
 
 @transaction.atomic
@@ -39,14 +41,19 @@ def add_usage(counts: Counts) -> None:
     # Tenants are locked first and in order, or this would deadlock with a removal or with another worker.
     counted = Tenant.objects.select_for_update(no_key=True).filter(pk__in=counts.by_tenant).order_by("pk")
     tenants = set(counted.values_list("pk", flat=True))
-    # An edit locks a key and then its tenant, so waiting for a locked key here could deadlock.
-    free_keys = Key.objects.select_for_update(no_key=True, skip_locked=True).filter(pk__in=counts.used_keys)
-    Key.objects.filter(pk__in=list(free_keys.values_list("pk", flat=True))).update(last_used_at=now)
+    _mark_used(Key, counts.used_keys, now)
+    _mark_used(App, counts.used_apps, now)
     for tenant_id in tenants:
         _add(HourlyUsage, {"tenant_id": tenant_id, "hour": hour}, counts.by_tenant[tenant_id])
     for called, amounts in counts.by_tool.items():
         if called.tenant_id in tenants:
             _add(ToolUsage, called._asdict(), amounts, last_called_at=now)
+
+
+def _mark_used(model: type[models.Model], pks: set[int], now: datetime) -> None:
+    # An edit locks a key and then its tenant, so waiting for a locked row here could deadlock.
+    free = model._default_manager.select_for_update(no_key=True, skip_locked=True).filter(pk__in=pks)
+    model._default_manager.filter(pk__in=list(free.values_list("pk", flat=True))).update(last_used_at=now)
 
 
 def _add(model: type[models.Model], row: dict[str, Any], amounts: Counter[str], **values: object) -> None:

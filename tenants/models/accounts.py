@@ -9,6 +9,7 @@ from routerapp.catalog.listing import ServerStatus
 from tenants.fields import VerbatimJSONField
 from tenants.models.base import TenantQuerySet, choices
 from tenants.models.bearer import Key
+from tenants.models.oauth import App
 from tenants.models.server import Server
 from tenants.models.tenant import Tenant
 
@@ -34,17 +35,18 @@ class AccountQuerySet(TenantQuerySet["Account"]):
     def worst_first(self) -> Self:
         """For a page or a command that names them."""
         is_ok = models.Case(models.When(status=ServerStatus.OK.value, then=1), default=0)
-        return self.select_related("key", "user").order_by(is_ok, "pk")
+        return self.select_related("key", "app__user", "user").order_by(is_ok, "pk")
 
 
 class Account(models.Model):
-    """As whom a server is called. With no key and no user, it is that of a caller on this machine."""
+    """As whom a server is called. With no key, app or user, it is that of a caller on this machine."""
 
     tenant = models.ForeignKey(Tenant, models.CASCADE, db_index=False, related_name="accounts")
     server = models.ForeignKey(Server, models.CASCADE, related_name="accounts")
     # The id of the principal whose account it is.
     holder = models.TextField()
     key = models.ForeignKey(Key, models.CASCADE, null=True, related_name="accounts")
+    app = models.ForeignKey(App, models.CASCADE, null=True, related_name="accounts")
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, null=True, related_name="accounts")
 
     status = models.CharField(max_length=16, choices=choices(ServerStatus), default=ServerStatus.UNKNOWN.value)
@@ -67,4 +69,4 @@ class Account(models.Model):
         indexes = [models.Index(fields=["tenant", "revision"], name="account_by_revision")]
 
     def __str__(self) -> str:
-        return str(self.user or self.key or self.holder)
+        return str(self.user or self.key or (self.app and self.app.label) or self.holder)

@@ -9,6 +9,7 @@ from django.utils import timezone
 from tenants.fields import EncryptedTextField
 from tenants.models.base import TenantQuerySet, caller_label
 from tenants.models.bearer import Key
+from tenants.models.oauth import App
 from tenants.models.server import Server
 from tenants.models.tenant import Tenant
 
@@ -28,8 +29,9 @@ class Approval(models.Model):
 
     id = models.CharField("ID", primary_key=True, max_length=12, default=new_approval_id, editable=False)
     tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="approvals")
-    # Null for a caller that has no key, such as `toolcrib call`.
+    # Both are null for a caller on this machine, such as `toolcrib call`.
     key = models.ForeignKey(Key, models.CASCADE, null=True, related_name="+")
+    app = models.ForeignKey(App, models.CASCADE, null=True, related_name="+")
     key_name = models.TextField("key")
     # Who asked, if a person did. The name outlasts the user.
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+")

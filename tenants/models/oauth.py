@@ -47,6 +47,16 @@ class App(Narrowing):
         return self.client_name
 
     @property
+    def name(self) -> str:
+        """What the audit log has in place of a key's name."""
+        return f"app/{self.client_name}"
+
+    @property
+    def label(self) -> str:
+        """Tells it from other people's apps of the same client."""
+        return f"{self.client_name} of {self.user}"
+
+    @property
     def expires_at(self) -> datetime:
         return self.signed_in_at + sign_in_span()
 

@@ -4,6 +4,7 @@ from django.db import models
 
 from tenants.fields import EncryptedTextField
 from tenants.models.bearer import Key
+from tenants.models.oauth import App
 from tenants.models.tenant import Tenant
 
 
@@ -35,7 +36,8 @@ class ResultPart(models.Model):
 class Subscription(models.Model):
     """A resource that a handshake-era session follows. Its session outlives a restart, so this must too."""
 
-    key = models.ForeignKey(Key, models.CASCADE, related_name="+")
+    key = models.ForeignKey(Key, models.CASCADE, null=True, related_name="+")
+    app = models.ForeignKey(App, models.CASCADE, null=True, related_name="+")
     session = models.CharField(max_length=32, db_index=True)
     uri = models.TextField()
     renewed_at = models.DateTimeField(auto_now=True, db_index=True)

@@ -20,7 +20,7 @@ from routerapp.control.webhooks import set_webhook
 from routerapp.store.specs import spec_of
 from routerapp.store.states import record_failure, record_listing
 from routerapp.upstream.errors import UpstreamError
-from tenants.models import AuditRow, HourlyUsage, Key, Server, Tenant, ToolUsage
+from tenants.models import App, AuditRow, HourlyUsage, Key, Server, Tenant, ToolUsage
 from tests.harness.approvals import ask
 from tests.servers.launch import stdio_command
 
@@ -54,6 +54,7 @@ def add_team(slug):
     admin, viewer = (add_member(tenant, f"{slug}-{role}", role) for role in ("admin", "viewer"))
     remote, local = add_remote_server(tenant, f"{slug}-remote"), add_local_server(tenant, f"{slug}-local")
     key, key_secret = add_key(OPERATOR, tenant, {"name": f"{slug}-key"})
+    App.objects.create(tenant=tenant, user=admin, client_id=f"{slug}-client", client_name=f"{slug}-app")
     _, token_secret = add_token(OPERATOR, admin, {"name": f"{slug}-token"})
     add_call(tenant, local.name, f"{slug}_read", key.name)
     ask(key, local, f"{slug}_write", {"text": slug})

@@ -16,7 +16,7 @@ from routerapp.control.actor import Actor
 from routerapp.control.servers.changes import save_server
 from routerapp.control.tenants import save_tenant
 from routerapp.control.webhooks import set_webhook
-from tenants.models import AuditRow, Server, Tenant
+from tenants.models import App, AuditRow, Server, Tenant
 from tests.harness.approvals import ask
 
 # Every stored secret contains the first, and everything else that only acme's members may see contains the second.
@@ -67,6 +67,7 @@ class World:
         self.outsider = _person("otto", self.rival, "admin")
         self.key, self.key_secret = add_key(cli, self.acme, {"name": f"key-{PRIVATE}"})
         self.personal_key, _ = add_key(cli, self.acme, {"name": PRIVATE}, User.objects.get(username="olga"))
+        self.app = App.objects.create(tenant=self.acme, user=User.objects.get(username="olga"), client_name=PRIVATE)
         wiki = {"name": "wiki", "description": PRIVATE, "url": f"{upstream_url}?api_key={SECRET}"}
         secrets = {"headers": {"X-Key": SECRET}, "env": {"KEY": SECRET}, "client_secret": SECRET}
         self.wiki = Server(tenant=self.acme)

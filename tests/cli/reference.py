@@ -25,7 +25,7 @@ _INTRODUCTION = """\
 
 
 def table():
-    from tenants.models import Key, Server, Tenant
+    from tenants.models import App, Key, Server, Tenant
     from tenants.setting import settings_of
 
     def rows(model):
@@ -33,7 +33,7 @@ def table():
         settings = [vars(each) for each in settings_of(model).values() if each.flags]
         return ",\n".join(f"  {json.dumps({name: each[name] for name in used if each[name]})}" for each in settings)
 
-    models = [f'"{model._meta.model_name}": [\n{rows(model)}\n]' for model in (Server, Tenant, Key)]
+    models = [f'"{model._meta.model_name}": [\n{rows(model)}\n]' for model in (Server, Tenant, Key, App)]
     return '{\n"_": "Written by scripts/cli-reference from the models.",\n' + ",\n".join(models) + "\n}\n"
 
 

@@ -1,4 +1,4 @@
-"""What keys and API tokens share: a secret that is shown once, a last use, and revoking."""
+"""What keys, API tokens and apps share: a last use and revoking, and for the first two a secret that is shown once."""
 
 from datetime import datetime
 from typing import Any, TypeVar
@@ -18,9 +18,11 @@ from routerapp.admin.requester import requester_of
 from routerapp.control.actor import Actor
 from routerapp.control.moments import parse_moment
 from routerapp.submissions import showing_secret
+from tenants.models import App
 from tenants.models.bearer import BearerSecret
 
 B = TypeVar("B", bound=BearerSecret)
+R = TypeVar("R", bound=BearerSecret | App)
 
 
 class ExpiryField(forms.DateTimeField):
@@ -35,8 +37,34 @@ class ExpiryField(forms.DateTimeField):
             raise ValidationError(str(error)) from None
 
 
-class BearerAdmin(ControlAdmin[B]):
+class RevocableAdmin(ControlAdmin[R]):
     ordering = ["-pk"]
+
+    def revoke(self, actor: Actor, row: R) -> None:
+        raise NotImplementedError
+
+    def get_urls(self) -> list[URLPattern]:
+        return [self.row_route("revoke", self._revoke_view), *super().get_urls()]
+
+    @admin.display(description="ID")
+    def identifier(self, row: R) -> str:
+        return format_html("<code>{}</code>", row.public_id)
+
+    @admin.display(description="Status")
+    def state(self, row: R) -> str:
+        return badge(row.status)
+
+    @admin.display(ordering="last_used_at")
+    def last_used(self, row: R) -> str:
+        return ago(row.last_used_at)
+
+    def _revoke_view(self, request: HttpRequest, row: R) -> HttpResponse:
+        self.revoke(requester_of(request).actor, row)
+        self.message_user(request, f"Revoked {row}.", "success")
+        return redirect(page_url(row))
+
+
+class BearerAdmin(RevocableAdmin[B]):
     formfield_overrides = {
         DateTimeField: {
             "form_class": ExpiryField,
@@ -44,9 +72,6 @@ class BearerAdmin(ControlAdmin[B]):
             "help_text": "A date, a date and time in UTC, or a span such as 30d. Leave blank for never.",
         }
     }
-
-    def revoke(self, actor: Actor, row: B) -> None:
-        raise NotImplementedError
 
     def show_secret(self, request: HttpRequest, row: B, secret: str) -> HttpResponse:
         raise NotImplementedError
@@ -57,26 +82,6 @@ class BearerAdmin(ControlAdmin[B]):
             self.message_user(request, warning, "warning")
         return f"The {self.kind} {row} {'does not work' if warnings else 'is ready'}"
 
-    def get_urls(self) -> list[URLPattern]:
-        return [self.row_route("revoke", self._revoke_view), *super().get_urls()]
-
     def response_add(self, request: HttpRequest, obj: B, post_url_continue: Any = None) -> HttpResponse:
         """No redirect: the secret exists only in this response."""
         return showing_secret(self.show_secret(request, obj, requester_of(request).new_secret), obj)
-
-    @admin.display(description="ID")
-    def identifier(self, row: B) -> str:
-        return format_html("<code>{}</code>", row.public_id)
-
-    @admin.display(description="Status")
-    def state(self, row: B) -> str:
-        return badge(row.status)
-
-    @admin.display(ordering="last_used_at")
-    def last_used(self, row: B) -> str:
-        return ago(row.last_used_at)
-
-    def _revoke_view(self, request: HttpRequest, row: B) -> HttpResponse:
-        self.revoke(requester_of(request).actor, row)
-        self.message_user(request, f"Revoked {row}.", "success")
-        return redirect(page_url(row))

@@ -25,11 +25,22 @@ from routerapp.core.wire import Json
 from routerapp.submissions import showing_secret
 from tenants.models import Key
 
+NARROWING_SECTIONS: dict[str, Json] = {
+    Key.Section.GENERAL: {},
+    Key.Section.SERVERS: {"classes": ["collapse"]},
+    Key.Section.TOOLS: {
+        "classes": ["collapse"],
+        "description": "One glob to a line, matching <code>tool</code> or <code>server/tool</code>.",
+    },
+}
 
-class KeyForm(ControlForm):
+
+class NarrowingForm(ControlForm):
     allowed_tools = allow_list_field("Expose only", "github/*")
     disabled_tools = LinesField(label="Hide", widget=code_box(placeholder="delete_*"))
 
+
+class KeyForm(NarrowingForm):
     class Meta:
         help_texts = {"name": "Who or what holds it, such as ci-review. The audit log shows this name.", "view": ""}
 
@@ -49,17 +60,7 @@ class KeyAdmin(BearerAdmin[Key], TenantPartAdmin[Key]):
     form = KeyForm
     filter_form = KeyFilterForm
     list_display = ["name", "tenant", "owner", "state", "last_used", "identifier"]
-    fieldsets = fieldsets_of(
-        Key,
-        {
-            Key.Section.GENERAL: {},
-            Key.Section.SERVERS: {"classes": ["collapse"]},
-            Key.Section.TOOLS: {
-                "classes": ["collapse"],
-                "description": "One glob to a line, matching <code>tool</code> or <code>server/tool</code>.",
-            },
-        },
-    )
+    fieldsets = fieldsets_of(Key, NARROWING_SECTIONS)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Key]:
         return super().get_queryset(request).select_related("user")

@@ -24,7 +24,8 @@ from routerapp.control.snippets import CLIENTS, CONNECTORS, KEY_PLACEHOLDER, Loc
 def connect(client: str, key: str | None, stdio: bool, as_json: bool) -> None:
     """Print what to paste into an MCP client.
 
-    CLIENT is claude-code, claude-desktop, codex, cursor, vscode, opencode or gemini.
+    CLIENT is claude-code, claude-desktop, codex, cursor, vscode, opencode or gemini. If the tenant has OAuth on and
+    no key is given, the snippet holds only the URL, and CLIENT may also be claude-ai or chatgpt.
     """
     tenant = current_tenant()
     file = chosen_file()

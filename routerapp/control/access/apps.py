@@ -1,14 +1,20 @@
-"""Lets apps in, and revokes them."""
+"""Lets apps in, and narrows and revokes them."""
 
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from routerapp.control.actor import Actor
-from routerapp.control.edits import locked
+from routerapp.control.edits import Changes, Edit, locked
 from routerapp.control.records.history import record
+from routerapp.core.wire import storable
+from routerapp.store.states import drop_accounts
 from tenants.models import App, Grant, Tenant
 from tenants.revisions import hold_tenant, touch_tenant
+from tenants.setting import names_of
+
+APP_FIELDS = names_of(App)
 
 
 @transaction.atomic
@@ -18,13 +24,31 @@ def allow_app(actor: Actor, tenant: Tenant, client_id: str, client_name: str) ->
     if actor.user is None or not Tenant.objects.usable_by(actor.user).filter(pk=tenant.pk, oauth=True).exists():
         raise PermissionDenied(f"You cannot let an app into {tenant.slug}.")
     identity = {"tenant": tenant, "user": actor.user, "client_id": client_id}
-    app = App.objects.filter(**identity).first() or App(**identity)
+    app, _ = App.objects.get_or_create(**identity)
     if app.status != "active":
         app.grants.all().delete()  # or its old tokens would work again
-    app.client_name, app.signed_in_at, app.revoked_at = client_name, timezone.now(), None
-    app.save()
-    record(actor, tenant, "allow", "app", _label(app))
+    # Not by `save`, which would make gateways reload the tenant. They read the app when its new token arrives.
+    tenant.apps.filter(pk=app.pk).update(client_name=client_name, signed_in_at=timezone.now(), revoked_at=None)
+    app.refresh_from_db()
+    record(actor, tenant, "allow", "app", history_name(app))
     return app
+
+
+@transaction.atomic
+def save_app(actor: Actor, app: App, changes: Changes) -> App:
+    edit = check_app(actor, app, changes)
+    edit.commit(actor, edit.draft.tenant, "app", history_name(edit.draft))
+    return app
+
+
+@transaction.atomic
+def check_app(actor: Actor, app: App, changes: Changes) -> Edit[App]:
+    """Only an admin may, or its person could undo what an admin has narrowed."""
+    edit = Edit(app, APP_FIELDS)
+    actor.require_admin(edit.draft.tenant)
+    edit.apply(changes)
+    edit.validate()
+    return edit
 
 
 @transaction.atomic
@@ -34,11 +58,17 @@ def revoke_app(actor: Actor, app: App) -> None:
     if actor.user != stored.user:
         actor.require_admin(stored.tenant)
     if stored.revoked_at is None:
-        stored.revoked_at = timezone.now()
-        stored.save()
-        stored.grants.all().delete()
-        record(actor, stored.tenant, "revoke", "app", _label(stored))
+        end_app(actor, stored)
     app.refresh_from_db()
+
+
+def end_app(actor: Actor, app: App) -> None:
+    """The caller has checked the actor's rights, and holds the tenant's row."""
+    app.revoked_at = timezone.now()
+    app.save()
+    app.grants.all().delete()
+    drop_accounts(app=app)
+    record(actor, app.tenant, "revoke", "app", history_name(app))
 
 
 @transaction.atomic
@@ -48,5 +78,9 @@ def end_grant(grant: Grant) -> None:
     Grant.objects.filter(pk=grant.pk).delete()
 
 
-def _label(app: App) -> str:
+def find_app(apps: QuerySet[App], public_id: str) -> App | None:
+    return apps.filter(public_id=storable(public_id)).first()
+
+
+def history_name(app: App) -> str:
     return f"{app.client_name} ({app.public_id})"

@@ -6,6 +6,7 @@ from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
+from routerapp.control.access.apps import end_app
 from routerapp.control.access.keys import mark_revoked
 from routerapp.control.actor import Actor
 from routerapp.control.records.history import record
@@ -33,6 +34,8 @@ def _leave(actor: Actor, user: User, tenant: Tenant) -> None:
     hold_tenant(pk=tenant.pk)
     for key in tenant.keys.filter(user=user, revoked_at=None):
         mark_revoked(actor, key)
+    for app in tenant.apps.filter(user=user, revoked_at=None):
+        end_app(actor, app)
     _withdraw_approvals(actor, user, tenant)
     drop_accounts(tenant=tenant, user=user)
 

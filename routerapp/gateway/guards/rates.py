@@ -26,7 +26,7 @@ class Rates:
 
         self._windows = self._windows or Windows(self._shared)
         principal, tenant = call.principal, call.tenant.snapshot
-        own = Limit("key", principal.id, principal.rate_limit)
+        own = Limit(principal.kind, principal.id, principal.rate_limit)
         limits = [each for each in (own, Limit("tenant", str(tenant.id), tenant.settings["rate_limit"])) if each.rate]
         for count, checked in ((False, limits[1:]), (True, limits)):
             for limit in checked:

@@ -12,7 +12,7 @@ from routerapp.core.tasks import Background
 from routerapp.core.wire import Json
 from routerapp.gateway.bus import Bus
 from routerapp.gateway.sessions.sessions import Client, Exchange, Outlet
-from routerapp.gateway.tenants.directory import LiveTenant
+from routerapp.gateway.tenants.directory import Directory, LiveTenant
 from routerapp.gateway.tenants.listings import Listings
 from routerapp.store import subscriptions
 from routerapp.store.snapshots import Principal
@@ -115,7 +115,16 @@ def _is_within(uri: str, parent: str) -> bool:
 
 
 class Streams:
-    def __init__(self, pool: Pool, listings: Listings, bus: Bus, writer: StoreThread, background: Background) -> None:
+    def __init__(
+        self,
+        pool: Pool,
+        directory: Directory,
+        listings: Listings,
+        bus: Bus,
+        writer: StoreThread,
+        background: Background,
+    ) -> None:
+        self._directory = directory
         self._pool = pool
         self._listings = listings
         self._bus = bus
@@ -159,9 +168,9 @@ class Streams:
             await stream.follow(uri)
         elif following:
             await self._try_following(exchange, uri)
-        if principal.key_pk is not None and following:
-            await self._writer.run(subscriptions.add, principal.key_pk, session, uri)
-        elif principal.key_pk is not None:
+        if not principal.is_local and following:
+            await self._writer.run(subscriptions.add, principal, session, uri)
+        elif not principal.is_local:
             await self._writer.run(subscriptions.remove, session, uri)
         await self._bus.publish("follow", session=session, uri=uri, following=following)
 
@@ -181,6 +190,20 @@ class Streams:
             if stream.tenant.current(stream.principal) is None:
                 stream.closed.set()
             self._listings.keep_current(stream.tenant, stream.principal)
+
+    async def close_unrefreshed(self) -> None:
+        """Ends the streams of apps whose token has expired, unless it was refreshed, perhaps through another worker."""
+        waiting = [stream for stream in self._open if stream.tenant.awaits_refresh(stream.principal)]
+        apps: dict[str, set[int]] = {}
+        for stream in waiting:
+            apps.setdefault(stream.tenant.snapshot.slug, set()).add(stream.principal.app_pk or 0)
+        try:
+            for slug, app_pks in apps.items():
+                await self._directory.load_apps(slug, app_pks)
+        finally:
+            for stream in waiting:
+                if stream.tenant.awaits_refresh(stream.principal):
+                    stream.closed.set()
 
     def close_session(self, session: str) -> None:
         if stream := self._by_session.get(session):

@@ -7,7 +7,8 @@ import asyncio
 import hashlib
 import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from weakref import WeakValueDictionary
@@ -19,7 +20,9 @@ from routerapp.catalog.tools import Catalog, KeyScope, ServerEntry
 from routerapp.catalog.views import View, build_view
 from routerapp.core.errors import RpcError, ToolcribError
 from routerapp.core.protocol import INVALID_PARAMS
+from routerapp.store.apps import find_app, is_access_token
 from routerapp.store.snapshots import (
+    AccessToken,
     AccountChanges,
     AccountState,
     Person,
@@ -28,6 +31,8 @@ from routerapp.store.snapshots import (
     key_exists,
     load_accounts,
     load_tenant_at,
+    load_tokens,
+    oauth_is_on,
     revisions_of,
 )
 from routerapp.store.thread import DatabaseAwayError, StoreThread
@@ -109,6 +114,10 @@ class LiveTenant:
         )
         self.snapshot, self._entries = snapshot, entries
         self._principals = {principal.id: principal for principal in snapshot.keys.values()}
+        self._tokens: dict[str, AccessToken] = {}
+        # The token of each grant that lasts longest, by its principal's generation.
+        self._grants: dict[str, AccessToken] = {}
+        self.add_tokens(snapshot.tokens)
         self.shared_accounts = {name: Account(spec) for name, spec in snapshot.specs.items()}
         self._states: dict[tuple[int, str], AccountState] = {}
         self._catalogs.clear()
@@ -123,15 +132,34 @@ class LiveTenant:
             if id_ in holders or (catalog.principal.person and catalog.principal.person.holder in holders):
                 del self._catalogs[id_]
 
+    def add_tokens(self, tokens: Mapping[str, AccessToken]) -> None:
+        """Every token of some apps, read at this snapshot's revision."""
+        now = time.time()
+        self._tokens = {digest: token for digest, token in self._tokens.items() if token.expires_at > now} | {**tokens}
+        for token in sorted(tokens.values(), key=lambda each: each.expires_at):
+            self._grants[token.principal.generation] = token
+            self._principals[token.principal.id] = token.principal
+
     @property
     def holders(self) -> set[str]:
         """The principals and people who may have connections of their own."""
         people = (f"{Person.HOLDER_PREFIX}{user_id}" for user_id in self.snapshot.callers)
         return self._local_ids.union(self._principals, people)
 
-    def key_for(self, digest: str) -> Principal | None:
+    def knows(self, digest: str) -> bool:
+        return digest in self.snapshot.keys or digest in self._tokens
+
+    def principal_for(self, digest: str) -> Principal | None:
+        """Of a key, or of an app's access token."""
+        if token := self._tokens.get(digest):
+            return self.current(token.principal) if token.expires_at > time.time() else None
         principal = self.snapshot.keys.get(digest)
         return principal and self.current(principal)
+
+    def awaits_refresh(self, principal: Principal) -> bool:
+        """Whether every token that this worker knows of an app's grant has expired."""
+        latest = self._grants.get(principal.generation)
+        return latest is not None and latest.expires_at <= time.time()
 
     def local_principal(self, name: str, view: ViewName | None = None) -> Principal:
         """For a caller whose rights were checked elsewhere: a command, or a signed-in admin."""
@@ -140,8 +168,13 @@ class LiveTenant:
         return principal
 
     def current(self, principal: Principal) -> Principal | None:
-        """The principal with its present settings, or None once it is revoked, rotated or expired, or has left."""
-        now = self._principals.get(principal.id) or (principal if principal.is_local else None)
+        """The principal with its present settings, or None once it is revoked, rotated or expired, or has left.
+
+        An app outlasts its access token, so that a call which began in time is not cancelled.
+        """
+        grant = self._grants.get(principal.generation)
+        now = grant.principal if grant else self._principals.get(principal.id)
+        now = now or (principal if principal.is_local else None)
         if self.removed or now is None or now.generation != principal.generation:
             return None
         if now.person and self.snapshot.callers.get(now.person.id, 0) <= time.time():
@@ -240,9 +273,26 @@ class Directory:
     async def authenticate(self, slug: str, secret: str) -> tuple[LiveTenant, Principal] | None:
         digest = hashlib.sha256(secret.encode("utf-8", "surrogatepass")).hexdigest()  # as a key's row stores it
         if not self._knows(slug, digest):
-            await self._look_up(slug, digest)
+            await self._look_up(slug, digest, is_access_token(secret))
         tenant = self._tenants.get(slug)
-        return (tenant, principal) if tenant and (principal := tenant.key_for(digest)) else None
+        return (tenant, principal) if tenant and (principal := tenant.principal_for(digest)) else None
+
+    async def has_oauth(self, slug: str) -> bool:
+        """For a caller that has not been let in, so it loads no tenant."""
+        if tenant := self._tenants.get(slug):
+            return bool(tenant.snapshot.settings["oauth"])
+        if self.is_stale:
+            raise DatabaseAwayError("The database is unavailable.")
+        async with self._turn_to_look_up():
+            return await self._reader.run(oauth_is_on, slug)
+
+    async def load_apps(self, slug: str, app_pks: Collection[int]) -> None:
+        """Learn these apps' new tokens. Nothing else is loaded, unless the tenant has changed too."""
+        revision, tokens = await self._reader.run(load_tokens, slug, app_pks)
+        if (tenant := self._tenants.get(slug)) and tenant.snapshot.revision == revision:
+            tenant.add_tokens(tokens)
+        else:
+            await self.reload(slug)
 
     @property
     def is_stale(self) -> bool:
@@ -282,16 +332,25 @@ class Directory:
             self._tenants[slug] = LiveTenant(snapshot)
         return self._tenants.get(slug)
 
-    async def _look_up(self, slug: str, digest: str) -> None:
+    async def _look_up(self, slug: str, digest: str, of_app: bool) -> None:
+        async with self._turn_to_look_up():
+            if self._knows(slug, digest):
+                return
+            if of_app and (app_pk := await self._reader.run(find_app, slug, digest)):
+                await self.load_apps(slug, [app_pk])
+            elif not of_app and await self._reader.run(key_exists, slug, digest):
+                await self.reload(slug)
+
+    @asynccontextmanager
+    async def _turn_to_look_up(self) -> AsyncIterator[None]:
         try:
             async with asyncio.timeout(_LOOK_UP_SECONDS), self._looking_up:
-                if not self._knows(slug, digest) and await self._reader.run(key_exists, slug, digest):
-                    await self.reload(slug)
+                yield
         except TimeoutError:
             raise DatabaseAwayError("The database did not answer in time.") from None
 
     def _knows(self, slug: str, digest: str) -> bool:
-        return slug in self._tenants and digest in self._tenants[slug].snapshot.keys
+        return slug in self._tenants and self._tenants[slug].knows(digest)
 
     async def _reload_or_remove(self, slug: str) -> None:
         try:
