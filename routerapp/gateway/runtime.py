@@ -179,4 +179,4 @@ class Gateway:
         self._parking.drop_unauthorised()
         for work in self._running:
             if work.tenant.current(work.principal) is None:
-                work.cancel("The request was cancelled, because its key or app is no longer valid.")
+                work.cancel(f"The request was cancelled, because its {work.principal.kind} is no longer valid.")

@@ -51,7 +51,7 @@ def key_of(user, tenant, name="laptop"):
 
 
 def opens(key):
-    return LiveTenant(load_tenant(key.tenant_id)).key_for(key.digest) is not None
+    return LiveTenant(load_tenant(key.tenant_id)).principal_for(key.digest) is not None
 
 
 def test_a_member_reaches_no_page_of_the_admin(team, ann):
