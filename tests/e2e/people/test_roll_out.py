@@ -1,0 +1,47 @@
+"""From a tenant's URL alone to an audit row with a person's name, with the official SDKs and a real browser."""
+
+import json
+import sys
+from pathlib import Path
+
+from playwright.sync_api import expect
+
+from tests.harness.browser import page  # noqa: F401
+from tests.harness.npm import node_modules
+from tests.harness.people import PASSWORD
+
+SDKS = {
+    "Python SDK": [sys.executable, "-m", "tests.e2e.people.python_client"],
+    "TypeScript SDK": ["node", Path(__file__).with_name("typescript_client.cjs")],
+}
+
+
+def test_an_invited_member_logs_in_consents_and_calls(installation, page):  # noqa: F811
+    installation.env["NODE_PATH"] = str(node_modules())
+    tenant = installation.serve().new_tenant("--oauth")
+    tenant.add_sample()
+    page.goto(tenant.cli("user", "invite", "mia", "--role", "member"))
+    for box in page.locator("input[type=password]").all():
+        box.fill(PASSWORD)
+    page.keyboard.press("Enter")
+    page.wait_for_url("**/me/")
+
+    def with_password():
+        page.get_by_label("Username").fill("mia")
+        page.get_by_label("Password").fill(PASSWORD)
+        page.get_by_role("button", name="Log in").click()
+
+    for person, log_in in (("mia", with_password),):
+        for sdk, command in SDKS.items():
+            call = {"server": "sample", "tool": "echo", "arguments": {"text": f"Hello, {person}."}}
+            client = installation.start([*command, tenant.url, "invoke_tool", json.dumps(call)])
+            page.context.clear_cookies()
+
+            page.goto(client.stdout.readline().strip())
+            log_in()
+            expect(page.locator("form.card")).to_contain_text(f"{sdk} asks to call tools as {person}")
+            page.get_by_role("button", name="Allow").click()
+
+            assert client.stdout.readline() == f"Hello, {person}.\n"
+            row = tenant.last_call()
+            assert (row["user"], row["key"], row["status"]) == (person, f"app/{sdk}", "ok")
