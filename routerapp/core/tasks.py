@@ -12,11 +12,17 @@ from routerapp.core.errors import ToolcribError
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
+_CANCEL_AGAIN_SECONDS = 3
+
 
 class Tasks:
-    """Keeps a reference to each running task, and logs its failure."""
+    """Keeps a reference to each running task, and logs its failure.
 
-    def __init__(self) -> None:
+    `cancel_again_after` is for tasks in libraries that can swallow a cancellation, as the Redis clients do.
+    """
+
+    def __init__(self, cancel_again_after: float | None = None) -> None:
+        self._cancel_again_after = cancel_again_after
         self._running: set[asyncio.Task[Any]] = set()
 
     def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
@@ -34,7 +40,7 @@ class Tasks:
         while self._running:
             for task in self._running:
                 task.cancel()
-            await self.wait()
+            await self.wait(self._cancel_again_after)
 
     def _finished(self, task: asyncio.Task[Any]) -> None:
         self._running.discard(task)
@@ -51,8 +57,8 @@ class Background(Tasks):
     """Also runs periodic jobs, and logs every failure."""
 
     def __init__(self) -> None:
-        super().__init__()
-        self._periodic = Tasks()
+        super().__init__(_CANCEL_AGAIN_SECONDS)
+        self._periodic = Tasks(_CANCEL_AGAIN_SECONDS)
 
     def repeat(self, seconds: float, job: Callable[[], Awaitable[None]]) -> None:
         """Until `stop_repeating`."""

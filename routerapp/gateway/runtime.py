@@ -140,9 +140,8 @@ class Gateway:
         await self._wait_for_work(5)
         await self._parking.close()
         await self.pool.close()
-        await (
-            self.background.stop_repeating()
-        )  # before the threads and connections that the periodic jobs use are closed
+        # Before the threads and connections that the periodic jobs use are closed.
+        await self.background.stop_repeating()
         await self._announcer.settle()
         await self._counts.close()
         await self._bulk.close()
