@@ -123,13 +123,20 @@ class Listener(Protocol):
 
 
 class Inbox:
-    def __init__(self, send: Callable[[Json], Awaitable[None]], tasks: Tasks, features: Features) -> None:
+    def __init__(
+        self,
+        send: Callable[[Json], Awaitable[None]],
+        tasks: Tasks,
+        features: Features,
+        hold_calls_for: Callable[[asyncio.Task[None]], None],
+    ) -> None:
         self.requests = Requests()
         self.listener: Listener | None = None
         self.failure: UpstreamError | None = None
         self._send = send
         self._tasks = tasks
         self._features = features
+        self._hold_calls_for = hold_calls_for
         self._open_questions = 0
 
     def receive(self, data: bytes | bytearray | str, stream_of: Request | None = None, *, shared: bool = False) -> None:
@@ -224,7 +231,7 @@ class Inbox:
         asking = self._tasks.start(self._answer(question_id, method, params, request))
         asking.add_done_callback(self._question_closed)
         if method == LIST_ROOTS and request is None:
-            self._features.hold_calls_for(asking)
+            self._hold_calls_for(asking)
 
     def _question_closed(self, _: object) -> None:
         self._open_questions -= 1

@@ -27,7 +27,7 @@ class Session:
     def __init__(self, make_link: Callable[[Inbox], Link], mask: Mask, features: Features) -> None:
         self.tasks = Tasks()
         self.features = features
-        self.inbox = Inbox(self.send, self.tasks, features)
+        self.inbox = Inbox(self.send, self.tasks, features, self._hold_calls_for)
         self.link = make_link(self.inbox)
         self.mask = mask
         self.era: Era = "handshake"
@@ -58,7 +58,7 @@ class Session:
     def announce_roots(self) -> None:
         if self.era == "handshake" and self.features.follows_local_roots:
             notice = {"jsonrpc": "2.0", "method": "notifications/roots/list_changed"}
-            self.features.hold_calls_for(self.tasks.start(self.send(notice)))
+            self._hold_calls_for(self.tasks.start(self.send(notice)))
 
     async def request(self, method: str, params: Json) -> Json:
         return await self.exchange(Request(self.era == "stateless"), method, params)
@@ -122,6 +122,16 @@ class Session:
                 return rest or result
             params = params | {"inputResponses": {}, "requestState": rest["requestState"]}
         raise UpstreamError(f"It was still asking for roots after {_MAX_ROOTS_ROUNDS} rounds.")
+
+    def _hold_calls_for(self, roots_update: asyncio.Task[None]) -> None:
+        async def until_read() -> None:
+            await roots_update
+            # Any answer to a ping shows that the server has read the update, however busy the machine is.
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_SEND_SECONDS):
+                    await self.request("ping", {})
+
+        self.features.hold_calls_for(self.tasks.start(until_read()))
 
     async def _settle_roots(self, caller: Caller | None) -> None:
         await self.features.roots_applied()
