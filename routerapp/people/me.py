@@ -7,7 +7,6 @@ from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.contrib.auth.models import User
 from django.contrib.auth.views import PasswordChangeView
-from django.contrib.messages.views import SuccessMessageMixin
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import Max
@@ -135,14 +134,17 @@ def app_revoke(request: HttpRequest, app_id: int) -> HttpResponse:
     return redirect("me")
 
 
-class PasswordView(SuccessMessageMixin[OwnPasswordForm], PasswordChangeView):
+class PasswordView(PasswordChangeView):
     form_class = OwnPasswordForm
     template_name = "people/password.html"
     success_url = reverse_lazy("me")
-    success_message = "Your password was changed."
 
     def get_form_kwargs(self) -> dict[str, Any]:
         return super().get_form_kwargs() | {"via": "web"}
+
+    def form_valid(self, form: Any) -> HttpResponse:
+        messages.success(self.request, "Your password was changed.")
+        return super().form_valid(form)
 
 
 def _secret(request: HttpRequest, key: Key, secret: str) -> HttpResponse:

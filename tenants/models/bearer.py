@@ -173,7 +173,8 @@ def _follow_removal(instance: Server, **_: Any) -> None:
 
 def _replace_server(tenant_id: int, old: str | None, new: str | None) -> None:
     """In keys' and apps' lists. No server gets into one by taking a name, and an emptied list still allows none."""
-    for model in Narrowing.__subclasses__():
+    holders: list[Any] = Narrowing.__subclasses__()  # each has a tenant, which the abstract model lacks
+    for model in holders:
         rows = model._default_manager.filter(tenant=tenant_id, servers__isnull=False)
         for pk, names in rows.values_list("pk", "servers"):
             replaced = (new if name == old else name for name in names if name != new)

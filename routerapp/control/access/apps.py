@@ -23,8 +23,7 @@ def allow_app(actor: Actor, tenant: Tenant, client_id: str, client_name: str) ->
     hold_tenant(pk=tenant.pk)
     if actor.user is None or not Tenant.objects.usable_by(actor.user).filter(pk=tenant.pk, oauth=True).exists():
         raise PermissionDenied(f"You cannot let an app into {tenant.slug}.")
-    identity = {"tenant": tenant, "user": actor.user, "client_id": client_id}
-    app, _ = App.objects.get_or_create(**identity)
+    app, _ = App.objects.get_or_create(tenant=tenant, user=actor.user, client_id=client_id)
     if app.status != "active":
         app.grants.all().delete()  # or its old tokens would work again
     # Not by `save`, which would make gateways reload the tenant. They read the app when its new token arrives.

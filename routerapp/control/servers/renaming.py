@@ -32,7 +32,7 @@ class RulesEdit:
 
     @property
     def warnings(self) -> list[str]:
-        holders = [_named(row) for row in (*self._keys, *self._apps)]
+        holders = [*map(_named, self._keys), *map(_named, self._apps)]
         holders += ["the tenant's groups"] if self._groups != self._tenant.groups else []
         return [f"The rules of {', '.join(holders)} now name {self._rename.new}."] if holders else []
 
