@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import django_stubs_ext
+from django.core.exceptions import ImproperlyConfigured
 
 from config import environment as parse
 from config.environment import Environment
@@ -45,6 +46,13 @@ TOOLCRIB_PROBE_SECONDS = env.get(
     parse.whole_number,
     env.get("MCP_COMPRESS_ROUTER_AUTH_DISCOVERY_TIMEOUT_MS", parse.whole_number, 5000) / 1000,
 )
+TOOLCRIB_OIDC_ISSUER = env.get("TOOLCRIB_OIDC_ISSUER", parse.issuer, "")
+TOOLCRIB_OIDC_GROUPS_CLAIM = env.get("TOOLCRIB_OIDC_GROUPS_CLAIM", str, "groups")
+TOOLCRIB_OIDC_OPERATOR_GROUP = env.get("TOOLCRIB_OIDC_OPERATOR_GROUP", str, "")
+_oidc_client = {
+    "client_id": env.get("TOOLCRIB_OIDC_CLIENT_ID", str, ""),
+    "secret": env.get("TOOLCRIB_OIDC_CLIENT_SECRET", str, ""),
+}
 TOOLCRIB_LOG_LEVEL = env.get("TOOLCRIB_LOG_LEVEL", parse.one_of("debug", "info", "warning", "error"), "info")
 TOOLCRIB_LOG_FORMAT = env.get("TOOLCRIB_LOG_FORMAT", parse.one_of("text", "json"), "text")
 TOOLCRIB_AUDIT_DAYS = env.get("TOOLCRIB_AUDIT_DAYS", parse.whole_number, 0)
@@ -150,6 +158,17 @@ OAUTH2_PROVIDER = {
 }
 # They describe parts of the toolkit that routerapp.oauth replaces.
 SILENCED_SYSTEM_CHECKS = [f"oauth2_provider.W{number:03}" for number in range(1, 9)]
+
+if TOOLCRIB_OIDC_ISSUER or any(_oidc_client.values()):
+    if not (TOOLCRIB_OIDC_ISSUER and all(_oidc_client.values())):
+        raise ImproperlyConfigured("Single sign-on needs all of TOOLCRIB_OIDC_ISSUER, _CLIENT_ID and _CLIENT_SECRET.")
+    if not find_spec("allauth"):
+        raise ImproperlyConfigured("TOOLCRIB_OIDC_ISSUER: single sign-on is not installed. Install toolcrib[sso].")
+    INSTALLED_APPS += ["allauth.account", "allauth.socialaccount", "allauth.socialaccount.providers.openid_connect"]
+    MIDDLEWARE += ["allauth.account.middleware.AccountMiddleware"]
+    SOCIALACCOUNT_ADAPTER = "routerapp.people.sso.Adapter"
+    _oidc = {"server_url": TOOLCRIB_OIDC_ISSUER, "oauth_pkce_enabled": True}
+    SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": [{"provider_id": "sso", **_oidc_client, "settings": _oidc}]}}
 
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},

@@ -1,9 +1,8 @@
 from django.contrib import admin
 from django.urls import include, path
 
+# This registers the admin's pages. Autodiscovery would add those of libraries too.
 from routerapp.admin.access.users import OwnPasswordView
-
-admin.autodiscover()
 
 urlpatterns = [
     path("", include("routerapp.people.urls")),

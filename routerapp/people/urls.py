@@ -1,5 +1,6 @@
+from django.conf import settings
 from django.contrib.auth.views import LogoutView
-from django.urls import path
+from django.urls import include, path
 
 from routerapp.people import invitation, login, me
 
@@ -17,3 +18,5 @@ urlpatterns = [
     path("me/keys/<int:key_id>/revoke/", me.key_revoke, name="me_key_revoke"),
     path("me/apps/<int:app_id>/revoke/", me.app_revoke, name="me_app_revoke"),
 ]
+if settings.TOOLCRIB_OIDC_ISSUER:
+    urlpatterns.append(path("login/sso/", include("routerapp.people.sso")))

@@ -9,7 +9,7 @@ from tenants.models.pins import Pins
 from tenants.models.server import Server
 from tenants.models.server_state import ServerState
 from tenants.models.temporary import ResultPart, StoredResult, Submission, Subscription
-from tenants.models.tenant import Invitation, Membership, Tenant
+from tenants.models.tenant import Identity, Invitation, Membership, Tenant
 from tenants.models.usage import HourlyUsage, ToolUsage
 
 __all__ = [
@@ -23,6 +23,7 @@ __all__ = [
     "Grant",
     "Header",
     "HourlyUsage",
+    "Identity",
     "Invitation",
     "Key",
     "Membership",

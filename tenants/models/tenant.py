@@ -199,3 +199,19 @@ class Invitation(models.Model):
 
     def __str__(self) -> str:
         return f"the invitation of {self.user}"
+
+
+class Identity(models.Model):
+    """Who a user is at an OpenID provider. Only single sign-on makes one, together with its user."""
+
+    user = models.OneToOneField(settings.AUTH_USER_MODEL, models.CASCADE, related_name="identity")
+    issuer = models.TextField()
+    subject = models.TextField()
+    # The operator group made the user an operator, so losing the group undoes it.
+    operator_from_group = models.BooleanField(default=False)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["issuer", "subject"], name="one_user_per_subject")]
+
+    def __str__(self) -> str:
+        return f"{self.subject} at {self.issuer}"
