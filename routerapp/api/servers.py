@@ -33,7 +33,7 @@ class ServerSettings(schema_of(Server)):  # type: ignore[misc]
 
 
 class ServerOut(ServerSettings):
-    status: Literal["unknown", "starting", "ok", "needs_sign_in", "unavailable", "disabled"]
+    status: Literal["unknown", "starting", "ok", "needs_sign_in", "needs_account", "unavailable", "disabled"]
     status_reason: str
     stderr_tail: str
     auth: AuthState

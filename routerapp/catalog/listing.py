@@ -1,7 +1,10 @@
 """What a server said that it offers, as raw definitions."""
 
+import hashlib
+import json
 from dataclasses import dataclass, field
 from enum import StrEnum
+from weakref import WeakValueDictionary
 
 from routerapp.core.wire import Json
 
@@ -11,6 +14,7 @@ class ServerStatus(StrEnum):
     STARTING = "starting"
     OK = "ok"
     NEEDS_SIGN_IN = "needs_sign_in"
+    NEEDS_ACCOUNT = "needs_account"
     UNAVAILABLE = "unavailable"
 
 
@@ -25,3 +29,17 @@ class Listing:
     capabilities: Json = field(default_factory=dict)
     server_info: Json = field(default_factory=dict)
     instructions: str = ""
+
+    def digest(self) -> str:
+        return hashlib.sha256(json.dumps(vars(self)).encode()).hexdigest()
+
+    def interned(self) -> "Listing":
+        """An equal listing that is already in memory, or this one, so that 1,000 accounts hold one copy."""
+        return _IN_MEMORY.setdefault(self.digest(), self)
+
+    def as_sample(self) -> "Listing":
+        """What others may see of one person's listing. Prompts, resources and instructions may be about that person."""
+        return Listing(self.tools, capabilities=self.capabilities)
+
+
+_IN_MEMORY: WeakValueDictionary[str, Listing] = WeakValueDictionary()

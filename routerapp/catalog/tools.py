@@ -84,6 +84,8 @@ class ServerEntry:
     validate: bool = True
     status: ServerStatus = ServerStatus.OK
     reason: str = ""
+    # Where the person connects an account. Empty unless the server is personal and the principal is a person.
+    account_link: str = ""
 
     @cached_property
     def all_tools(self) -> Mapping[str, Tool]:

@@ -159,7 +159,7 @@ class Gateway:
     def _tenant_changed(self, tenant: LiveTenant) -> None:
         snapshot = tenant.snapshot
         revisions = {} if tenant.removed else {spec.id: spec.revision for spec in snapshot.specs.values()}
-        self.pool.retain(snapshot.slug, revisions, tenant.holders)
+        self.pool.retain(snapshot.slug, revisions, tenant.holders, tenant.is_current)
         self.streams.tenant_changed(tenant)
         self._cancel_unauthorised()
         if not tenant.removed and not self.stopping:

@@ -10,7 +10,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from routerapp.store.specs import this_host
-from routerapp.upstream.errors import UpstreamError
+from routerapp.upstream.errors import AccountNeededError, UpstreamError
 from routerapp.upstream.spec import ServerSpec
 from tenants.models import Credential, Server
 
@@ -37,7 +37,10 @@ def account_of(spec: ServerSpec) -> "Account":
 
     # A provider must fetch the document, and most gateways are out of its reach unless the operator says otherwise.
     document = ClientDocument(document_url(), preferred=bool(settings.TOOLCRIB_CLIENT_METADATA_URL))
-    return Account(spec, this_host(), CredentialStore(spec.id), document)
+    if spec.lacks_account:
+        raise AccountNeededError
+    own = CredentialStore(spec.id, spec.owner.account_id) if spec.owner else None
+    return Account(spec, this_host(), CredentialStore(spec.id), document, own)
 
 
 def document_url() -> str:

@@ -21,14 +21,13 @@ def accepted_of(server: Server) -> Accepted | None:
     if not server.pin_tools:
         return None
     # An account's own listing is never accepted unseen, not even its first: it is held against the tenant's.
-    is_isolated = server.isolation != Server.Isolation.TENANT
-    return _stored_pins(server) or (Accepted.all_of(listing_of(server)) if is_isolated else None)
+    return _stored_pins(server) or (Accepted.all_of(listing_of(server)) if server.is_isolated else None)
 
 
 def changes_waiting(server: Server, accepted: Accepted, listing: Listing) -> dict[str, Redefinition]:
     """By their IDs, in the tenant's `listing` and in those of the server's other accounts."""
     listings = [listing]
-    if server.isolation != Server.Isolation.TENANT:
+    if server.is_isolated:
         listings += [Listing(**row.content) for row in server.listings.exclude(accounts=None).order_by("pk")]
     return {change.id_at(server.pk): change for each in listings for change in accepted.changes_in(each)}
 

@@ -20,7 +20,7 @@ from routerapp.catalog.tools import KeyScope, ServerEntry
 from routerapp.core.wire import storable
 from routerapp.store.pins import accepted_of, screened_listing
 from routerapp.store.specs import settings_for, spec_of, state_of
-from routerapp.upstream.spec import ServerSpec
+from routerapp.upstream.spec import Owner, ServerSpec
 from tenants.models import Account, App, Key, Server, StoredListing, Tenant, TokenPair
 from tenants.models.base import CALLING_ROLES
 from tenants.revisions import accounts_revision
@@ -92,6 +92,8 @@ class AccountState:
     listing: Listing = field(default_factory=Listing)
     digest: str = ""
     listed_revision: str = ""
+    # Set once a person has connected it at a personal server.
+    owner: Owner | None = None
 
     def entry(self, shared: ServerEntry, accepted: Accepted | None) -> ServerEntry:
         """The tenant's entry, with its rules and pins applied to this account's listing."""
@@ -160,7 +162,9 @@ def load_accounts(tenant_id: int, after: int = 0) -> AccountChanges:
     revision = accounts_revision(tenant_id)
     accounts = list(Account.objects.filter(tenant=tenant_id, revision__gt=after).defer("stderr_tail"))
     stored = StoredListing.objects.filter(pk__in={account.listing_id for account in accounts})
-    listings: dict[int | None, tuple[Listing, str]] = {row.pk: (Listing(**row.content), row.digest) for row in stored}
+    listings: dict[int | None, tuple[Listing, str]] = {
+        row.pk: (Listing(**row.content).interned(), row.digest) for row in stored
+    }
     listings[None] = Listing(), ""
     if any(account.listing_id not in listings for account in accounts):  # one was replaced between the two reads
         return load_accounts(tenant_id, after)
@@ -170,6 +174,7 @@ def load_accounts(tenant_id: int, after: int = 0) -> AccountChanges:
             account.reason,
             *listings[account.listing_id],
             account.listed_revision.hex if account.listed_revision else "",
+            Owner(account.pk, account.generation.hex, account.values) if account.connected_at else None,
         )
         for account in accounts
     }
@@ -294,7 +299,7 @@ def entry_of(server: Server) -> ServerEntry:
     listing, withheld = screened_listing(server)
     return ServerEntry(
         level=Level(server.compression_level) if server.compression_level else None,
-        listing=listing,
+        listing=listing.as_sample() if server.is_personal else listing,
         pinned=server.pin_tools,
         withheld=withheld,
         filter=server.tool_filter,

@@ -6,6 +6,7 @@ from django.conf import settings
 from django.db.models import Model
 
 from routerapp.catalog.listing import Listing
+from routerapp.core.personal import names_in
 from routerapp.upstream.spec import Era, Host, OAuthSpec, ServerSpec, Transport
 from tenants.models import Server, ServerState
 from tenants.setting import names_of
@@ -19,6 +20,11 @@ def this_host() -> Host:
         max_children=settings.TOOLCRIB_MAX_CHILDREN,
         idle_seconds=settings.TOOLCRIB_IDLE_SECONDS,
     )
+
+
+def account_link(tenant: str, server: str) -> str:
+    """Where a person connects an account. It holds no secret: whoever opens it connects their own."""
+    return f"{settings.TOOLCRIB_PUBLIC_URL}/me/accounts/{tenant}/{server}/"
 
 
 def state_of(server: Server) -> ServerState:
@@ -38,13 +44,22 @@ def settings_for(frozen: Any, row: Model, **converted: Any) -> dict[str, Any]:
 def spec_of(server: Server) -> ServerSpec:
     state = state_of(server)
     detected = state.listed_revision == server.revision
+    headers = {header.name: header.value for header in server.headers.all()}
+    env = {value.name: value.value for value in server.env.all()}
+    names = names_in([*headers.values(), *env.values()])
+    if server.personal:  # or the tenant's would be sent for a person who has no token
+        headers = {name: value for name, value in headers.items() if name.lower() != "authorization"}
+    # The tenant's sign-in is never used for a personal server.
+    has_oauth = server.personal or (server.oauth_grant and not names)
     return ServerSpec(
         id=server.pk,
         tenant=server.tenant.slug,
         revision=server.revision.hex,
-        env={value.name: value.value for value in server.env.all()},
-        headers={header.name: header.value for header in server.headers.all()},
-        oauth=oauth_of(server) if server.oauth_grant else None,
+        env=env,
+        headers=headers,
+        oauth=oauth_of(server) if has_oauth else None,
+        is_personal=server.personal or bool(names),
+        personal_names=names,
         detected_era=cast(Era, state.era) if detected else None,
         detected_transport=cast(Transport, state.transport) if detected else None,
         **settings_for(ServerSpec, server),

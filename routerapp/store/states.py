@@ -1,7 +1,5 @@
 """Stores what was learned from a server through an account, and tells the other gateways if it has changed."""
 
-import hashlib
-import json
 from typing import Any
 from uuid import UUID
 
@@ -24,7 +22,9 @@ _STATUS_OF = {SignInNeededError: ServerStatus.NEEDS_SIGN_IN, StillStartingError:
 
 
 def record_listing(spec: ServerSpec, listing: Listing, era: Era, transport: Transport, holder: str = "") -> None:
-    """With no `holder`, it is the tenant's account."""
+    """With no `holder`, it is the tenant's account, which at a personal server keeps only a sample."""
+    if spec.is_personal and not holder:
+        listing = listing.as_sample()
     seen = {"status": ServerStatus.OK.value, "reason": "", "tool_count": len(listing.tools)}
     detected = {} if holder else {"era": era, "transport": transport}
     _record(spec, holder, "", listing, listed_revision=UUID(spec.revision), **seen, **detected)
@@ -32,6 +32,8 @@ def record_listing(spec: ServerSpec, listing: Listing, era: Era, transport: Tran
 
 def record_failure(spec: ServerSpec, error: UpstreamError, holder: str = "") -> None:
     status = next((status for kind, status in _STATUS_OF.items() if isinstance(error, kind)), ServerStatus.UNAVAILABLE)
+    if spec.is_personal and status == ServerStatus.NEEDS_SIGN_IN:
+        status = ServerStatus.NEEDS_ACCOUNT
     reason, stderr_tail = (mask_text(storable(text)) for text in (str(error), error.stderr_tail))
     _record(spec, holder, stderr_tail, None, status=status.value, reason=reason)
 
@@ -52,7 +54,7 @@ def drop_accounts(**lookup: object) -> None:
     servers = list(Server.objects.filter(pk__in=accounts.values("server")))
     accounts.delete()
     for server in servers:
-        _listings_changed(server)
+        listings_changed(server)
 
 
 @transaction.atomic
@@ -60,11 +62,11 @@ def _record(spec: ServerSpec, holder: str, stderr_tail: str, listing: Listing | 
     hold_tenant(servers=spec.id)
     # A report about settings that have since been edited says nothing about the server as it is now.
     current = Server.objects.select_for_update().filter(pk=spec.id, revision=spec.revision)
-    if (server := current.only("tenant", "name", "pin_tools", "isolation").first()) is None:
+    if (server := current.only("tenant", "name", "pin_tools", "isolation", "personal").first()) is None:
         return
     if not holder:
         _record_for_tenant(server, stderr_tail, listing, seen_by_clients)
-    elif account := _account_of(server, holder):
+    elif (account := _account_of(server, holder)) and spec.generation in ("", account.generation.hex):
         _record_for_account(server, account, stderr_tail, listing, seen_by_clients)
 
 
@@ -83,20 +85,19 @@ def _record_for_account(
     server: Server, account: Account, stderr_tail: str, listing: Listing | None, seen: dict[str, Any]
 ) -> None:
     if listing:
-        digest = hashlib.sha256(json.dumps(vars(listing)).encode()).hexdigest()
-        stored, is_new = server.listings.get_or_create(digest=digest, defaults={"content": vars(listing)})
+        stored, is_new = server.listings.get_or_create(digest=listing.digest(), defaults={"content": vars(listing)})
         seen = seen | {"listing_id": stored.pk}
         # A change that reaches many accounts is recorded once.
         if is_new and account.listing:
             record_relisting(server, Listing(**account.listing.content), listing)
     news = _update(account, stderr_tail, seen)
     if "listing_id" in news:
-        _listings_changed(server)
+        listings_changed(server)
     if news:
         touch_accounts(server.tenant_id, pk=account.pk)
 
 
-def _listings_changed(server: Server) -> None:
+def listings_changed(server: Server) -> None:
     server.listings.filter(accounts=None).delete()
     if server.pin_tools and (shared := state_of(server).listing):
         update_pins(server, Listing(**shared), Listing(**shared))

@@ -31,6 +31,13 @@ class SignInNeededError(UpstreamError):
     """The server wants credentials that we lack, or has rejected the ones that we have."""
 
 
+class AccountNeededError(SignInNeededError):
+    """A personal server was not contacted, because there is no person's account to call it with."""
+
+    def __init__(self) -> None:
+        super().__init__("The server is personal: each person connects an account of their own.")
+
+
 class AddressRefusedError(UpstreamError):
     """The address guard stopped a request."""
 

@@ -1,11 +1,11 @@
 """How to reach one server: its stored settings, and what this host lets servers use."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from ipaddress import IPv4Network, IPv6Network
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 from routerapp.core.masking import Mask, credentials_and_query, secrets_in
 
@@ -28,6 +28,17 @@ class OAuthSpec:
     auth_params: Mapping[str, str] = field(default_factory=dict)
     resource: str = ""
     lenient_issuer: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Owner:
+    """The person's account with which a personal server is reached."""
+
+    account_id: int
+    # Changes when the person connects again or disconnects.
+    generation: str
+    # What the person pasted, by the NAME in `${personal:NAME}`.
+    values: Mapping[str, str] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True)
@@ -58,13 +69,31 @@ class ServerSpec:
     client_key: str = field(default="", repr=False)
     detected_era: Era | None = None
     detected_transport: Transport | None = None
+    is_personal: bool = False
+    personal_names: tuple[str, ...] = ()
+    owner: Owner | None = None
+
+    def owned_by(self, owner: Owner) -> Self:
+        return replace(self, owner=owner)
+
+    @property
+    def generation(self) -> str:
+        return self.owner.generation if self.owner else ""
+
+    @property
+    def lacks_account(self) -> bool:
+        """Whether it is personal, and has no person's credentials. Nothing may connect with it then."""
+        if not self.is_personal:
+            return False
+        return self.owner is None or any(name not in self.owner.values for name in self.personal_names)
 
     @cached_property
     def secrets(self) -> tuple[str, ...]:
         # A header's last word, so that a token is recognised without its "Bearer".
         headers = (value.strip().rpartition(" ")[2] for value in self.headers.values())
         client_secret = self.oauth.client_secret if self.oauth else ""
-        return *self.env.values(), *headers, *secrets_in(self.url, self.args), client_secret
+        pasted = self.owner.values.values() if self.owner else ()
+        return *pasted, *self.env.values(), *headers, *secrets_in(self.url, self.args), client_secret
 
     def mask(self, variable_values: Iterable[str] = ()) -> Mask:
         """For what the server says, once this spec's variables are expanded."""

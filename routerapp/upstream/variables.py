@@ -1,4 +1,7 @@
-"""`${NAME}` and `${NAME:-default}` in a server's settings. `$${NAME}` is a literal `${NAME}`; any other `$` is text."""
+"""`${NAME}` and `${NAME:-default}` in a server's settings. `$${NAME}` is a literal `${NAME}`; any other `$` is text.
+
+`${personal:NAME}` is filled in the same pass, so that neither kind of value is ever read as a placeholder.
+"""
 
 import os
 import re
@@ -8,11 +11,14 @@ from functools import cached_property
 
 from dotenv import dotenv_values
 
-from routerapp.upstream.errors import UpstreamError
+from routerapp.core.personal import PERSONAL
+from routerapp.upstream.errors import AccountNeededError, UpstreamError
 from routerapp.upstream.spec import Host, OAuthSpec, ServerSpec
 
 PLACEHOLDER = re.compile(r"\$(?P<escaped>\$)?\{(?P<name>[A-Za-z_][A-Za-z0-9_]*)(?::-(?P<default>[^}]*))?\}")
 RESERVED_PREFIX = "TOOLCRIB_"
+
+_EITHER = re.compile(f"{PERSONAL.pattern}|{PLACEHOLDER.pattern}")
 
 
 def expand(spec: ServerSpec, host: Host) -> ServerSpec:
@@ -36,17 +42,18 @@ class Expansion:
 
     def expanded(self) -> ServerSpec:
         spec = self._spec
+        if spec.lacks_account:
+            raise AccountNeededError
+        spec = replace(spec, env=self._with_personal(spec.env), headers=self._with_personal(spec.headers))
         if spec.host_access:
             spec = replace(
                 spec,
                 command=self._text(spec.command),
                 args=tuple(map(self._text, spec.args)),
-                env=self._mapping(spec.env),
                 cwd=self._text(spec.cwd),
                 roots=tuple(map(self._text, spec.roots)),
                 url=self._text(spec.url),
                 client_key=self._text(spec.client_key),
-                headers=self._mapping(spec.headers),
                 oauth=spec.oauth and self._oauth(spec.oauth),
             )
         if self._unset:
@@ -71,6 +78,19 @@ class Expansion:
 
     def _mapping(self, values: Mapping[str, str]) -> dict[str, str]:
         return {name: self._text(value) for name, value in values.items()}
+
+    def _with_personal(self, values: Mapping[str, str]) -> dict[str, str]:
+        pattern = _EITHER if self._spec.host_access else PERSONAL
+        return {name: pattern.sub(self._substitute_either, value) for name, value in values.items()}
+
+    def _substitute_either(self, match: re.Match[str]) -> str:
+        if not match["asked"]:
+            return self._substitute(match)
+        if match["literal"]:
+            return match[0][1:]
+        if self._spec.owner is None:
+            raise AccountNeededError
+        return self._spec.owner.values[match["asked"]]
 
     def _text(self, text: str) -> str:
         return PLACEHOLDER.sub(self._substitute, text)

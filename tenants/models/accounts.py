@@ -1,12 +1,14 @@
 """The accounts of keys and people at a server. The tenant's own account is the server's row and its `ServerState`."""
 
+import json
 from typing import Self
+from uuid import uuid4
 
 from django.conf import settings
 from django.db import models
 
 from routerapp.catalog.listing import ServerStatus
-from tenants.fields import VerbatimJSONField
+from tenants.fields import EncryptedTextField, VerbatimJSONField
 from tenants.models.base import TenantQuerySet, choices
 from tenants.models.bearer import Key
 from tenants.models.oauth import App
@@ -49,6 +51,13 @@ class Account(models.Model):
     app = models.ForeignKey(App, models.CASCADE, null=True, related_name="accounts")
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, null=True, related_name="accounts")
 
+    # At a personal server: what the person pasted, as a JSON object. Their OAuth state is in `credentials`.
+    pasted = EncryptedTextField(blank=True)
+    # Null until the person has connected, and after they disconnect.
+    connected_at = models.DateTimeField(null=True)
+    # A change ends this account's connections, and no others.
+    generation = models.UUIDField(default=uuid4)
+
     status = models.CharField(max_length=16, choices=choices(ServerStatus), default=ServerStatus.UNKNOWN.value)
     reason = models.TextField(blank=True)
     stderr_tail = models.TextField(blank=True)
@@ -70,3 +79,12 @@ class Account(models.Model):
 
     def __str__(self) -> str:
         return str(self.user or self.key or (self.app and self.app.label) or self.holder)
+
+    @property
+    def values(self) -> dict[str, str]:
+        return json.loads(self.pasted) if self.pasted else {}
+
+    @property
+    def is_connected(self) -> bool:
+        """It stays so when the server rejects it. Its status is then `needs_account`."""
+        return self.connected_at is not None and self.values.keys() >= set(self.server.personal_names)

@@ -1,12 +1,32 @@
 """A server's secrets: its headers, its environment and its OAuth state."""
 
+import re
+from collections.abc import Collection
+
+from django.core.exceptions import ValidationError
 from django.db import models
 
+from routerapp.core.personal import PERSONAL, is_mentioned
 from tenants.fields import EncryptedTextField
 from tenants.models.accounts import Account
 from tenants.models.base import TenantQuerySet
 from tenants.models.server import Server
 from tenants.validators import validate_header_name, validate_header_value, validate_text, validate_variable_name
+
+# With these, a person would choose where a request goes, or what runs on the host.
+_ROUTING_HEADERS = re.compile(r"host|content-length|transfer-encoding", re.IGNORECASE)
+_HOST_VARIABLES = re.compile(
+    r"PATH|HOME|SHELL|ENV|BASH_ENV|NODE_(OPTIONS|PATH)|JAVA_TOOL_OPTIONS|RUBY(OPT|LIB)|PERL5(OPT|LIB)|DOCKER_HOST"
+    r"|(LD_|DYLD_|PYTHON(PATH|HOME|STARTUP|WARNINGS|USERBASE)|NPM_CONFIG_|UV_|PIP_|GIT_(SSH|CONFIG|EXEC)).*",
+    re.IGNORECASE,
+)
+
+
+def _check_personal(name: str, value: str, never: re.Pattern[str]) -> None:
+    if is_mentioned(PERSONAL.sub("", value)):
+        raise ValidationError({"value": "Write ${personal:NAME}, with letters, digits and _ in the name."})
+    if is_mentioned(value) and never.fullmatch(name):
+        raise ValidationError({"value": "It decides what is run or reached, so it cannot hold ${personal:NAME}."})
 
 
 class Header(models.Model):
@@ -24,6 +44,10 @@ class Header(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    def clean_fields(self, exclude: Collection[str] | None = None) -> None:
+        super().clean_fields(exclude)
+        _check_personal(self.name, self.value, _ROUTING_HEADERS)
+
 
 class EnvironmentValue(models.Model):
     server = models.ForeignKey(Server, models.CASCADE, related_name="env")
@@ -39,6 +63,10 @@ class EnvironmentValue(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    def clean_fields(self, exclude: Collection[str] | None = None) -> None:
+        super().clean_fields(exclude)
+        _check_personal(self.name, self.value, _HOST_VARIABLES)
 
 
 class Credential(models.Model):

@@ -16,6 +16,7 @@ from django.db import models
 
 from routerapp.catalog.filters import ToolFilter
 from routerapp.catalog.options import Level
+from routerapp.core.personal import is_mentioned, names_in
 from routerapp.core.setting import Kind
 from tenants.fields import EncryptedTextField, VerbatimJSONField
 from tenants.models.base import TenantQuerySet, choices
@@ -166,6 +167,7 @@ class Server(models.Model):
     )
 
     _oauth = partial(setting, section=Section.OAUTH, connection=True, only_for="url")
+    personal = _oauth(_switch(False, "Each person signs in to this server with OAuth, and calls it as themselves."))
     oauth_grant = _oauth(
         models.CharField(
             "OAuth grant",
@@ -298,13 +300,39 @@ class Server(models.Model):
 
     def clean(self) -> None:
         problems = self._command_problems() if self.transport == self.Transport.STDIO else self._url_problems()
-        problems |= self._folder_problems() | self._client_key_problems()
+        problems |= self._folder_problems() | self._client_key_problems() | self._personal_problems()
         if problems:
             raise ValidationError(problems)
 
     @property
     def tool_filter(self) -> ToolFilter:
         return ToolFilter.of(self.allowed_tools, self.disabled_tools)
+
+    @property
+    def personal_names(self) -> tuple[str, ...]:
+        """The NAME of each `${personal:NAME}` in its headers and variables: the values that each person pastes."""
+        return names_in(row.value for row in (*self.headers.all(), *self.env.all())) if self.pk else ()
+
+    @property
+    def is_personal(self) -> bool:
+        return self.personal or bool(self.personal_names)
+
+    @property
+    def is_isolated(self) -> bool:
+        """Whether keys or people have accounts of their own."""
+        return self.isolation != self.Isolation.TENANT or self.is_personal
+
+    def _personal_problems(self) -> dict[str, str]:
+        problems = {
+            name: "${personal:NAME} may stand only in the value of a header or of an environment variable."
+            for name in names_of(Server, connection=True)
+            if is_mentioned(str(getattr(self, name)))
+        }
+        if self.personal and self.transport == self.Transport.STDIO:
+            problems["personal"] = "Only an HTTP server has a sign-in. Put ${personal:NAME} in a variable instead."
+        elif self.personal and self.oauth_grant == self.Grant.CLIENT_CREDENTIALS:
+            problems["personal"] = "With the client credentials grant nobody signs in, so it cannot be personal."
+        return problems
 
     def _command_problems(self) -> dict[str, str]:
         if not self.host_access:

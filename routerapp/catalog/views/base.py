@@ -8,6 +8,7 @@ from itertools import accumulate
 
 from routerapp.catalog import apps
 from routerapp.catalog.definitions import listed_tool
+from routerapp.catalog.listing import ServerStatus
 from routerapp.catalog.names import did_you_mean, exposed_names, prefixed
 from routerapp.catalog.namespace import Namespace
 from routerapp.catalog.options import ViewOptions
@@ -16,18 +17,19 @@ from routerapp.catalog.schemas.validation import unwrapped
 from routerapp.catalog.signatures import schema_text
 from routerapp.catalog.tools import Catalog, InvalidArgumentsError, ServerEntry, Tool
 from routerapp.catalog.views import health, read_result
-from routerapp.catalog.views.outcomes import Invocation, Outcome, Refusal
+from routerapp.catalog.views.outcomes import Invocation, Outcome, Refusal, Reply
 from routerapp.core.errors import RpcError
 from routerapp.core.protocol import INVALID_PARAMS
-from routerapp.core.results import error_result
+from routerapp.core.results import error_result, text_result
 from routerapp.core.statuses import CallStatus
-from routerapp.core.text import quoted, well_formed
+from routerapp.core.text import one_line, quoted, well_formed
 from routerapp.core.wire import Json
 
 # Some model APIs take an object with no properties to be empty, unless it says otherwise.
 OPEN_OBJECT: Json = {"type": "object", "additionalProperties": True}
 # Instructions cost tokens in every turn.
 _SERVER_NAMES_LENGTH = 300
+_CONNECT = "connect"
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,16 @@ class View:
             return {}
         return {read_result.READ_RESULT.name: BuiltIn(read_result.define, read_result.resolve)}
 
+    def _connect_tools(self) -> dict[str, BuiltIn]:
+        """For a view in which a personal server with nothing to list would otherwise have no tool to call."""
+        return {
+            _connect_name(server): BuiltIn(
+                partial(_define_connect, server), partial(self._refuse_unreachable, server, _CONNECT)
+            )
+            for server in self.catalog.servers
+            if server.account_link and server.status == ServerStatus.NEEDS_ACCOUNT and server.never_listed
+        }
+
     def _shows_as_itself(self, tool: Tool) -> bool:
         return tool.direct
 
@@ -155,6 +167,8 @@ class View:
         for entry in self.catalog.servers:
             if entry.never_listed and entry.prefix and name.startswith(start := prefixed(entry.prefix, "")):
                 return self._refuse_unreachable(entry, name.removeprefix(start), arguments)
+            if entry.account_link and entry.status == ServerStatus.OK and name == _connect_name(entry):
+                return Reply(text_result(f"The user's account at {entry.name} is connected. Its tools are listed now."))
         hidden = self._hidden.get(name)
         server, tool = (hidden.server, hidden.name) if hidden else ("", name)
         return self._refuse_missing(server, tool, arguments, self._unknown_name(name))
@@ -171,7 +185,21 @@ class View:
 
     def _refuse_unreachable(self, server: ServerEntry, tool: str, arguments: object) -> Refusal:
         advice = health.advice(server)
-        return Refusal(server.name, tool, arguments, CallStatus.FAILED, advice, error_result(advice))
+        status = CallStatus.NEEDS_ACCOUNT if server.status == ServerStatus.NEEDS_ACCOUNT else CallStatus.FAILED
+        return Refusal(server.name, tool, arguments, status, advice, error_result(advice))
+
+
+def _connect_name(server: ServerEntry) -> str:
+    return prefixed(server.prefix or server.name, _CONNECT)
+
+
+def _define_connect(server: ServerEntry) -> Json:
+    about = f"Get the link with which the user connects their {server.name} account. Its tools are listed after that."
+    return {
+        "description": well_formed(f"{about} {one_line(server.description)}".strip()),
+        "inputSchema": {"type": "object", "properties": {}},
+        "annotations": {"readOnlyHint": True},
+    }
 
 
 def without_wait_for_previous(arguments: object) -> object:

@@ -4,7 +4,7 @@ from functools import cached_property
 
 from routerapp.catalog.tools import Tool
 from routerapp.catalog.views import health
-from routerapp.catalog.views.base import View
+from routerapp.catalog.views.base import BuiltIn, View
 from routerapp.core.text import one_line, well_formed
 
 
@@ -18,6 +18,9 @@ class FlatView(View):
             if about and (self.catalog.tools_of(server.name) or not server.listing.tools):
                 sections.append("\n".join([f"## {server.prefix or server.name}", *about]))
         return well_formed("\n\n".join(filter(None, sections)))
+
+    def _own_tools(self) -> dict[str, BuiltIn]:
+        return self._connect_tools()
 
     def _shows_as_itself(self, tool: Tool) -> bool:
         return True

@@ -40,7 +40,7 @@ class GroupsView(View):
         return " ".join(filter(None, [_INSTRUCTIONS, self._name_servers(), health.notice(self.catalog.servers)]))
 
     def _own_tools(self) -> dict[str, BuiltIn]:
-        return {
+        return self._connect_tools() | {
             name: BuiltIn(partial(self._define, group), partial(self._run, group))
             for name, group in self._groups.items()
         }

@@ -140,7 +140,9 @@ class CallRecord:
         self._of_known_server = call.server in tenant.specs
         self._began = time.perf_counter()
         self._submitted = False
-        self._masker = Masker(spec.secrets if (spec := tenant.specs.get(call.server)) else ())
+        account = call.tenant.account(principal, call.server)
+        spec = account.spec if account else tenant.specs.get(call.server)
+        self._masker = Masker(spec.secrets if spec else ())
         arguments = None if call.arguments is None else self._masker.arguments(call.arguments)
         self.entry = AuditEntry(
             time=time.time(),

@@ -78,6 +78,10 @@ class Invoker:
         try:
             await self._admit(call)
             yield
+        except SignInNeededError:
+            if call.account.spec.is_personal:
+                raise rounds.account_needed(call) from None
+            raise
         finally:
             await _release(call)
 
@@ -93,6 +97,9 @@ class Invoker:
     async def _run(self, call: Call) -> Json:
         record = self._record(call)
         try:
+            # Before the guards, so that nobody is asked to approve a call that cannot be made.
+            if (account := call.tenant.account(call.principal, call.server)) and account.spec.lacks_account:
+                raise rounds.account_needed(call)
             await self._admit(call)
             await record.commit()
             result = await (self._read_result(call) if call.tool is READ_RESULT else self._forward(call))
@@ -161,6 +168,8 @@ class Invoker:
             detail = f": {error.message}" if call.tenant.snapshot.log_arguments else "."
             raise CallError(CallStatus.FAILED, f"The server answered with error {error.code}{detail}", error) from None
         except UpstreamError as error:
+            if isinstance(error, SignInNeededError) and call.account.spec.is_personal:
+                raise rounds.account_needed(call) from None
             raise _failure(call.server, error) from None
         if call.tool and all(as_object(block).get("type") == "text" for block in as_list(result.get("content"))):
             return result

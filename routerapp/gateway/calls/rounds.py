@@ -3,7 +3,11 @@
 import asyncio
 import secrets
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
 
+from mcp_types.methods import INPUT_REQUIRED_METHODS
+
+from routerapp.catalog.views.health import account_advice
 from routerapp.core.errors import RpcError
 from routerapp.core.protocol import INTERNAL_ERROR, URL_ELICITATION_REQUIRED
 from routerapp.core.results import error_result
@@ -66,6 +70,23 @@ def ask_to_open(call: Call, links: list[Json]) -> Json:
         "inputRequests": {f"link{n}": {"method": _ELICIT, "params": link} for n, link in enumerate(links, 1)},
         "requestState": RoundState(approval=call.approval, rounds=call.rounds, links=True).seal(call),
     }
+
+
+def account_needed(call: Call) -> CallError:
+    """The link is in the text, and is a URL elicitation too for a client that takes those."""
+    link = call.tenant.account_link(call.principal, call.server)
+    text = account_advice(call.server, link)
+    question = {"mode": "url", "url": link, "message": text}
+    answer: Json | RpcError | None = None
+    # A client that has been asked repeats the call at once, and asking again would never end.
+    may_ask = link and call.method in INPUT_REQUIRED_METHODS and "inputResponses" not in call.params
+    if may_ask and not refusal_of(_ELICIT, question, call.caller):
+        if call.client.stateless:
+            answer = ask_to_open(replace(call, approval=None, rounds=0), [question])
+        else:
+            question["elicitationId"] = secrets.token_hex(8)
+            answer = RpcError(URL_ELICITATION_REQUIRED, text, {"elicitations": [question]})
+    return CallError(CallStatus.NEEDS_ACCOUNT, text, answer)
 
 
 def _require_opened(answers: object) -> None:

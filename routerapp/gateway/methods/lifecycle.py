@@ -40,7 +40,7 @@ async def set_log_level(sessions: Sessions, exchange: Exchange) -> Json:
 def _introduction(exchange: Exchange) -> Json:
     # Some clients add tools of their own for each capability, so leave out one that no server turns out to have.
     catalog = exchange.catalog
-    unsure = bool(catalog.unlisted) or not catalog.entries
+    unsure = bool(catalog.unlisted or catalog.unconnected) or not catalog.entries
     offered = {name for entry in catalog.entries for name in entry.listing.capabilities}
     relayed = {name: features for name, features in _RELAYED.items() if unsure or name in offered}
     introduction: Json = {"capabilities": {"tools": {"listChanged": True}, "logging": {}, **relayed}}

@@ -9,6 +9,7 @@ from routerapp.core.errors import RpcError
 from routerapp.core.protocol import INVALID_PARAMS
 from routerapp.core.statuses import CallStatus
 from routerapp.core.wire import Json
+from routerapp.gateway.calls import rounds
 from routerapp.gateway.calls.call import Call, CallError
 from routerapp.gateway.calls.invoke import Invoker
 from routerapp.gateway.metrics import Usage
@@ -43,8 +44,10 @@ class Tools:
             call.server, call.name, call.arguments = tool.server, tool.name, outcome.arguments
             return await self._invoker.invoke(call)
         if isinstance(outcome, Refusal):
-            error = CallError(outcome.status, outcome.reason, outcome.result)
-            return await self._invoker.refuse(_as_refused(call, outcome), error)
+            refused = _as_refused(call, outcome)
+            if outcome.status == CallStatus.NEEDS_ACCOUNT:
+                return await self._invoker.refuse(refused, rounds.account_needed(refused))
+            return await self._invoker.refuse(refused, CallError(outcome.status, outcome.reason, outcome.result))
         result = await asyncio.to_thread(outcome.answer) if isinstance(outcome, Search) else outcome.result
         self._usage.count_lookup(call.tenant.snapshot.id, result)
         return result
@@ -56,6 +59,12 @@ class Tools:
             return Refusal("", "", arguments, CallStatus.INVALID, error.message, error)
         catalog = call.catalog
         outcome = catalog.view.resolve(name, arguments)
+        if catalog.unconnected and _may_change_by_connecting(outcome, catalog.unconnected):
+            await self._listings.find_accounts(call.tenant, call.principal)
+            catalog = call.catalog
+            outcome = catalog.view.resolve(name, arguments)
+        if isinstance(outcome, Invocation) and outcome.tool.server in catalog.unlisted:
+            return await self._from_own_listing(call, name, outcome)
         if isinstance(outcome, Invocation) or not catalog.unlisted:
             return outcome
         # The answer may depend on a server that has not been listed yet.
@@ -68,6 +77,22 @@ class Tools:
         else:
             await self._listings.await_new(call.tenant, call.principal)
         return call.catalog.view.resolve(name, arguments)
+
+    async def _from_own_listing(self, call: Call, name: str, outcome: Invocation) -> Outcome:
+        """A personal server's tool may be known only from the sample, and differ for this person."""
+        tool = outcome.tool
+        if not call.tenant.snapshot.specs[tool.server].is_personal:
+            return outcome
+        waiting = replace(call, server=tool.server, name=tool.name, arguments=outcome.arguments)
+        with self._invoker.recording_cancellation(waiting):
+            await self._listings.await_server(call.tenant, call.principal, tool.server)
+        return call.catalog.view.resolve(name, call.params.get("arguments"))
+
+
+def _may_change_by_connecting(outcome: Outcome, unconnected: frozenset[str]) -> bool:
+    if isinstance(outcome, Invocation):
+        return outcome.tool.server in unconnected
+    return not isinstance(outcome, Refusal) or not outcome.server or outcome.server in unconnected
 
 
 def _as_refused(call: Call, refusal: Refusal) -> Call:

@@ -85,10 +85,10 @@ class Stream:
             await self._release(route)
 
     async def refollow(self) -> None:
-        """A subscription ends when its server is edited, or is no longer among the principal's."""
+        """A subscription ends when its server is edited or is no longer the principal's, or its account changes."""
         for exposed_uri, route in list(self._followed.items()):
             current = route and self.tenant.account(self.principal, route[0].spec.name)
-            if not (route and current and current.spec.revision == route[0].spec.revision):
+            if not (route and current and _is_same_connection(current, route[0])):
                 await self.unfollow(exposed_uri)
                 await self.follow_when_possible(exposed_uri)
 
@@ -107,6 +107,10 @@ class Stream:
         if name == "prompts":
             return catalog.namespace.prompts
         return catalog.namespace.resources, catalog.namespace.resource_templates
+
+
+def _is_same_connection(one: Account, other: Account) -> bool:
+    return (one.spec.revision, one.spec.generation) == (other.spec.revision, other.spec.generation)
 
 
 def _is_within(uri: str, parent: str) -> bool:

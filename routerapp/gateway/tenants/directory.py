@@ -35,6 +35,7 @@ from routerapp.store.snapshots import (
     oauth_is_on,
     revisions_of,
 )
+from routerapp.store.specs import account_link
 from routerapp.store.thread import DatabaseAwayError, StoreThread
 from routerapp.upstream.spec import Account
 
@@ -45,6 +46,7 @@ _TRUST_SECONDS = 2
 _LOOK_UP_SECONDS = 12
 
 _NEVER_USED = AccountState()
+_NOT_CONNECTED = AccountState(ServerStatus.NEEDS_ACCOUNT)
 
 
 class _Compiled:
@@ -69,6 +71,8 @@ class LiveCatalog:
     principal: Principal
     # The servers that have no listing for their present settings.
     unlisted: frozenset[str]
+    # The personal servers at which its person has no account that works.
+    unconnected: frozenset[str]
     _compiled: _Compiled
 
     @property
@@ -120,6 +124,7 @@ class LiveTenant:
         self.add_tokens(snapshot.tokens)
         self.shared_accounts = {name: Account(spec) for name, spec in snapshot.specs.items()}
         self._states: dict[tuple[int, str], AccountState] = {}
+        self._personal: dict[tuple[int, str], Account] = {}
         self._catalogs.clear()
         self._last_compiled = {id_: last for id_, last in self._last_compiled.items() if self._is_known(id_)}
         self.update_accounts(snapshot.accounts)
@@ -127,6 +132,8 @@ class LiveTenant:
     def update_accounts(self, changes: AccountChanges) -> None:
         self.accounts_revision = changes.revision
         self._states |= changes.states
+        for key in changes.states:
+            self._personal.pop(key, None)
         holders = {holder for _, holder in changes.states}
         for id_, catalog in list(self._catalogs.items()):
             if id_ in holders or (catalog.principal.person and catalog.principal.person.holder in holders):
@@ -194,17 +201,28 @@ class LiveTenant:
         shared = self.shared_accounts.get(server)
         if shared is None or (allowed is not None and server not in allowed):
             return None
+        if shared.spec.is_personal:
+            return self._personal_account(shared, principal.person.holder) if principal.person else shared
         if shared.spec.isolation == "tenant":
             return shared
         person = principal.person if shared.spec.isolation == "person" else None
         return Account(shared.spec, person.holder if person else principal.id)
+
+    def is_current(self, account: Account) -> bool:
+        """False once a person has connected this account again, or disconnected it."""
+        owner = self._state(account).owner
+        return account.spec.owner is None or (owner is not None and owner.generation == account.spec.generation)
+
+    def account_link(self, principal: Principal, server: str) -> str:
+        """Empty for a principal that is not a person, and so can have no account."""
+        return account_link(self.snapshot.slug, server) if principal.person else ""
 
     def accounts_behind(self, principal: Principal, servers: Iterable[str]) -> list[Account]:
         """The accounts whose listings decide what the principal sees of these servers."""
         own = [account for server in servers if (account := self.account(principal, server))]
         # Until an admin accepts more, what is accepted of a pinned server is what it listed for the tenant.
         pinned = (each.spec.name for each in own if each.holder and self._entries[each.spec.name].pinned)
-        return own + [self.shared_accounts[name] for name in pinned]
+        return [each for each in own + [self.shared_accounts[name] for name in pinned] if not each.spec.lacks_account]
 
     def is_listed(self, account: Account) -> bool:
         """Whether it has a listing for the server's present settings."""
@@ -233,8 +251,17 @@ class LiveTenant:
     def _state(self, account: Account) -> AccountState:
         return self._states.get((account.spec.id, account.holder), _NEVER_USED)
 
+    def _personal_account(self, shared: Account, holder: str) -> Account:
+        """Until the person connects it, its spec has no owner, and nothing can be sent with it."""
+        key = shared.spec.id, holder
+        if (account := self._personal.get(key)) is None:
+            owner = self._states.get(key, _NEVER_USED).owner
+            account = self._personal[key] = Account(shared.spec.owned_by(owner) if owner else shared.spec, holder)
+        return account
+
     def _build_catalog(self, principal: Principal) -> LiveCatalog:
         entries = tuple(self._entry(account) for name in self._entries if (account := self.account(principal, name)))
+        unconnected = (each.name for each in entries if each.account_link and each.status == ServerStatus.NEEDS_ACCOUNT)
         options = replace(self.snapshot.options, view=principal.view or self.snapshot.options.view)
         # Equal entries are one object, so their ids stand for them.
         choice = (tuple(map(id, entries)), options.view, principal.scope)
@@ -243,17 +270,21 @@ class LiveTenant:
         unlisted = (
             each.spec.name for each in self.accounts_behind(principal, self._entries) if not self.is_listed(each)
         )
-        return LiveCatalog(principal, frozenset(unlisted), compiled)
+        return LiveCatalog(principal, frozenset(unlisted), frozenset(unconnected), compiled)
 
     def _entry(self, account: Account) -> ServerEntry:
         name = account.spec.name
         shared = self._entries[name]
-        if not account.holder:
+        is_personal = account.spec.is_personal
+        if not (account.holder or is_personal):
             return shared
-        state = self._state(account)
-        choice = (name, state.digest, state.status, state.reason)
+        state = _NOT_CONNECTED if account.spec.lacks_account else self._state(account)
+        link = account_link(self.snapshot.slug, name) if is_personal and account.holder else ""
+        choice = (name, state.digest, state.status, state.reason, is_personal, link)
         if (entry := self._own_entries.get(choice)) is None:
-            own = state.entry(shared, self.snapshot.accepted.get(name))
+            own = replace(state.entry(shared, self.snapshot.accepted.get(name)), account_link=link)
+            if is_personal and not state.digest:  # the sample stands in until the account has a listing
+                own = replace(own, listing=shared.listing, withheld=shared.withheld)
             entry = self._own_entries[choice] = shared if own == shared else own
         return entry
 

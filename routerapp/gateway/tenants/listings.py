@@ -14,7 +14,7 @@ from routerapp.core.tasks import Background
 from routerapp.gateway.tenants.directory import Directory, LiveTenant
 from routerapp.store.snapshots import Principal
 from routerapp.store.states import record_failure, record_listing
-from routerapp.store.thread import StoreThread
+from routerapp.store.thread import DatabaseAwayError, StoreThread
 from routerapp.upstream.errors import UpstreamError
 from routerapp.upstream.spec import Account, Era, Transport
 
@@ -52,6 +52,8 @@ class Listings:
         self._attempts: dict[_AccountKey, _Attempt] = {}
         self._reports: dict[_AccountKey, asyncio.Task[None]] = {}
         self._next_retry: dict[_AccountKey, float] = {}
+        self._finding = asyncio.Lock()
+        self._found_at: dict[str, float] = {}
 
     def start(self, tenant: LiveTenant) -> None:
         """Begin to list, as the tenant, the servers that have no listing for their present settings."""
@@ -60,7 +62,20 @@ class Listings:
     def start_all(self, tenant: LiveTenant) -> None:
         """Begin to list every server as the tenant, whatever is stored."""
         for account in tenant.shared_accounts.values():
-            self._attempt(account, _RETRY_SECONDS)
+            if not account.spec.lacks_account:
+                self._attempt(account, _RETRY_SECONDS)
+
+    async def find_accounts(self, tenant: LiveTenant, principal: Principal) -> None:
+        """A person who has just connected an account repeats the call at once, perhaps before the next poll."""
+        if not tenant.catalog_for(principal).unconnected:
+            return
+        slug, asked_at = tenant.snapshot.slug, time.monotonic()
+        # Those who wait here together share one look, so that a flood of them cannot queue ahead of the poll.
+        async with self._finding:
+            if self._found_at.get(slug, 0) < asked_at and not self._directory.is_stale:
+                self._found_at[slug] = time.monotonic()
+                with suppress(DatabaseAwayError):
+                    await self._directory.catch_up(slug)
 
     def keep_current(self, tenant: LiveTenant, principal: Principal) -> None:
         """Begin to list the principal's servers that are unlisted or down."""
@@ -68,6 +83,7 @@ class Listings:
 
     async def await_new(self, tenant: LiveTenant, principal: Principal) -> None:
         """Give the principal's servers that nothing is known about a few seconds, counted once and side by side."""
+        await self.find_accounts(tenant, principal)
         accounts = tenant.accounts_behind(principal, tenant.shared_accounts)
         self._keep_current(tenant, accounts)
         new = (each for each in accounts if not tenant.is_listed(each) and tenant.status(each) == ServerStatus.UNKNOWN)
@@ -107,11 +123,12 @@ class Listings:
 
     def _start_unlisted(self, tenant: LiveTenant, accounts: Iterable[Account]) -> None:
         for account in accounts:
-            if not tenant.is_listed(account):
+            if not (tenant.is_listed(account) or account.spec.lacks_account):
                 self._attempt(account, _RETRY_SECONDS)
 
     def _attempt(self, account: Account, retry_after: float) -> _Attempt:
-        last, revision, now = self._attempts.get(_key(account)), account.spec.revision, time.monotonic()
+        last, now = self._attempts.get(_key(account)), time.monotonic()
+        revision = account.spec.revision + account.spec.generation
         if not last or last.revision != revision or (last.task.done() and now - last.began >= retry_after):
             last = self._attempts[_key(account)] = _Attempt(revision, now, self._background.start(self._list(account)))
         return last

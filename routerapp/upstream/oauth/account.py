@@ -18,6 +18,7 @@ from mcp.client.oauth import (
 
 from routerapp.core.wire import Json
 from routerapp.upstream.oauth.errors import translated
+from routerapp.upstream.oauth.registration import SharedClient
 from routerapp.upstream.oauth.settings import discovery_settings, given_issuer, server_settings
 from routerapp.upstream.oauth.steps import Steps, is_advertised
 from routerapp.upstream.oauth.transport import OAuthTransport
@@ -56,13 +57,25 @@ class Provider:
 
 
 class Account:
-    """`spec` is expanded, and `store` holds this server's values alone."""
+    """`spec` is expanded, and `store` holds this server's values alone.
 
-    def __init__(self, spec: ServerSpec, host: Host, store: OAuthStore, document: ClientDocument) -> None:
+    With a `personal` store, the tokens are kept there, and `store` has only the client that the people share.
+    """
+
+    def __init__(
+        self,
+        spec: ServerSpec,
+        host: Host,
+        store: OAuthStore,
+        document: ClientDocument,
+        personal: OAuthStore | None = None,
+    ) -> None:
         self.url = spec.url
         self._oauth = spec.oauth or OAuthSpec()
         self._user = str(spec.id)
-        self._store = store
+        self._store = personal or store
+        self._server_store = store
+        self._shared_client = SharedClient(store) if personal else None
         self._document = document
         self._transport = OAuthTransport(spec, host)
 
@@ -131,16 +144,19 @@ class Account:
             store=self._store,
             client_metadata_url=self._document.url or None,
             server_settings={self.url: settings},
-            steps=Steps(self._transport, self._oauth, self._document.preferred),
+            steps=Steps(self._transport, self._oauth, self._document.preferred, self._shared_client),
             http_client_factory=self._transport.client,
         )
         # A new secret starts afresh, without the old one's token or the wait after its failures.
         secret = sha256(f"{self._oauth.client_auth} {self._oauth.client_secret}".encode()).hexdigest()
         return app.auth(self.url, user_id=self._user, account=secret if self.is_machine else None)
 
+    def _store_of(self, key: StoreKey) -> OAuthStore:
+        return self._server_store if key.kind == "issuer" else self._store
+
     async def _recall(self, key: StoreKey) -> str | None:
         try:
-            return await self._store.get(key)
+            return await self._store_of(key).get(key)
         except Exception as error:  # as the SDK reports a failing store, whatever that is built on
             raise OAuthUnavailableError("The stored credentials cannot be read") from error
 
@@ -148,6 +164,6 @@ class Account:
         old = await self._recall(key)
         try:
             if old != value:
-                await self._store.compare_and_set(key, old, value, None)
+                await self._store_of(key).compare_and_set(key, old, value, None)
         except Exception as error:
             raise OAuthError("The credentials cannot be stored") from error

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import httpx2
@@ -19,6 +20,7 @@ from mcp.client.oauth import (
 )
 
 from routerapp.core import wire
+from routerapp.upstream.oauth.registration import SharedClient
 from routerapp.upstream.oauth.transport import OAuthTransport
 from routerapp.upstream.spec import OAuthSpec
 
@@ -30,7 +32,14 @@ _PROMPTS = {"accounts.google.com": "consent", _ENTRA: ""}
 
 
 class Steps(OAuthSteps):
-    def __init__(self, transport: OAuthTransport, oauth: OAuthSpec, prefer_document: bool) -> None:
+    def __init__(
+        self,
+        transport: OAuthTransport,
+        oauth: OAuthSpec,
+        prefer_document: bool,
+        shared_client: SharedClient | None = None,
+    ) -> None:
+        self._shared_client = shared_client
         self._transport = transport
         self._oauth = oauth
         self._prefer_document = prefer_document
@@ -108,6 +117,13 @@ class Steps(OAuthSteps):
         return await super().finish_authorization(ctx, pending, callback_url, **params)
 
     async def get_client(self, ctx: StepContext, discovery: Discovery, scopes: Sequence[str], /) -> RegisteredClient:
+        if self._shared_client is None or ctx.settings.client:
+            return await self._client(ctx, discovery, scopes)
+        register = partial(self._client, replace(ctx, reusable_client=None), discovery, scopes)
+        issuer = discovery.authorization_server.issuer
+        return await self._shared_client.get(issuer, ctx.settings.redirect_uri or "", scopes, register)
+
+    async def _client(self, ctx: StepContext, discovery: Discovery, scopes: Sequence[str]) -> RegisteredClient:
         if discovery.authorization_server.registration_endpoint and not self._prefer_document:
             ctx = replace(ctx, client_metadata_url=None)
         try:
@@ -128,6 +144,14 @@ class Steps(OAuthSteps):
     ) -> Tokens:
         client = _with_one_method(client, discovery) if client else None
         return await super().request_tokens(ctx, discovery, client, scopes, **params)
+
+    async def refresh(self, ctx: StepContext, tokens: Tokens, /, **params: str | None) -> Tokens:
+        try:
+            return await super().refresh(ctx, tokens, **params)
+        except OAuthError as error:
+            if self._shared_client and tokens.client and error.error_code == "invalid_client":
+                await self._shared_client.forget(tokens.client)
+            raise
 
     def _other_issuer(self, discovery: Discovery) -> str:
         """What the provider calls itself, if that is not where it was found and we accept it all the same."""

@@ -99,7 +99,7 @@ class Connection:
 
     async def _read_listing(self) -> None:
         began = time.monotonic()
-        self.listing = await read_listing(self.session, self._list_timeout)
+        self.listing = (await read_listing(self.session, self._list_timeout)).interned()
         self._listed_at, self._confirmed = began, {}
 
     def _lists(self, accepted: Json) -> bool:

@@ -12,6 +12,7 @@ from routerapp.core.masking import Mask
 from routerapp.core.protocol import HEADER_MISMATCH, UNSUPPORTED_VERSION
 from routerapp.core.wire import Json
 from routerapp.upstream.errors import (
+    AccountNeededError,
     NeverRanError,
     RejectedError,
     SessionLostError,
@@ -28,7 +29,7 @@ from routerapp.upstream.session.features import LocalClient
 from routerapp.upstream.spec import Account, Host
 
 T = TypeVar("T")
-SlotKey = tuple[int, str, str]
+SlotKey = tuple[int, str, str, str]
 
 
 class Pool:
@@ -117,12 +118,23 @@ class Pool:
         if slot := self._tenants.get(account.spec.tenant, {}).get(_key(account)):
             await slot.subscriptions.remove(uri, slot.connection.watch if slot.connection else None)
 
-    def retain(self, tenant: str, revisions: Mapping[int, str], holders: Collection[str]) -> None:
-        """Close the tenant's connections to removed or changed servers and of removed keys, once their calls end."""
+    def retain(
+        self,
+        tenant: str,
+        revisions: Mapping[int, str],
+        holders: Collection[str],
+        is_current: Callable[[Account], bool] = lambda _: True,
+    ) -> None:
+        """Close the tenant's connections to removed or changed servers and of removed keys, once their calls end.
+
+        `is_current` is false for a person's account that has been connected again, or disconnected.
+        """
         slots = self._tenants.get(tenant, {})
-        for server_id, revision, holder in list(slots):
-            if revisions.get(server_id) != revision or (holder and holder not in holders):
-                slots.pop((server_id, revision, holder)).retire()
+        for key, slot in list(slots.items()):
+            server_id, revision, holder, _ = key
+            has_holder = not holder or (holder in holders and is_current(slot.account))
+            if revisions.get(server_id) != revision or not has_holder:
+                slots.pop(key).retire()
         if not slots:
             self._tenants.pop(tenant, None)
 
@@ -137,6 +149,8 @@ class Pool:
         slots, key = self._tenants[account.spec.tenant], _key(account)
         slot = slots.get(key)
         if slot is None:
+            if account.spec.lacks_account:
+                raise AccountNeededError
             slot = slots[key] = Slot(account, self._shared)
         return slot
 
@@ -182,4 +196,4 @@ async def _run(slot: Slot, connection: Connection, work: Callable[[Connection], 
 
 
 def _key(account: Account) -> SlotKey:
-    return account.spec.id, account.spec.revision, account.holder
+    return account.spec.id, account.spec.revision, account.holder, account.spec.generation

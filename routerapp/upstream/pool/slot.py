@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections import defaultdict
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
 
@@ -33,6 +34,8 @@ Attempt = asyncio.Future[Connection | UpstreamError]
 
 _STABLE_SECONDS = 30
 _UNATTENDED_RETRY_SECONDS = 5
+# For each personal server. Past this, a new connection closes the one that has been idle longest.
+MAX_PERSONAL_CONNECTIONS = 250
 
 
 @dataclass
@@ -45,6 +48,8 @@ class Shared:
     processes: ProcessLimit
     tasks: Tasks = field(default_factory=Tasks)
     connections: set[Connection] = field(default_factory=set)
+    # The slots of people's accounts that have a connection, by the server's id.
+    personal: defaultdict[int, set["Slot"]] = field(default_factory=lambda: defaultdict(set))
     local_client: LocalClient | None = None
     waits_for_starts: bool = False
     is_closed: bool = False
@@ -80,6 +85,7 @@ class Slot:
         if self.connection:
             self.connection.dismissed.set()
             self.connection = None
+            self._shared.personal.get(self.spec.id, set()).discard(self)
 
     def retire(self) -> None:
         self.is_retired = True
@@ -177,6 +183,8 @@ class Slot:
                 self.last_used = time.monotonic()
                 self._settle(attempt, connection)
                 self.listed(connection, connection.listing)
+                if self.spec.owner:
+                    self._make_room()
                 await self._serve(connection)
         # Subscribers send no request that would restart the server.
         if self.subscriptions:
@@ -212,6 +220,12 @@ class Slot:
         if session.inbox.failure:
             raise session.masked(session.inbox.failure)
         return connection
+
+    def _make_room(self) -> None:
+        others = self._shared.personal[self.spec.id]
+        if len(others) >= MAX_PERSONAL_CONNECTIONS and (idle := [slot for slot in others if slot.is_idle]):
+            min(idle, key=lambda slot: slot.last_used).disconnect()
+        others.add(self)
 
     async def _serve(self, connection: Connection) -> None:
         idle_seconds = self._shared.host.idle_seconds
