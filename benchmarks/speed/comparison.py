@@ -29,6 +29,15 @@ def over_http(folder: Path, rounds: int, seconds: float) -> None:
         figures_table("HTTP upstream", interleaved(entrants, rounds, seconds))
 
 
+def key_and_app(folder: Path, rounds: int, seconds: float) -> None:
+    """One gateway and one tenant, called with a key and with an app's access token in turn."""
+    toolcrib = Toolcrib(folder)
+    targets = {"Key": toolcrib.add_tenant("team", ECHO), "App's token": toolcrib.add_app("team")}
+    with toolcrib.serving("daphne") as server:
+        entrants = {f"{name}, {era}": Entrant(server, target, era) for era in ERAS for name, target in targets.items()}
+        figures_table("Caller", interleaved(entrants, rounds, seconds))
+
+
 def _common_entrants(running: ExitStack, folder: Path, upstream: list[str]) -> dict[str, Entrant]:
     gateways = {}
     for server in ("daphne", "uvicorn"):

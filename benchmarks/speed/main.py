@@ -10,6 +10,7 @@ from benchmarks.speed import comparison, growth, peers
 _PARTS = {
     "stdio": comparison.over_stdio,
     "http": comparison.over_http,
+    "apps": comparison.key_and_app,
     "tenants": growth.many_tenants,
     "memory": growth.many_calls,
     "large": growth.large_results,

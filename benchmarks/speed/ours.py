@@ -29,6 +29,9 @@ class Toolcrib:
         self._run(*_TOOLCRIB, "-t", slug, "add", "echo", "--", *upstream)
         return self._target(slug, self._run(*_TOOLCRIB, "-t", slug, "key", "add", "relay").strip())
 
+    def add_app(self, slug: str) -> Target:
+        return self._target(slug, self._run(sys.executable, "-m", "benchmarks.speed.consent", slug).strip())
+
     def add_crowd(self, tenants: int, tools_each: int) -> list[Target]:
         printed = self._run(sys.executable, "-m", "benchmarks.speed.crowd", str(tenants), str(tools_each))
         return [self._target(*line.split()) for line in printed.splitlines()]
