@@ -13,7 +13,8 @@ from pathlib import Path
 import click
 
 from tests.clients.model import ScriptedModel
-from tests.clients.programs import PROGRAMS, Session
+from tests.clients.programs import LOG_IN, PROGRAMS, Session
+from tests.harness.people import PASSWORD, Browser
 
 FILESYSTEM = Path(__file__).parents[2] / ".cache/npm/node_modules/@modelcontextprotocol/server-filesystem/dist/index.js"
 RECORDS = 4321
@@ -24,8 +25,8 @@ class Toolcrib:
         self._env = {name: value for name, value in os.environ.items() if not name.startswith(("TOOLCRIB_", "PYTHON"))}
         self._env["TOOLCRIB_HOME"] = str(home)
 
-    def run(self, *arguments):
-        done = subprocess.run(["toolcrib", *arguments], env=self._env, capture_output=True, text=True)
+    def run(self, *arguments, input=None):
+        done = subprocess.run(["toolcrib", *arguments], input=input, env=self._env, capture_output=True, text=True)
         if done.returncode:
             raise click.ClickException(f"`toolcrib {arguments[0]}` failed: {done.stderr}")
         return done
@@ -39,7 +40,7 @@ class Toolcrib:
                 if announced is None:
                     raise click.ClickException("The gateway did not start.")
                 self._env["TOOLCRIB_PUBLIC_URL"] = announced.split()[-1]
-                yield
+                yield announced.split()[-1]
             finally:
                 gateway.terminate()
 
@@ -55,25 +56,39 @@ def main(clients):
     (files / "records.json").write_text(json.dumps([{"id": number} for number in range(RECORDS)]))
     toolcrib = Toolcrib(folder / "toolcrib")
     failed = False
-    with toolcrib.serving():
+    with toolcrib.serving() as url:
         toolcrib.run("add", "files", "--", "node", FILESYSTEM, files)
         toolcrib.run("tenant", "set", "default", "--max-result-tokens", "1000")
         for client in clients or PROGRAMS:
-            (folder / client).mkdir()
-            problems = list(problems_of(client, toolcrib, folder / client, files))
-            click.echo("\n  ".join([f"{client}: {'FAILED' if problems else 'ok'}", *problems]))
-            failed |= bool(problems)
+            key = toolcrib.run("key", "add", client).stdout.strip()
+            problems = problems_of(client, toolcrib, folder / client, files, ["--key", key], ["--key", client])
+            failed |= report(f"{client} with a key", problems)
+        toolcrib.run("tenant", "set", "default", "--oauth")
+        for client in (each for each in clients or PROGRAMS if each in LOG_IN):
+            toolcrib.run("user", "add", client, "--role", "member", "--password-stdin", input=PASSWORD)
+            with Browser(url) as browser:
+                browser.log_in(client)
+                problems = problems_of(
+                    client, toolcrib, folder / f"{client}-login", files, [], ["--user", client], browser
+                )
+                failed |= report(f"{client} logging in", problems)
     click.echo(f"Each client's output and its requests to the model are in {folder}.")
     sys.exit(failed)
 
 
-def problems_of(client, toolcrib, folder, files):
-    key = toolcrib.run("key", "add", client).stdout.strip()
-    printed = toolcrib.run("connect", client, "--key", key)
+def report(title, problems):
+    problems = list(problems)
+    click.echo("\n  ".join([f"{title}: {'FAILED' if problems else 'ok'}", *problems]))
+    return bool(problems)
+
+
+def problems_of(client, toolcrib, folder, files, connect_options, audit_filter, browser=None):
+    folder.mkdir()
+    printed = toolcrib.run("connect", client, *connect_options)
     steps, expected = zip(*script(files), strict=True)
     with ScriptedModel(steps, folder / "requests.jsonl") as model:
         try:
-            PROGRAMS[client](Session(folder, model.url, printed.stdout, printed.stderr))
+            PROGRAMS[client](Session(folder, model.url, printed.stdout, printed.stderr, browser))
         except subprocess.SubprocessError as error:
             yield str(error)
 
@@ -83,7 +98,7 @@ def problems_of(client, toolcrib, folder, files):
         if text not in result:
             yield f"The model should have been shown {text!r}, and got {result[:400]}"
 
-    rows = json.loads(toolcrib.run("audit", "--key", client, "--json").stdout)
+    rows = json.loads(toolcrib.run("audit", *audit_filter, "--json").stdout)
     audited = [(row["server"], row["tool"], row["status"]) for row in reversed(rows)]
     if audited != [("files", "read_text_file", "ok"), ("files", "read_text_file", "ok"), ("", "read_result", "ok")]:
         yield f"The audit log has {audited}."
