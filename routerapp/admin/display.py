@@ -42,6 +42,11 @@ def server_badge(server: Server) -> SafeString:
     return badge(state_of(server).status.replace("unknown", "untested") if server.enabled else "disabled")
 
 
+def account_badge(status: str) -> SafeString:
+    words = {"ok": "connected", "needs_account": "not connected", "unknown": "untested"}.get(status, status)
+    return format_html('<span class="badge {}">{}</span>', _TONE_OF.get(status, ""), words.replace("_", " "))
+
+
 def clipped(text: str) -> SafeString:
     return format_html('<span class="clipped" title="{0}">{0}</span>', text)
 

@@ -13,7 +13,7 @@ from routerapp.core.wire import storable
 register = template.Library()
 
 for name in (
-    *("ago", "badge", "clipped", "duration", "moment", "pretty"),
+    *("account_badge", "ago", "badge", "clipped", "duration", "moment", "pretty"),
     *("read_only", "rounded", "server_badge", "setting", "share", "thousands"),
 ):
     register.filter(getattr(display, name))

@@ -12,7 +12,7 @@ from django.utils.http import parse_etags, quote_etag
 from ninja.errors import HttpError
 
 from routerapp.api.access import ApiRequest, found, server_of, tenant_of
-from routerapp.api.apps import app_of
+from routerapp.api.people.apps import app_of
 from routerapp.control.access.keys import find_key
 from routerapp.control.edits import atomic_unless, locked
 from routerapp.control.versions import version_of

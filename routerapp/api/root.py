@@ -12,10 +12,11 @@ from ninja.openapi.docs import DocsBase
 from ninja.openapi.schema import OpenAPISchema
 from ninja.parser import Parser
 
-from routerapp.api import apps, audit, guards, keys, members, servers, tenants, users
+from routerapp.api import audit, guards, keys, servers, tenants
 from routerapp.api.access import TokenAuth
 from routerapp.api.errors import Error, respond_to
 from routerapp.api.etags import conditional, describe_etags, with_etag
+from routerapp.api.people import accounts, apps, members, users
 from routerapp.core import wire
 
 
@@ -85,6 +86,8 @@ api.add_decorator(with_etag, mode="view")
 
 api.add_router("", tenants.router)
 api.add_router("/tenants/{slug}/servers", servers.router)
+api.add_router("/tenants/{slug}/servers/{name}/accounts", accounts.router)
+api.add_router("/me/accounts", accounts.own_router)
 api.add_router("/tenants/{slug}/keys", keys.router)
 api.add_router("/tenants/{slug}/apps", apps.router)
 api.add_router("/me/apps", apps.own_router)

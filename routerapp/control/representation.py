@@ -14,6 +14,7 @@ from routerapp.control.servers.changes import SERVER_FIELDS
 from routerapp.control.tenants import TENANT_SETTINGS
 from routerapp.core.wire import Json
 from routerapp.store.specs import oauth_of, spec_of, state_of, this_host
+from routerapp.upstream.spec import Owner
 from routerapp.upstream.variables import expand
 from tenants.models import App, AuditRow, Change, Key, Membership, Server, Tenant, Token
 from tenants.setting import masked_setting, names_of
@@ -70,7 +71,9 @@ def server_json(server: Server) -> Json:
 
 def revealed_json(server: Server) -> Json:
     """With its secrets, and its variables expanded. Only the CLI shows this. Raises `UpstreamError`."""
-    spec = expand(replace(spec_of(server), oauth=oauth_of(server)), this_host())
+    # No person's value is shown, so each `${personal:NAME}` stands for itself.
+    nobody = Owner(0, "", {name: f"${{personal:{name}}}" for name in server.personal_names})
+    spec = expand(replace(spec_of(server), oauth=oauth_of(server), owner=nobody), this_host())
     expanded = ("command", "cwd", "url", "headers", "env", "client_key")
     secrets = {name: getattr(server, name) for name in names_of(Server, secret=True)}
     revealed = secrets | vars(spec.oauth) | {name: getattr(spec, name) for name in expanded}

@@ -21,6 +21,7 @@ from routerapp.control.access.keys import add_key, key_warnings, revoke_key, rot
 from routerapp.control.actor import Actor
 from routerapp.control.edits import locked
 from routerapp.control.moments import parse_moment
+from routerapp.control.servers.accounts import all_own_json
 from routerapp.control.snippets import Remote, snippets
 from routerapp.core.wire import Json
 from routerapp.submissions import showing_secret
@@ -52,7 +53,7 @@ def page(request: HttpRequest) -> HttpResponse:
 
 def _page(request: HttpRequest, slug: str, form: KeyForm) -> HttpResponse:
     user = _user(request)
-    panels = _tenants(user, slug) | _keys(user) | _apps(user) | _calls(user)
+    panels = _tenants(user, slug) | _keys(user) | _apps(user) | _accounts(user) | _calls(user)
     return render(request, "people/me.html", {"form": form, **panels})
 
 
@@ -76,6 +77,10 @@ def _keys(user: User) -> Json:
 
 def _apps(user: User) -> Json:
     return {"apps": user.apps.filter(revoked_at=None).select_related("tenant").order_by("-pk")}
+
+
+def _accounts(user: User) -> Json:
+    return {"accounts": all_own_json(user)}
 
 
 def _calls(user: User) -> Json:

@@ -2,7 +2,7 @@ from django.conf import settings
 from django.contrib.auth.views import LogoutView
 from django.urls import include, path
 
-from routerapp.people import invitation, login, me
+from routerapp.people import accounts, invitation, login, me
 
 urlpatterns = [
     path("", login.home, name="home"),
@@ -12,6 +12,9 @@ urlpatterns = [
     path("invite/<slug:secret>/", invitation.page, name="invitation"),
     path("logout/", LogoutView.as_view(), name="logout"),
     path("me/", me.page, name="me"),
+    path("me/accounts/<slug:slug>/<slug:server>/", accounts.page, name="me_account"),
+    path("me/accounts/<slug:slug>/<slug:server>/test/", accounts.test, name="me_account_test"),
+    path("me/accounts/<slug:slug>/<slug:server>/disconnect/", accounts.disconnect, name="me_account_disconnect"),
     path("me/password/", me.PasswordView.as_view(), name="me_password"),
     path("me/keys/<slug:slug>/add/", me.key_add, name="me_key_add"),
     path("me/keys/<int:key_id>/rotate/", me.key_rotate, name="me_key_rotate"),

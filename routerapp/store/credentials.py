@@ -16,7 +16,7 @@ from tenants.models import Credential, Server
 
 if TYPE_CHECKING:
     import httpx2
-    from mcp.client.oauth import StoreKey
+    from mcp.client.oauth import OAuthStore, StoreKey
 
     from routerapp.upstream.oauth.account import Account
 
@@ -32,13 +32,16 @@ def auth_for(spec: ServerSpec) -> "httpx2.Auth | None":
     return TokenAuth(account_of(spec))
 
 
-def account_of(spec: ServerSpec) -> "Account":
+def account_of(spec: ServerSpec, copy: "OAuthStore | None" = None) -> "Account":
+    """A `copy` of a person's rows and the server's is used in place of the database."""
     from routerapp.upstream.oauth.account import Account, ClientDocument
 
     # A provider must fetch the document, and most gateways are out of its reach unless the operator says otherwise.
     document = ClientDocument(document_url(), preferred=bool(settings.TOOLCRIB_CLIENT_METADATA_URL))
     if spec.lacks_account:
         raise AccountNeededError
+    if copy is not None:
+        return Account(spec, this_host(), copy, document, copy)
     own = CredentialStore(spec.id, spec.owner.account_id) if spec.owner else None
     return Account(spec, this_host(), CredentialStore(spec.id), document, own)
 

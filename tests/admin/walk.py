@@ -34,7 +34,7 @@ def urls_about(team):
 def other_urls_about(person, tenant):
     """Each route but the admin's own, naming what is the person's. tests/api walks the API."""
     values = {"key_id": person.key.pk, "app_id": person.app.pk, "slug": tenant.slug}
-    values |= dict.fromkeys(["issuer_hash", "secret"], "guess")
+    values |= dict.fromkeys(["issuer_hash", "secret", "server"], "guess")
     for route in _other_routes(get_resolver().url_patterns):
         template = re.sub(r"<(?:\w+:)?(\w+)>", r"{\1}", route)
         yield f"/{template.format_map(values)}?tenant={tenant.slug}"

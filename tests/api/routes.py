@@ -29,6 +29,7 @@ BODIES = {
     "add_member": {"user": "otto", "role": "admin"},
     "invite_member": {"user": "new"},
     "add_own_key": {"tenant": "acme", "name": "new"},
+    "set_own_account": {"values": {"TOKEN": "new"}},
     "change_member": {"role": "admin"},
     "add_user": {"name": "new", "superuser": True},
     "change_user": {"superuser": True},
@@ -57,6 +58,8 @@ class Route:
         return set(self.collections) <= set(_rows(world))
 
     def parameters(self, world):
+        if self.template.startswith("/api/v1/me/accounts/"):
+            return {"tenant": "acme", "server": "wiki"}
         return {name: _rows(world).get(collection, 1) for collection, name in _PARAMETER.findall(self.template)}
 
     def path(self, world, **instead):

@@ -7,7 +7,7 @@ from tests.api.routes import BODIES, DOCUMENT, ROUTES
 from tests.api.world import PRIVATE, SECRET, Caller, everything_stored, text_of
 
 # These show callers what is their own. Any other route outside a tenant must refuse a member.
-OWN_THINGS = {"list_tenants", "get_me", "list_tokens", "list_own_keys", "list_own_apps"}
+OWN_THINGS = {"list_tenants", "get_me", "list_tokens", "list_own_keys", "list_own_apps", "list_own_accounts"}
 
 
 def walk(caller, world, routes=ROUTES, **instead):

@@ -10,7 +10,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import redirect
-from django.urls import URLPattern, path
+from django.urls import URLPattern, path, reverse
 from django.utils.html import format_html
 
 from routerapp.admin.base import TenantPartAdmin, page_url
@@ -26,6 +26,7 @@ from routerapp.admin.servers.try_tool import trial
 from routerapp.admin.servers.values import may_reconnect
 from routerapp.catalog.listing import ServerStatus
 from routerapp.control.importing import ConfigError
+from routerapp.control.servers.accounts import connected_json
 from routerapp.control.servers.auth_state import auth_state
 from routerapp.control.servers.changes import ServerEdit, remove_server, save_server
 from routerapp.control.servers.inspection import Inspection, inspect_server, inspect_servers
@@ -49,7 +50,7 @@ class ServerSearchForm(TenantFilterForm):
 class ServerAdmin(TenantPartAdmin[Server]):
     section, kind = "Servers", "server"
     lead = "The MCP servers whose tools a tenant's agents may call."
-    removal_warning = "Its headers, environment and sign-in go too. Its calls stay in the audit log."
+    removal_warning = "Its headers, environment, sign-in and people's accounts go too. Its calls stay in the audit log."
     form = ServerForm
     filter_form = ServerSearchForm
     fieldsets = FIELDSETS
@@ -88,6 +89,7 @@ class ServerAdmin(TenantPartAdmin[Server]):
             "auth": auth_state(row),
             "tools": tool_table(row, request.GET.get("q", "")),
             "pins": pins_panel(row),
+            "connected": connected_json(row),
             "needs_key": state.status == ServerStatus.OK and not has_key,
         }
 
@@ -125,6 +127,10 @@ class ServerAdmin(TenantPartAdmin[Server]):
         inspection = inspect_server(requester_of(request).actor, server)
         if inspection.is_starting:
             self.message_user(request, f"{server} is still starting. Its status will show when it is ready.", "warning")
+        elif inspection.error and server.is_personal:
+            page = reverse("me_account", args=[server.tenant.slug, server.name])
+            advice = format_html('{} is tested with <a href="{}">your own account</a>. Connect it first.', server, page)
+            self.message_user(request, advice, "warning")
         elif inspection.error:
             self.message_user(request, f"Could not connect to {server}. Its status says why.", "error")
         else:

@@ -1,12 +1,11 @@
 """Signs a server in and out from a browser, and serves the two URLs under /oauth/ that a provider needs for that."""
 
 from functools import partial
-from urllib.parse import urlsplit
 
-from django.conf import settings
 from django.contrib import messages
+from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied
-from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect, JsonResponse
+from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import redirect, render
 from django.urls import URLPattern, path
 from django.views.decorators.cache import never_cache
@@ -15,25 +14,22 @@ from django.views.decorators.http import require_GET, require_safe
 from routerapp.admin.base import ControlAdmin, page_url
 from routerapp.admin.requester import requester_of
 from routerapp.catalog.listing import ServerStatus
-from routerapp.control.servers import sign_in
+from routerapp.control.servers import accounts, sign_in
 from routerapp.control.servers.auth_state import auth_state
 from routerapp.core.errors import ToolcribError
 from routerapp.core.text import counted
 from routerapp.core.wire import storable
 from routerapp.store.credentials import DOCUMENT_PATH
 from routerapp.store.specs import state_of
+from routerapp.web.sign_in import begun_for, browser_of, finish_own, redirect_uri, to_provider
 from tenants.models import Server
-
-# In the session: the server that each sign-in of this browser is for, by the sign-in's `state`.
-_BEGUN = "sign_ins"
-_MAX_BEGUN = 10
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 def sign_in_routes(pages: ControlAdmin[Server]) -> list[URLPattern]:
     return [
         pages.row_route("sign_in", partial(_sign_in_page, pages), post=False),
         pages.row_route("sign_out", _sign_out),
+        pages.row_route("disconnect", _disconnect),
     ]
 
 
@@ -44,9 +40,7 @@ def _sign_in_page(pages: ControlAdmin[Server], request: HttpRequest, server: Ser
         if request.method == "POST":
             return _fetch_token(request, server) if is_machine else _begin(request, server)
         if not is_machine:
-            provider = sign_in.find_provider(
-                requester_of(request).actor, server, _origin(request) + sign_in.CALLBACK_PATH
-            )
+            provider = sign_in.find_provider(requester_of(request).actor, server, redirect_uri(request))
     except (ToolcribError, PermissionDenied) as error:
         if request.method == "POST":
             return _failed(request, server, error)
@@ -63,25 +57,20 @@ def _fetch_token(request: HttpRequest, server: Server) -> HttpResponse:
 
 
 def _begin(request: HttpRequest, server: Server) -> HttpResponse:
-    origin = _origin(request)
-    if request.headers.get("Origin", origin) != origin:
-        raise ToolcribError(f"The provider returns to {origin}. Open the admin at that address, and sign in there.")
-    begun = sign_in.begin(requester_of(request).actor, server, origin + sign_in.CALLBACK_PATH, _browser(request))
-    pairs = [*request.session.get(_BEGUN, {}).items(), (begun.state, server.pk)]
-    request.session[_BEGUN] = dict(pairs[-_MAX_BEGUN:])
-    return HttpResponseRedirect(begun.url)
+    return to_provider(request, server, "sign_ins", partial(sign_in.begin, requester_of(request).actor, server))
 
 
 @require_GET
 @never_cache
 def _callback(request: HttpRequest, issuer_hash: str) -> HttpResponse:
     """The SDK checks `issuer_hash`, as part of the whole URL."""
-    server_id = request.session.get(_BEGUN, {}).get(request.GET.get("state"))
-    server = Server.objects.visible_to(request.user).filter(pk=server_id).first()
+    if own := Server.objects.usable_by(request.user).filter(pk=begun_for(request, "own_sign_ins")).first():
+        return finish_own(request, own)
+    server = Server.objects.visible_to(request.user).filter(pk=begun_for(request, "sign_ins")).first()
     if server is None:
         return render(request, "admin/sign_in_refused.html", {"title": "Not signed in"}, status=403)
     try:
-        sign_in.finish(requester_of(request).actor, server, request.get_full_path(), _browser(request))
+        sign_in.finish(requester_of(request).actor, server, request.get_full_path(), browser_of(request))
     except ToolcribError as error:
         return _failed(request, server, error)
     return _signed_in(request, server)
@@ -95,6 +84,19 @@ def _sign_out(request: HttpRequest, server: Server) -> HttpResponse:
         return _failed(request, server, error)
     done = f"Signed out of {server}{', and reset its client' * reset_client}."
     messages.success(request, done + " The provider has revoked the tokens." * revoked)
+    return redirect(page_url(server))
+
+
+def _disconnect(request: HttpRequest, server: Server) -> HttpResponse:
+    holders = User.objects.filter(username=storable(request.POST.get("user", "")), accounts__server=server)
+    try:
+        if user := holders.first():
+            revoked = accounts.disconnect(requester_of(request).actor, server, user)
+            messages.success(request, f"Disconnected {user}." + " The provider has revoked the tokens." * revoked)
+        else:
+            messages.warning(request, f"That person is not connected to {server}.")
+    except ToolcribError as error:
+        messages.error(request, storable(str(error)))
     return redirect(page_url(server))
 
 
@@ -121,16 +123,6 @@ def _signed_in(request: HttpRequest, server: Server) -> HttpResponse:
 def _failed(request: HttpRequest, server: Server, error: Exception) -> HttpResponse:
     messages.error(request, storable(str(error)))
     return redirect(page_url(server, "sign_in"))
-
-
-def _origin(request: HttpRequest) -> str:
-    """Where the browser returns. On this machine that is the name it came by, since its cookie is for that name."""
-    public = urlsplit(settings.TOOLCRIB_PUBLIC_URL)
-    return f"{public.scheme}://{request.get_host() if public.hostname in _LOOPBACK else public.netloc}"
-
-
-def _browser(request: HttpRequest) -> str:
-    return str(request.session.session_key)
 
 
 urlpatterns = [

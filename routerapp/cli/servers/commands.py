@@ -9,6 +9,7 @@ import click
 from routerapp.cli.base import Command, command, current_tenant, find_server, hint, operator
 from routerapp.cli.options import changes_from, flag_for, require_some, unset_option
 from routerapp.cli.output import json_option, note, print_json, print_list, print_record, warn
+from routerapp.cli.servers.accounts import confirm_disconnecting
 from routerapp.cli.servers.options import server_options, target_changes
 from routerapp.cli.servers.sign_in import offer_sign_in
 from routerapp.core.masking import MASK
@@ -66,10 +67,9 @@ def set_server(server_name: str, target: Sequence[str], url: str | None, unset: 
     from django.db import transaction
 
     from routerapp.control.edits import locked
+    from routerapp.control.servers.changes import check_server
 
-    # The changes build on what is stored, so nobody else may change that in between.
-    with transaction.atomic():
-        server = locked(find_server(server_name))
+    def changes_to(server: "Server") -> Json:
         one_value = [setting for setting in unset if setting.startswith(("env.", "header.", "headers."))]
         changes = changes_from(options, [setting for setting in unset if setting not in one_value])
         for field, label in (("headers", "header"), ("env", "env")):
@@ -84,7 +84,14 @@ def set_server(server_name: str, target: Sequence[str], url: str | None, unset: 
                 )
                 | changes
             )
-        _save(server, require_some(changes))
+        return require_some(changes)
+
+    server = find_server(server_name)
+    confirm_disconnecting(lambda: check_server(operator(), server, changes_to(server)))
+    # The changes build on what is stored, so nobody else may change that in between.
+    with transaction.atomic():
+        server = locked(server)
+        _save(server, changes_to(server))
     note(f"Saved {server.name}.")
 
 
@@ -109,6 +116,7 @@ def list_servers(as_json: bool) -> None:
 def get(name: str, reveal: bool, as_json: bool) -> None:
     """Show a server's settings."""
     from routerapp.control.representation import revealed_json, server_json
+    from routerapp.control.servers.accounts import connected_json
 
     server = find_server(name)
     record = revealed_json(server) if reveal else server_json(server)
@@ -116,6 +124,8 @@ def get(name: str, reveal: bool, as_json: bool) -> None:
         {"name": str(each), "status": each.status, "tool_count": each.tool_count, "status_reason": each.reason}
         for each in server.accounts.worst_first()
     ]
+    if server.is_personal:
+        accounts = [{"name": each["user"], **each} for each in connected_json(server)]
     if accounts:
         record["accounts"] = accounts if as_json else ", ".join("{name} ({status})".format(**each) for each in accounts)
     print_record(record, as_json)

@@ -9,6 +9,7 @@ import click
 from routerapp.cli.base import command, current_tenant, operator
 from routerapp.cli.output import json_option, note, print_json, print_table, warn
 from routerapp.cli.server_files import read_file
+from routerapp.cli.servers.accounts import confirm_disconnecting
 from routerapp.core.text import counted
 
 if TYPE_CHECKING:
@@ -44,6 +45,8 @@ def import_file(file: Path, dry_run: bool, prune: bool, values: dict[str, str], 
     from routerapp.control.importing import import_config
 
     tenant, parsed = current_tenant(), read_file(file, values)
+    if not dry_run:
+        confirm_disconnecting(lambda: import_config(operator(), tenant, parsed, dry_run=True, prune=prune).warnings)
     report = import_config(operator(), tenant, parsed, dry_run=dry_run, prune=prune)
     if parsed.listen:
         report.warnings.append(f"The listen block was left out. `toolcrib -c {file}` serves it.")

@@ -73,7 +73,10 @@ def rotate_secrets(discard_unreadable: bool) -> None:
 def offer_sign_in(server: "Server") -> None:
     """For a server that has just been added."""
     from routerapp.control.servers.sign_in import offers_sign_in
+    from routerapp.store.specs import account_link
 
+    if server.is_personal:
+        note(f"Each person connects at {account_link(server.tenant.slug, server.name)}")
     if not (need := offers_sign_in(server)):
         return
     again = hint(f"login {server.name}")

@@ -24,11 +24,14 @@ def tools(name: str, as_json: bool) -> None:
     """Connect to a server, even a disabled one, and list its tools."""
     from routerapp.control.servers.inspection import inspect_server, tools_json
     from routerapp.control.servers.pins import waiting_changes
+    from routerapp.store.specs import state_of
 
     server = find_server(name)
     with progress(f"Connecting to {name}..."):
         inspection = inspect_server(operator(), server, on_wait=note)
-    if error := inspection.error:
+    if server.is_personal and state_of(server).listing is not None:
+        note(f"{name} is personal, so these are the tools from an admin's last test. Each person's may differ.")
+    elif error := inspection.error:
         for line in error.stderr_tail.splitlines():
             note(f"{name}: {line}")
         raise error
@@ -127,7 +130,7 @@ def _list_new_servers(only: str | None) -> None:
     from routerapp.store.specs import state_of
 
     enabled = servers_of(current_tenant()).filter(enabled=True, **{"name": only} if only else {})
-    if new := [server for server in enabled if state_of(server).listed_revision != server.revision]:
+    if new := [each for each in enabled if state_of(each).listed_revision != each.revision and not each.is_personal]:
         with progress(f"Listing the tools of {', '.join(server.name for server in new)}..."):
             inspections = inspect_servers(operator(), new, on_wait=note)
         warn(f"{each.server.name} could not be listed. {each.error}" for each in inspections if each.error)

@@ -10,7 +10,7 @@ from routerapp.control.access.apps import end_app
 from routerapp.control.access.keys import mark_revoked
 from routerapp.control.actor import Actor
 from routerapp.control.records.history import record
-from routerapp.store.states import drop_accounts
+from routerapp.control.servers.disconnecting import end_accounts
 from tenants.models import Approval, Invitation, Key, Tenant
 from tenants.revisions import hold_tenant
 
@@ -37,7 +37,7 @@ def _leave(actor: Actor, user: User, tenant: Tenant) -> None:
     for app in tenant.apps.filter(user=user, revoked_at=None):
         end_app(actor, app)
     _withdraw_approvals(actor, user, tenant)
-    drop_accounts(tenant=tenant, user=user)
+    end_accounts(actor, tenant=tenant, user=user)
 
 
 def _tenants_with_rows_of(user: User) -> set[int]:

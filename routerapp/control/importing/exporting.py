@@ -13,6 +13,7 @@ from tenants.setting import masked_setting, settings_of
 
 _FORMAT_VERSION = 1
 _NO_SECRET = re.compile(r"((Bearer|Basic|[Tt]oken) )?(\$\{\w+(:-)?\})*")
+_AROUND_PERSONAL = re.compile(r"((?<!\$)\$\{personal:\w+\})")
 
 
 def export_config(tenant: Tenant) -> Json:
@@ -44,13 +45,17 @@ def _without_secrets(server: str, settings: Json) -> Json:
     shown = texts_of({name: masked_setting(Server, name, value) for name, value in settings.items()})
 
     def withheld(place: Place, text: str) -> str:
-        if place[0] in SECRET_FIELDS and _NO_SECRET.fullmatch(text):
-            return text
+        masked = _mask_around_placeholders(text) if place[0] in SECRET_FIELDS else shown[place]
         name = re.sub("[{}]", "", f"{server}.{label(place)}")
         suffixes = (f".{number}" if number > 1 else "" for number in count(1))
-        return re.sub(re.escape(MASK), lambda _: f"${{input:{name}{next(suffixes)}}}", shown[place])
+        return re.sub(re.escape(MASK), lambda _: f"${{input:{name}{next(suffixes)}}}", masked)
 
     return map_texts(settings, withheld)
+
+
+def _mask_around_placeholders(secret: str) -> str:
+    parts = _AROUND_PERSONAL.split(secret)
+    return "".join(part if _AROUND_PERSONAL.fullmatch(part) or _NO_SECRET.fullmatch(part) else MASK for part in parts)
 
 
 def _camel_case(name: str) -> str:

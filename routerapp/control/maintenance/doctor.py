@@ -21,7 +21,7 @@ from routerapp.control.servers.inspection import Inspection, OnWait, inspect_ser
 from routerapp.control.snippets import entry_name
 from routerapp.core.text import counted
 from routerapp.store.snapshots import load_tenant
-from routerapp.store.specs import spec_of
+from routerapp.store.specs import account_link, spec_of, state_of
 from routerapp.upstream.errors import SignInNeededError, UpstreamError
 from tenants.fields import check_keys
 from tenants.keyring import EncryptionKeyError, source
@@ -51,7 +51,10 @@ def check_tenants(actor: Actor, tenants: Sequence[Tenant], on_wait: OnWait) -> I
         elif problem := _unreadable(server):
             yield problem
         else:
-            readable.append(server)
+            if server.is_personal:
+                yield _personal_finding(server)
+            else:
+                readable.append(server)
             if warning := home_warning(server):
                 yield Finding(_subject(server), "warning", warning, HOME_REMEDY)
     for inspection in inspect_servers(actor, readable, on_wait):
@@ -127,6 +130,15 @@ def _unreadable(server: Server) -> Finding | None:
             _subject(server), "failed", str(error), "Restore the key, or remove the server and add it again."
         )
     return None
+
+
+def _personal_finding(server: Server) -> Finding:
+    """Nobody's account is borrowed to reach it."""
+    detail = f"It is personal, with {counted(server.accounts.exclude(connected_at=None).count(), 'account')}."
+    if state_of(server).listing is not None:
+        return Finding(_subject(server), "ok", detail)
+    remedy = f"Have an admin connect at {account_link(server.tenant.slug, server.name)}"
+    return Finding(_subject(server), "warning", f"{detail} People see no tools until they connect.", remedy)
 
 
 def _server_findings(inspection: Inspection) -> Iterator[Finding]:

@@ -6,11 +6,13 @@ from routerapp.catalog.listing import ServerStatus
 from routerapp.store.specs import state_of
 from tenants.models import Server
 
-AuthState = Literal["none", "header", "client_credentials", "signed_in", "needs_sign_in"]
+AuthState = Literal["none", "header", "client_credentials", "signed_in", "needs_sign_in", "personal"]
 
 
 def auth_state(server: Server) -> AuthState:
     """From what is stored: it contacts nobody and decrypts no token."""
+    if server.is_personal:
+        return "personal"
     if server.transport == Server.Transport.STDIO:
         return "none"
     if server.oauth_grant == Server.Grant.CLIENT_CREDENTIALS:

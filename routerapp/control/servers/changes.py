@@ -8,18 +8,20 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 
 from routerapp.catalog.filters import unmatched
+from routerapp.catalog.listing import ServerStatus
 from routerapp.control.actor import Actor
 from routerapp.control.edits import Changes, Edit, locked
 from routerapp.control.records.history import record, removed_settings
+from routerapp.control.servers.disconnecting import end_accounts, exposure_of
 from routerapp.control.servers.exposure import HOME_REMEDY, home_warning
 from routerapp.control.servers.renaming import RulesEdit
 from routerapp.control.servers.values import ValuesEdit
 from routerapp.core.masking import MASK, URL_FIELDS, mask_url, masked, restore_arguments
 from routerapp.core.setting import Kind
 from routerapp.core.wire import Json
-from routerapp.store.specs import state_of
+from routerapp.store.specs import listing_of, state_of
 from routerapp.store.states import drop_accounts
-from tenants.models import EnvironmentValue, Header, Server
+from tenants.models import EnvironmentValue, Header, Server, ServerState
 from tenants.setting import names_of
 
 SERVER_FIELDS = names_of(Server)
@@ -27,6 +29,9 @@ _SECRETS = names_of(Server, secret=True)
 _GLOBS = names_of(Server, kind=Kind.GLOBS)
 # Tokens are issued by one provider, to one client, for one resource.
 _SIGN_IN_FIELDS = {"url", "oauth_grant", "client_id", "issuer", "token_url", "resource"}
+
+# Starts the warning of a change that ends people's accounts.
+DISCONNECTS = "This change disconnects"
 
 # What a warning calls a setting. The CLI gives its flag.
 Label = Callable[[str], str]
@@ -54,6 +59,7 @@ def remove_server(actor: Actor, server: Server) -> None:
         values.apply({})
         details |= values.details
     record(actor, stored.tenant, "remove", "server", stored.name, details)
+    end_accounts(actor, server=stored)
     stored.delete()
 
 
@@ -89,6 +95,7 @@ class ServerEdit:
         if self.origin_changed:
             self._drop_secrets(changes)
         self._signs_out = self.origin_changed or bool(set(self._edit.changed) & _SIGN_IN_FIELDS)
+        self._follow_accounts()
         self._warn_of_sign_out()
         self._edit.validate()
         self._rules = self._follow_rename()
@@ -101,6 +108,10 @@ class ServerEdit:
         return self._edit.details | self._values[0].details | self._values[1].details
 
     def commit(self) -> None:
+        if self._ends_accounts:
+            end_accounts(self._actor, server=self._draft)
+        if self._becomes_personal:
+            self._keep_only_a_sample()
         self._edit.commit(self._actor, self._draft.tenant, "server", self._draft.name, self.details)
         for values in self._values:
             values.save(self._draft)
@@ -108,7 +119,7 @@ class ServerEdit:
             self._rules.commit()
         if self._signs_out:
             self._draft.credentials.all().delete()
-        if self._edit.before["isolation"] != self._draft.isolation:
+        if self._edit.before["isolation"] != self._draft.isolation and not self._is_personal:
             drop_accounts(server=self._draft)
         self._edit.row.refresh_from_db()
 
@@ -168,14 +179,37 @@ class ServerEdit:
         self.warnings += rules.warnings
         return rules
 
+    def _follow_accounts(self) -> None:
+        headers, env = self._values
+        old = exposure_of(self._edit.before, headers.before, env.before)
+        new = exposure_of(vars(self._draft), headers.after, env.after)
+        self._is_personal, self._becomes_personal = bool(new), bool(new) and not old and not self.is_new
+        moves = old != new or (bool(old) and self.origin_changed) or (self._draft.personal and self._signs_out)
+        self._ends_accounts = moves and not self.is_new
+        self._signs_out |= self._becomes_personal
+        if self._ends_accounts and (count := self._draft.accounts.exclude(connected_at=None).count()):
+            people = "1 person" if count == 1 else f"{count} people"
+            self.losses.append(f"the {'account' if count == 1 else 'accounts'} of {people}")
+            self.warnings.append(
+                f"{DISCONNECTS} {people} from {self._draft.name}, so that no credential goes to a place that its "
+                "owner has not seen. They must connect again."
+            )
+
+    def _keep_only_a_sample(self) -> None:
+        """The rest was learned with the tenant's credential."""
+        sample = vars(listing_of(self._draft).as_sample()) if state_of(self._draft).listing else None
+        ServerState.objects.filter(server=self._draft).update(
+            listing=sample, status=ServerStatus.UNKNOWN.value, reason="", stderr_tail=""
+        )
+
     def _warn_of_sign_out(self) -> None:
         by_a_person = self._edit.before["oauth_grant"] == Server.Grant.AUTHORIZATION_CODE
-        if self._signs_out and by_a_person and self._draft.credentials.filter(kind="tokens").exists():
+        if self._signs_out and by_a_person and self._draft.credentials.filter(kind="tokens", account=None).exists():
             self.losses.append("its sign-in")
-            self.warnings.append(
-                f"This change signs {self._draft.name} out, because its tokens are for the former URL and client. "
-                "Sign in again."
-            )
+            reason = "its tokens are for the former URL and client. Sign in again."
+            if self._becomes_personal:
+                reason = "each person now connects an account of their own."
+            self.warnings.append(f"This change signs {self._draft.name} out, because {reason}")
 
     def _warn_of_patterns(self) -> None:
         listing = state_of(self._draft).listing

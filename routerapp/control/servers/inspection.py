@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 
+from django.contrib.auth.models import User
 from django.db import connections
 
 from routerapp.catalog.listing import Listing
@@ -18,21 +19,22 @@ from routerapp.control.actor import Actor
 from routerapp.control.servers.changes import pattern_warnings
 from routerapp.core.text import well_formed_json
 from routerapp.core.wire import Json, as_text
+from routerapp.store.accounts import spec_for
 from routerapp.store.credentials import auth_for
 from routerapp.store.snapshots import entry_of
-from routerapp.store.specs import spec_of, this_host
+from routerapp.store.specs import account_link, spec_of, this_host
 from routerapp.store.states import outdate_accounts, record_failure, record_listing
-from routerapp.upstream.errors import StillStartingError, UpstreamError
+from routerapp.upstream.errors import AccountNeededError, StillStartingError, UpstreamError
 from routerapp.upstream.probe import Probe, probe
 from routerapp.upstream.spec import ServerSpec
-from tenants.models import Server
+from tenants.models import Account, Server, Tenant
 
 _AT_ONCE = 8
 
 OnWait = Callable[[str], object]
 
-# The servers that a thread is still waiting for, by id and revision, so that a second test starts no second download.
-_starting: dict[tuple[int, str], StillStartingError] = {}
+# The servers that a thread is still waiting for, so that a second test starts no second download.
+_starting: dict[tuple[int, str, str], StillStartingError] = {}
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,12 @@ def inspect_server(actor: Actor, server: Server, on_wait: OnWait | None = None) 
 def inspect_servers(actor: Actor, servers: Sequence[Server], on_wait: OnWait | None = None) -> list[Inspection]:
     for server in servers:
         actor.require_admin(server.tenant)
-    specs = [spec_of(server) for server in servers]
+    return inspect_as(actor.user, servers, on_wait)
+
+
+def inspect_as(user: User | None, servers: Sequence[Server], on_wait: OnWait | None = None) -> list[Inspection]:
+    """A personal server is reached with this user's own account, or not at all. The caller has checked their rights."""
+    specs = [_spec_for(server, user) for server in servers]
     if on_wait:
         inspections = asyncio.run(_probe_all(servers, specs, lambda each: on_wait(f"{each.server.name}: {each.error}")))
         for spec, inspection in zip(specs, inspections, strict=True):
@@ -105,12 +112,36 @@ def tools_json(server: Server) -> list[Json]:
     return [well_formed_json(tool) for tool in tools]
 
 
+def _spec_for(server: Server, user: User | None) -> ServerSpec:
+    is_connected = user and server.accounts.filter(user=user).exclude(connected_at=None).exists()
+    return spec_for(server, user) if user and is_connected else spec_of(server)
+
+
+def _record_personal(spec: ServerSpec, outcome: Probe | UpstreamError) -> None:
+    """A failure is its person's alone. What an admin's account lists is also the sample that others see."""
+    account = Account.objects.filter(pk=spec.owner.account_id).first() if spec.owner else None
+    if account is None or account.user is None:
+        return
+    if not isinstance(outcome, Probe):
+        record_failure(spec, outcome, account.holder)
+        return
+    record_listing(spec, outcome.listing, outcome.era, outcome.transport, account.holder)
+    if Tenant.objects.managed_by(account.user).filter(pk=account.tenant_id).exists():
+        record_listing(spec, outcome.listing, outcome.era, outcome.transport)
+
+
 def _record(spec: ServerSpec, outcome: Probe | UpstreamError) -> None:
-    if isinstance(outcome, Probe):
+    if spec.is_personal:
+        _record_personal(spec, outcome)
+    elif isinstance(outcome, Probe):
         record_listing(spec, outcome.listing, outcome.era, outcome.transport)
         outdate_accounts(spec)
     else:
         record_failure(spec, outcome)
+
+
+def _identity(spec: ServerSpec) -> tuple[int, str, str]:
+    return spec.id, spec.revision, spec.generation
 
 
 class _BackgroundInspection:
@@ -122,7 +153,7 @@ class _BackgroundInspection:
         self._late: list[Server] = []
         self._first_are_recorded = threading.Event()
         for server, spec in zip(servers, specs, strict=True):
-            if error := _starting.get((spec.id, spec.revision)):
+            if error := _starting.get(_identity(spec)):
                 self._first[server].set_result(Inspection(server, error, 0))
             else:
                 self._specs[server] = spec
@@ -153,13 +184,13 @@ class _BackgroundInspection:
             raise
         finally:
             for server in self._late:
-                _starting.pop((server.pk, specs[server].revision), None)
+                _starting.pop(_identity(specs[server]), None)
             connections.close_all()
 
     def _hear(self, inspection: Inspection) -> None:
         server = inspection.server
         if isinstance(inspection.outcome, StillStartingError):
-            _starting[server.pk, self._specs[server].revision] = inspection.outcome
+            _starting[_identity(self._specs[server])] = inspection.outcome
             self._late.append(server)
         if not self._first[server].done():
             self._first[server].set_result(inspection)
@@ -189,6 +220,10 @@ async def _probe_all(
 
         try:
             inspection = so_far(await probe(spec, this_host(), auth_for, still_starting))
+        except AccountNeededError as error:
+            link = account_link(spec.tenant, spec.name)
+            advice = f"{spec.name} is personal, so an admin tests it with their own account. Connect one at {link}"
+            inspection = so_far(error.reworded(advice, ""))
         except UpstreamError as error:
             inspection = so_far(error)
         if has_turn:

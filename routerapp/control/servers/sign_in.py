@@ -16,7 +16,7 @@ from routerapp.control.servers.inspection import inspect_server
 from routerapp.core.errors import ToolcribError
 from routerapp.core.wire import Json
 from routerapp.store.credentials import account_of, auth_for, document_url
-from routerapp.store.specs import oauth_of, spec_of, this_host
+from routerapp.store.specs import account_link, oauth_of, spec_of, this_host
 from routerapp.store.states import record_failure, record_listing
 from routerapp.upstream.errors import SignInNeededError, UpstreamError
 from routerapp.upstream.probe import probe
@@ -57,7 +57,13 @@ def offers_sign_in(server: Server) -> Literal["required", "optional"] | None:
     """
     has_its_way_in = server.oauth_grant == Server.Grant.CLIENT_CREDENTIALS or has_authorization_header(server)
     seconds = settings.TOOLCRIB_PROBE_SECONDS
-    if has_its_way_in or server.transport == Server.Transport.STDIO or not server.enabled or not seconds:
+    if (
+        has_its_way_in
+        or server.is_personal
+        or server.transport == Server.Transport.STDIO
+        or not server.enabled
+        or not seconds
+    ):
         return None
     spec, is_refused = spec_of(server), False
     with suppress(UpstreamError, TimeoutError):
@@ -73,13 +79,14 @@ def offers_sign_in(server: Server) -> Literal["required", "optional"] | None:
 
 
 def stored_redirect_uri(server: Server) -> str:
+    _require_shared_http(server)
     expanded = expand(_signing_in(server), this_host()).oauth
     return expanded.redirect_uri if expanded else ""
 
 
 def require_rights(actor: Actor, server: Server) -> None:
     actor.require_admin(server.tenant)
-    _require_http(server)
+    _require_shared_http(server)
     if server.host_access and not server.oauth_grant and has_authorization_header(server):
         actor.require_operator("replace the Authorization header of a server with host access by a sign-in")
     if server.host_access and "${" in server.url:  # the browser would be shown the expanded URL
@@ -110,6 +117,7 @@ def finish(actor: Actor, server: Server, callback_url: str, browser: str) -> Non
 def fetch_token(actor: Actor, server: Server) -> None:
     """A sign-in for the client credentials grant, which otherwise happens by itself at the first call."""
     actor.require_admin(server.tenant)
+    _require_shared_http(server)
     _run(server, lambda account: account.fetch_token())
     _changed(actor, server, "sign in")
 
@@ -117,7 +125,7 @@ def fetch_token(actor: Actor, server: Server) -> None:
 def sign_out(actor: Actor, server: Server, reset_client: bool = False) -> bool:
     """True if the provider revoked the tokens too. A reset also forgets which provider the client belongs to."""
     actor.require_admin(server.tenant)
-    _require_http(server)
+    _require_shared_http(server)
     check_keys()
     revoked = False
     if server.credentials.filter(kind__in=["tokens", "grant_tokens"]).exists():
@@ -128,7 +136,10 @@ def sign_out(actor: Actor, server: Server, reset_client: bool = False) -> bool:
     return revoked
 
 
-def _require_http(server: Server) -> None:
+def _require_shared_http(server: Server) -> None:
+    if server.is_personal:
+        link = account_link(server.tenant.slug, server.name)
+        raise ToolcribError(f"{server.name} is personal, so the tenant has no sign-in. Each person connects at {link}")
     if server.transport == Server.Transport.STDIO:
         raise ToolcribError(f"{server.name} is a stdio server. Only an HTTP server has an OAuth sign-in.")
 
@@ -139,7 +150,12 @@ def _signing_in(server: Server) -> ServerSpec:
 
 
 def _run(server: Server, step: Callable[["Account"], Awaitable[T]]) -> T:
-    expansion = Expansion(_signing_in(server), this_host())
+    return run_step(_signing_in(server), step)
+
+
+def run_step(spec: ServerSpec, step: Callable[["Account"], Awaitable[T]]) -> T:
+    """One step of a sign-in, for the account that `spec` is for. Its errors hold no secret."""
+    expansion = Expansion(spec, this_host())
     expanded = expansion.expanded()
 
     async def run() -> T:

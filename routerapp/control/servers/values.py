@@ -1,5 +1,6 @@
 """A pending change to a server's headers or to its environment."""
 
+import re
 from collections.abc import Mapping
 
 from django.core.exceptions import ValidationError
@@ -7,6 +8,8 @@ from django.core.exceptions import ValidationError
 from routerapp.core.masking import MASK
 from routerapp.core.wire import Json
 from tenants.models import EnvironmentValue, Header, Server
+
+_ONLY_PERSONAL = re.compile(r"((Bearer|Basic|[Tt]oken) )?\$\{personal:\w+\}")
 
 
 class ValuesEdit:
@@ -31,9 +34,10 @@ class ValuesEdit:
         self._validate()
 
     def drop_kept(self) -> list[str]:
-        """Leave out each value that was not entered in this change, and return their names."""
-        dropped = [name for name in self.after if name not in self._entered]
-        self.after = {name: value for name, value in self.after.items() if name in self._entered}
+        """Leave out each secret that was not entered in this change, and return their names."""
+        kept = {name: value for name, value in self.after.items() if name not in self._entered}
+        dropped = [name for name, value in kept.items() if not _ONLY_PERSONAL.fullmatch(value)]
+        self.after = {name: value for name, value in self.after.items() if name not in dropped}
         return dropped
 
     @property

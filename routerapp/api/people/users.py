@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from routerapp.api.access import ApiRequest, found
 from routerapp.api.keys import BearerOut
-from routerapp.api.members import LeftBehind, RoleName, left_behind, removed
+from routerapp.api.people.members import LeftBehind, RoleName, left_behind, removed
 from routerapp.api.schemas import Future, Settings
 from routerapp.control.access import tokens, users
 from routerapp.control.access.leaving import service_keys_left
