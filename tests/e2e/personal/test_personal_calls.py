@@ -9,7 +9,7 @@ from tests.e2e.personal.upstream import Provider, Upstream
 from tests.harness.client import RpcError
 from tests.harness.people import PASSWORD, App, Browser
 from tests.harness.waiting import eventually
-from tests.servers.launch import text_of
+from tests.servers.launch import is_running, stdio_command, text_of
 
 both_kinds = pytest.mark.parametrize("kind", ["oauth", "pasted"])
 OPENS_LINKS = {"capabilities": {"elicitation": {"url": {}}}}
@@ -244,3 +244,23 @@ def test_a_pasted_value_is_stored_encrypted_and_masked(team):
 
     assert token not in raised.value.message + json.dumps(team.tenant.audit()) + team.tenant.gateway.log
     assert token.encode() not in team.tenant.installation.stored_bytes()
+
+
+def test_a_stdio_server_runs_a_process_for_each_person_until_they_disconnect(bare):
+    bare.tenant.cli("add", "crm", "-e", "KEY=${personal:TOKEN}", "--", *stdio_command())
+    values = {"ann": "${HOME} of ann", "bob": "$(id) of bob"}
+    for name, value in values.items():
+        bare.do("paste", name, value)
+    clients = {name: bare.client(name) for name in values}
+
+    seen = {name: json.loads(text_of(each.invoke("env", server="crm")))["KEY"] for name, each in clients.items()}
+    pids = {name: text_of(each.invoke("pid", server="crm")) for name, each in clients.items()}
+    bare.do("disconnect", "bob")
+
+    assert seen == values
+    eventually(lambda: not is_running(pids["bob"]))
+    assert is_running(pids["ann"])
+
+    crash = text_of(clients["ann"].invoke("crash", {"stderr": f"bad key {values['ann']}"}, server="crm"))
+    stored = eventually(lambda: "bad key" in (text := bare.do("stored_text")) and text)
+    assert "of ann" not in crash + stored + bare.tenant.gateway.log + json.dumps(bare.tenant.audit())
