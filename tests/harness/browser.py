@@ -12,6 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 PATIENCE_MS = 60_000
 # The headless shell is the same engine without the window, and starts several times faster.
 _NAMES = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome", "chrome")
+_LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1"
 
 
 def chromium():
@@ -28,7 +29,7 @@ def page(request, monkeypatch):
     # Django sees Playwright's loop and would refuse the test's own queries.
     monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "true")
     expect.set_options(timeout=PATIENCE_MS)
-    launch = {"executable_path": chromium(), "args": ["--disable-gpu"]}
+    launch = {"executable_path": chromium(), "args": ["--disable-gpu", _LOOPBACK_ONLY]}
     with sync_playwright() as playwright, playwright.chromium.launch(**launch) as browser:
         opened = browser.new_context(viewport={"width": 1440, "height": 900}).new_page()
         opened.context.set_default_timeout(PATIENCE_MS)

@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from tests.harness.browser import page  # noqa: F401
 from tests.harness.npm import node_modules
 from tests.harness.people import PASSWORD
+from tests.harness.sso import identity_provider  # noqa: F401
 
 SDKS = {
     "Python SDK": [sys.executable, "-m", "tests.e2e.people.python_client"],
@@ -16,10 +17,11 @@ SDKS = {
 }
 
 
-def test_an_invited_member_logs_in_consents_and_calls(installation, page):  # noqa: F811
+def test_an_invited_member_and_one_from_a_group_log_in_consent_and_call(installation, identity_provider, page):  # noqa: F811
     installation.env["NODE_PATH"] = str(node_modules())
-    tenant = installation.serve().new_tenant("--oauth")
+    tenant = installation.serve(**identity_provider.settings).new_tenant("--oauth", "--sso-group", "eng=member")
     tenant.add_sample()
+    identity_provider.set_person("sam", groups=["eng"])
     page.goto(tenant.cli("user", "invite", "mia", "--role", "member"))
     for box in page.locator("input[type=password]").all():
         box.fill(PASSWORD)
@@ -31,7 +33,7 @@ def test_an_invited_member_logs_in_consents_and_calls(installation, page):  # no
         page.get_by_label("Password").fill(PASSWORD)
         page.get_by_role("button", name="Log in").click()
 
-    for person, log_in in (("mia", with_password),):
+    for person, log_in in (("mia", with_password), ("sam", lambda: identity_provider.log_in_on(page, "sam"))):
         for sdk, command in SDKS.items():
             call = {"server": "sample", "tool": "echo", "arguments": {"text": f"Hello, {person}."}}
             client = installation.start([*command, tenant.url, "invoke_tool", json.dumps(call)])
@@ -45,3 +47,4 @@ def test_an_invited_member_logs_in_consents_and_calls(installation, page):  # no
             assert client.stdout.readline() == f"Hello, {person}.\n"
             row = tenant.last_call()
             assert (row["user"], row["key"], row["status"]) == (person, f"app/{sdk}", "ok")
+            assert page.errors == []
