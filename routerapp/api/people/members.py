@@ -49,8 +49,9 @@ class LeftBehind(BaseModel):
     )
 
 
-class ChangedMember(Member, LeftBehind):
-    pass
+class ChangedMember(LeftBehind):
+    user: str
+    role: RoleName
 
 
 class InvitationIn(Settings):
