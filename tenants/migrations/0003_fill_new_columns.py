@@ -1,4 +1,4 @@
-"""Gives earlier log rows and totals their server's id. The history says which server had a name at each time."""
+"""Fills the new columns of earlier rows, mostly from the history, which says who had a name at each time."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -64,10 +64,29 @@ def fill_listings(apps: Any, schema_editor: Any) -> None:
         totals.exclude(tenant__in=others.values("tenant")).update(**{f"{view}_listings": F("listings")})
 
 
+def fill_creators(apps: Any, schema_editor: Any) -> None:
+    users = apps.get_model("auth", "User").objects
+    additions = apps.get_model("tenants", "Change").objects.filter(kind="key", action="add").order_by("pk")
+    for key in apps.get_model("tenants", "Key").objects.filter(created_by=None, revoked_at=None):
+        # By time, since the key may have been renamed. The two were stored in one transaction, the key first.
+        added = additions.filter(tenant=key.tenant_id, time__gte=key.created_at).first()
+        if added and added.via != "cli":
+            key.created_by = users.filter(username=added.actor, date_joined__lte=added.time).first()
+            key.save(update_fields=["created_by"])
+
+
+def fill_askers(apps: Any, schema_editor: Any) -> None:
+    approvals = apps.get_model("tenants", "Approval").objects.filter(key=None, user=None)
+    for caller in set(approvals.filter(key_name__startswith="admin/").values_list("key_name", flat=True)):
+        name = caller.removeprefix("admin/")
+        user = apps.get_model("auth", "User").objects.filter(username=name).first()
+        approvals.filter(key_name=caller).update(user=user, user_name=name)
+
+
 class Migration(migrations.Migration):
-    dependencies = [("tenants", "0005_log_identities")]
+    dependencies = [("tenants", "0002_people_and_accounts")]
 
     operations = [
         migrations.RunPython(fill, migrations.RunPython.noop)
-        for fill in (fill_server_ids, fill_refusals, fill_listings)
+        for fill in (fill_server_ids, fill_refusals, fill_listings, fill_creators, fill_askers)
     ]
