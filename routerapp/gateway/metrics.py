@@ -15,11 +15,10 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, gene
 from routerapp.catalog.options import ViewName
 from routerapp.core.statuses import ERRORS, REFUSED
 from routerapp.core.wire import Json
-from routerapp.store.audit import AuditEntry
+from routerapp.store.audit import AuditEntry, is_alive
 from routerapp.store.snapshots import Principal
 from routerapp.store.thread import StoreThread
 from routerapp.store.usage import CalledTool, Counts, add_usage
-from routerapp.store.workers import is_alive
 
 FLUSH_SECONDS = 1
 _LAST_USED_SECONDS = 60

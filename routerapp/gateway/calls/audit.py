@@ -15,8 +15,7 @@ from routerapp.core.tasks import Background
 from routerapp.core.wire import Json, storable
 from routerapp.gateway.calls.call import Call, CallError
 from routerapp.gateway.metrics import Usage, report_call
-from routerapp.store import workers
-from routerapp.store.audit import BATCH, NAME_LENGTH, AuditEntry, commit, delete_batch
+from routerapp.store.audit import BATCH, NAME_LENGTH, AuditEntry, beat, commit, delete_batch, leave, settle_refused
 from routerapp.store.thread import DatabaseAwayError, StoreThread
 
 logger = logging.getLogger(__name__)
@@ -66,15 +65,15 @@ class AuditLog:
         self._work.set()
         await self._writer
         try:
-            await self._thread.run(workers.leave, self._worker)
+            await self._thread.run(leave, self._worker)
         finally:
             await self._thread.close()
 
     async def _beat(self) -> None:
         # On the audit thread, where it also replaces a broken connection before a call has to find it.
-        await self._thread.run(workers.beat, self._worker)
+        await self._thread.run(beat, self._worker)
         if self._in_doubt:
-            await self._thread.run(workers.settle_refused, self._worker, self._in_doubt)
+            await self._thread.run(settle_refused, self._worker, self._in_doubt)
             self._in_doubt = []
             logger.info("Audit rows can be written again.")
 
