@@ -13,7 +13,7 @@ from tests.e2e.personal.team import Team, open_desk, whoami
 from tests.e2e.personal.upstream import Provider, Upstream
 from tests.harness.installation import Installation
 
-_CALLERS, _CALLS_EACH, _TOKEN_SECONDS = 16, 313, 3
+_CALLERS, _CALLS_EACH, _TOKEN_SECONDS = 16, 313, 10
 _CROWD, _TOOLS = 1000, 50
 _MOST_MEGABYTES = 60
 
