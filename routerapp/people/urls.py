@@ -1,10 +1,10 @@
 from django.conf import settings
 from django.contrib.auth.views import LogoutView
-from django.urls import include, path
+from django.urls import URLPattern, URLResolver, include, path
 
 from routerapp.people import accounts, invitation, login, me
 
-urlpatterns = [
+urlpatterns: list[URLPattern | URLResolver] = [
     path("", login.home, name="home"),
     # Of two routes with one name, `reverse` gives the later.
     path("admin/login/", login.LoginView.as_view(), name="login"),

@@ -26,6 +26,7 @@ _COLUMNS = (
     f"approval, decided_by, worker, {_OUTCOME_COLUMNS}"
 )
 _ROWS_PER_STATEMENT = 500
+_SILENCE = timedelta(seconds=30)
 
 
 @dataclass(slots=True, eq=False)
@@ -101,9 +102,6 @@ def delete_batch(before: float) -> int:
     if ids := list(old.values_list("pk", flat=True)[:BATCH]):
         AuditRow.objects.filter(pk__in=ids).delete()
     return len(ids)
-
-
-_SILENCE = timedelta(seconds=30)
 
 
 def beat(worker: int) -> None:

@@ -38,9 +38,9 @@ def to_provider(
     return HttpResponseRedirect(begun.url)
 
 
-def begun_for(request: HttpRequest, kept_in: Begun) -> int | None:
-    """The id of the server whose provider this request comes back from."""
-    return cast(int | None, request.session.get(kept_in, {}).get(request.GET.get("state")))
+def begun_for(request: HttpRequest, kept_in: Begun) -> int:
+    """The id of the server whose provider this request comes back from. No server has the id 0."""
+    return cast(int, request.session.get(kept_in, {}).get(request.GET.get("state"), 0))
 
 
 def finish_own(request: HttpRequest, server: Server) -> HttpResponse:

@@ -311,7 +311,9 @@ class Server(models.Model):
     @property
     def personal_names(self) -> tuple[str, ...]:
         """The NAME of each `${personal:NAME}` in its headers and variables: the values that each person pastes."""
-        return names_in(row.value for row in (*self.headers.all(), *self.env.all())) if self.pk else ()
+        if not self.pk:
+            return ()
+        return names_in([row.value for row in self.headers.all()] + [row.value for row in self.env.all()])
 
     @property
     def is_personal(self) -> bool:
