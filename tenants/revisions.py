@@ -70,10 +70,10 @@ def _note_user(instance: User, **_: Any) -> None:
 
 
 @receiver(post_save, sender=User)
-def _user_changed(instance: User, **_: Any) -> None:
+def _user_changed(instance: User, created: bool, **_: Any) -> None:
     """A snapshot holds the names and rights of those who may call. An operator may be in any."""
     before = vars(instance).pop("toolcrib_before", {})
-    if any(getattr(instance, name) != value for name, value in before.items()):
+    if (created and instance.is_superuser) or any(getattr(instance, name) != value for name, value in before.items()):
         anywhere = instance.is_superuser or before["is_superuser"]
         tenants = Tenant.objects.all() if anywhere else Tenant.objects.filter(memberships__user=instance)
         for tenant_id in tenants.order_by("pk").values_list("pk", flat=True):

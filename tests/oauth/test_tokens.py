@@ -3,8 +3,10 @@ import logging
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from threading import Barrier
+from types import SimpleNamespace
 
 import pytest
+from asgiref.sync import async_to_sync, sync_to_async
 from django.contrib.auth.models import User
 from django.core import serializers
 from django.core.cache import cache
@@ -15,7 +17,9 @@ from django.utils import timezone
 from oauth2_provider.models import Application
 
 from routerapp.control.access.apps import revoke_app
+from routerapp.control.access.users import add_user
 from routerapp.control.actor import Actor
+from routerapp.gateway.tenants.directory import Directory
 from routerapp.oauth.tokens import CODE_LIFE, REFRESH_WINDOW
 from tenants.models import App, Change, Grant, Membership, Tenant, TokenPair
 from tests.oauth.flow import Flow, endpoint, tenant_opened_by
@@ -179,6 +183,17 @@ def test_a_revoked_apps_tokens_stay_dead_after_a_new_consent(flow, person):
     assert revision() != before
     assert tenant_opened_by(flow.tokens()) == "acme"
     assert tenant_opened_by(tokens) is None
+
+
+def test_a_new_operators_app_opens_a_tenant_that_a_worker_had_loaded(person):
+    directory = Directory(SimpleNamespace(run=lambda read, *args: sync_to_async(read)(*args)), lambda tenant: None)
+    async_to_sync(directory.reload)("acme")
+    tokens = Flow(add_user(Actor.cli(), {"username": "root", "is_superuser": True})).register().tokens()
+
+    found = async_to_sync(directory.authenticate)("acme", tokens["access_token"])
+
+    assert found
+    assert found[1].person.name == "root"
 
 
 def test_the_rest_api_refuses_an_apps_token(flow, person, client):
