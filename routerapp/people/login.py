@@ -53,7 +53,8 @@ def home(request: HttpRequest) -> HttpResponse:
 def destination(request: HttpRequest, wanted: str = "") -> str:
     """Where a log-in leads. Never to the admin for a member, whom it would send back to log in."""
     is_staff, admin = request.user.is_staff, reverse("admin:index")
-    is_here = url_has_allowed_host_and_scheme(wanted, request.get_host()) and wanted.startswith(("/", "http"))
+    is_url = wanted.startswith(("/", "http://", "https://"))  # `redirect` takes a bare word for the name of a view
+    is_here = is_url and url_has_allowed_host_and_scheme(wanted, request.get_host())
     if is_here and (is_staff or not urlsplit(wanted).path.startswith(admin)):
         return wanted
     return admin if is_staff else reverse("me")

@@ -24,6 +24,12 @@ def test_a_log_in_leads_only_to_a_page_here_that_the_person_may_open(client, ann
     assert log_in(client, path, next=wanted).redirect_chain == [("/me/", 302)]
 
 
+@pytest.mark.parametrize("wanted", ["logout", "http", "https-help"])
+def test_a_bare_word_is_no_place_to_return_to(client, ann, wanted):
+    log_in(client)
+    assert client.get("/login/", {"next": wanted}).url == "/me/"
+
+
 def test_a_log_out_ends_the_session(client, ann):
     log_in(client)
     assert client.get("/").url == "/me/"
