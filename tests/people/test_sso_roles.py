@@ -150,6 +150,13 @@ def test_a_person_is_their_issuer_and_subject_and_not_their_name():
             log_in("staff", **other)
 
 
+def test_an_address_with_an_apostrophe_gives_a_user_name_without_it():
+    user = log_in("staff", preferred_username="o'neil@example.com", email="o'neil@example.com")
+    assert (user.username, user.email) == ("oneil@example.com", "o'neil@example.com")
+    with pytest.raises(ValidationError, match="already has the username root"):
+        log_in("staff", sub="2", preferred_username="ro'ot")
+
+
 def test_a_deactivated_user_stays_out():
     save_user(OPERATOR, log_in("staff"), {"is_active": False})
     with pytest.raises(ValidationError, match="deactivated"):

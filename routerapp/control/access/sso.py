@@ -97,7 +97,9 @@ def _roles_of(groups: set[str]) -> dict[int, str]:
 
 
 def _username(claims: Claims) -> str:
-    return User.normalize_username(claims.text("preferred_username") or claims.text("email") or claims.text("sub"))
+    name = claims.text("preferred_username") or claims.text("email") or claims.text("sub")
+    # An email address may hold an apostrophe, and a user name may not.
+    return User.normalize_username(name).replace("'", "")
 
 
 def _add_user(claims: Claims) -> User:
