@@ -21,6 +21,7 @@ from routerapp.control.access.keys import add_key, key_warnings, revoke_key, rot
 from routerapp.control.actor import Actor
 from routerapp.control.edits import locked
 from routerapp.control.moments import parse_moment
+from routerapp.control.records.history import named_since
 from routerapp.control.servers.accounts import all_own_json
 from routerapp.control.snippets import Remote, snippets
 from routerapp.core.wire import Json
@@ -85,8 +86,7 @@ def _accounts(user: User) -> Json:
 
 def _calls(user: User) -> Json:
     newest = AuditRow.objects.aggregate(newest=Max("pk"))["newest"] or 0
-    # A row holds a name, which a removed user may have had before this one.
-    own = AuditRow.objects.filter(user=user.username, time__gte=user.date_joined, pk__gt=newest - _CALLS_SEARCHED)
+    own = AuditRow.objects.filter(user=user.username, time__gte=named_since(user), pk__gt=newest - _CALLS_SEARCHED)
     rows = own.filter(tenant__in=Tenant.objects.usable_by(user)).defer("arguments", "error")
     return {"calls": rows[:_CALLS_SHOWN]}
 

@@ -6,6 +6,7 @@ from django.utils import timezone
 from playwright.sync_api import expect
 
 from routerapp.control.access.members import save_member
+from routerapp.control.access.users import remove_user, save_user
 from routerapp.control.tenants import save_tenant
 from tenants.models import Change, Key, Membership
 from tenants.models.bearer import digest_of
@@ -63,6 +64,15 @@ def test_calls_are_ones_own_and_stay_text(ours, member):
     add_call(ours.tenant, "wiki", "namesakes", "laptop", user="mia", time=timezone.now() - timedelta(days=1))
     add_call(ours.tenant, "wiki", "anothers", "laptop", user="max")
     assert re.findall(r"wiki/[^<]*", logged_in(member.user).get("/me/").text) == ["wiki/&lt;b&gt;mine"]
+
+
+def test_a_renamed_user_does_not_see_the_calls_of_whoever_had_the_name(ours, member, other):
+    add_call(ours.tenant, "wiki", "anothers", "laptop", user="quentin")
+    remove_user(OPERATOR, other.user)
+    save_user(OPERATOR, member.user, {"username": "quentin"})
+    add_call(ours.tenant, "wiki", "mine", "laptop", user="quentin")
+    save_user(OPERATOR, member.user, {"first_name": "Quentin"})
+    assert re.findall(r"wiki/[^<]*", logged_in(member.user).get("/me/").text) == ["wiki/mine"]
 
 
 def test_only_ones_own_tenants_can_be_chosen(member, theirs):

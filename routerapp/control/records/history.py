@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from django.contrib.auth.models import User
 from django.db.models import Model, Q
 from django.utils import timezone
 
@@ -63,6 +64,13 @@ def removed_tenants() -> list[RemovedTenant]:
 
 def find_removed_tenants(slug_or_handle: str) -> list[int]:
     return [tenant.id for tenant in removed_tenants() if slug_or_handle in (tenant.slug, tenant.handle)]
+
+
+def named_since(user: User) -> datetime:
+    """When the user got their present name. Older log rows that bear it may be someone else's."""
+    changes = Change.objects.filter(tenant=None, kind="user", action="change", name=user.username)
+    renames = (time for time, details in changes.values_list("time", "details") if "username" in details)
+    return max([user.date_joined, *renames])
 
 
 def of_server(name: str, column: str) -> Q:
