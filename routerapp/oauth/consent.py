@@ -66,7 +66,7 @@ def authorize(request: HttpRequest) -> HttpResponse:
 @transaction.atomic
 def _allow(request: Any, tenant: Tenant, scopes: list[str], asked: Json) -> HttpResponse:
     client = asked["request"].client
-    app = allow_app(Actor.of(request.user, "admin"), tenant, client.client_id, client.name)
+    app = allow_app(Actor.of(request.user, "web"), tenant, client.client_id, client.name)
     credentials = asked | {"app": app, "response_mode": "query"}
     url, *_ = get_oauthlib_core().create_authorization_response(request, scopes, credentials, allow=True)
     return _redirect(url)

@@ -23,7 +23,7 @@ def test_consent_gives_a_token_for_that_tenant_and_person(flow, person):
     assert (response.json()["scope"], response.json()["expires_in"]) == ("mcp", 3600)
     assert tenant_opened_by(response.json()) == "acme"
     assert [(app.user, app.client_name) for app in App.objects.all()] == [(person, "Editor")]
-    assert Change.objects.get(kind="app").actor == "ann"
+    assert Change.objects.values_list("actor", "via").get(kind="app") == ("ann", "web")
 
 
 def test_the_page_names_the_client_the_tenant_and_the_redirect_host(person):

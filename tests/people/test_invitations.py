@@ -12,7 +12,7 @@ from routerapp.control.access.members import remove_member, save_member
 from routerapp.control.access.tokens import add_token
 from routerapp.control.access.users import add_user, save_user
 from routerapp.control.actor import Actor
-from tenants.models import Invitation, Tenant
+from tenants.models import Change, Invitation, Tenant
 from tests.admin.forms import submit
 from tests.admin.teams import OPERATOR, add_member, logged_in
 from tests.api.world import Caller, everything_stored
@@ -53,6 +53,7 @@ def test_a_link_survives_previews_and_bad_passwords_then_sets_the_password_once_
     assert accept(url, "another long password").status_code == 404
     ann = User.objects.get(username="ann")
     assert ann.check_password(PASSWORD)
+    assert Change.objects.get(actor="ann").via == "web"
     assert (ann.memberships.get().role, ann.is_staff) == ("member", False)
 
 

@@ -72,7 +72,7 @@ def accept_invitation(secret: str, password: str) -> User:
     # Asked again under the user's lock, so that of two posts only one gets through.
     if user is None or locked(user) != invited_user(secret):
         raise ValidationError("This link has been used or has expired.")
-    change_own_password(Actor.of(user, "admin"), password)
+    change_own_password(Actor.of(user, "web"), password)
     return user
 
 
