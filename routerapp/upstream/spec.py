@@ -62,6 +62,10 @@ class ServerSpec:
     connect_timeout: float = 30
     call_timeout: float = 300
     host_access: bool = False
+    sandbox: bool = False
+    read_paths: tuple[str, ...] = ()
+    write_paths: tuple[str, ...] = ()
+    network: bool = True
     roots: tuple[str, ...] = ()
     client_features: tuple[str, ...] | None = None
     ca_cert: str = ""

@@ -83,6 +83,7 @@ class Server(models.Model):
     class Section(StrEnum):
         SERVER = "Server"
         CONNECTION = "Connection"
+        SANDBOX = "Sandbox"
         FILTER = "Filter"
         LISTING = "How agents see its tools"
         GUARDS = "Guard rails"
@@ -110,6 +111,22 @@ class Server(models.Model):
     host_access = _connection(
         _switch(False, "May run a command, expand ${VAR} and reach private addresses. Only an operator grants it."),
         cli_note="`add` turns it on.",
+    )
+
+    _sandbox = partial(setting, section=Section.SANDBOX, connection=True, only_for="command")
+    sandbox = _sandbox(
+        _switch(False, "Run the command with only the system's programs, a home of its own and the paths below.")
+    )
+    read_paths = _sandbox(
+        _list(help="The absolute paths that a sandboxed server may read."), kind=Kind.FOLDERS, flags=("--read-path",)
+    )
+    write_paths = _sandbox(
+        _list(help="The absolute paths that a sandboxed server may read and change."),
+        kind=Kind.FOLDERS,
+        flags=("--write-path",),
+    )
+    network = _sandbox(
+        _switch(True, "On, a sandboxed server shares the host's network, loopback included. Off, it has none.")
     )
 
     allowed_tools = setting(
