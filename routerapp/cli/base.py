@@ -5,7 +5,8 @@ A command imports Django and the rest of the project inside its function, so tha
 
 import os
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -60,14 +61,21 @@ class Group(click.Group):
         return list(self.commands)
 
     def invoke(self, ctx: click.Context) -> Any:
-        try:
+        with explained_failures():
             return super().invoke(ctx)
-        except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
+
+
+@contextmanager
+def explained_failures() -> Iterator[None]:
+    """An expected failure becomes a message and status 1."""
+    try:
+        yield
+    except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
+        raise
+    except Exception as error:
+        if (message := _explanation(error)) is None:
             raise
-        except Exception as error:  # an expected failure becomes a message and status 1
-            if (message := _explanation(error)) is None:
-                raise
-            raise click.ClickException("\n".join(map(printable, message.splitlines()))) from None
+        raise click.ClickException("\n".join(map(printable, message.splitlines()))) from None
 
 
 def start() -> None:

@@ -33,3 +33,26 @@ def test_a_file_that_cannot_be_read_is_named_and_changes_nothing(refused):
     assert "missing.json: No such file" in refused(1, "import", "missing.json")
     assert "line 2" in refused(1, "import", "-", input='{"mcpServers":\n]')
     assert "NAME=VALUE" in refused(2, "import", "-", "--set", "TOKEN", input=FILE)
+
+
+def test_check_shows_drift_without_secrets_and_changes_nothing(tenant, attempt, refused):
+    tenant.cli("import", "-", input=FILE)
+    clean = attempt("import", "-", "--check", "--prune", input=tenant.cli("export"))
+    assert (clean.returncode, clean.stdout) == (0, "")
+    tenant.cli("set", "notes", "-e", "TOKEN=hunter3", "--", "notes-server", "--token", "hunter4")
+    tenant.add_sample("extra")
+    history = tenant.json("history")
+
+    drift = attempt("import", "-", "--check", "--prune", input=FILE)
+    as_json = attempt("import", "-", "--check", "--json", input=FILE)
+
+    assert (drift.returncode, as_json.returncode) == (1, 1)
+    assert [" ".join(line.split()) for line in drift.stdout.splitlines()] == [
+        'change server notes args: ["--token","********"] -> []',
+        "change server notes env.TOKEN: ******** -> ********",
+        "remove server extra",
+    ]
+    assert list(json.loads(as_json.stdout)["changed"]["notes"]) == ["args", "env.TOKEN"]
+    assert "hunter" not in as_json.stdout + as_json.stderr
+    assert tenant.json("history") == history
+    assert "line 2" in refused(2, "import", "-", "--check", input='{"mcpServers":\n]')

@@ -1,16 +1,18 @@
 """`toolcrib import` and `toolcrib export`."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from routerapp.cli.base import command, current_tenant, operator
-from routerapp.cli.output import json_option, note, print_json, print_table, warn
+from routerapp.cli.base import Command, command, current_tenant, explained_failures, operator
+from routerapp.cli.output import cell, json_option, note, print_json, print_table, warn
 from routerapp.cli.server_files import read_file
 from routerapp.cli.servers.accounts import confirm_disconnecting
 from routerapp.core.text import counted
+from routerapp.core.wire import Json
 
 if TYPE_CHECKING:
     from routerapp.control.importing import ImportReport
@@ -22,9 +24,29 @@ def _values(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> di
     return dict(pair.split("=", 1) for pair in pairs)
 
 
-@command("import")
+class NotCheckedError(click.ClickException):
+    exit_code = 2
+
+
+class Import(Command):
+    """With `--check`, status 1 means a difference, so a failure gets 2, as it does in diff."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with explained_failures():
+                return super().invoke(ctx)
+        except click.ClickException as error:
+            if ctx.params["check"]:
+                raise NotCheckedError(error.format_message()) from None
+            raise
+
+
+@click.command("import", cls=Import)
 @click.argument("file", type=click.Path(allow_dash=True, path_type=Path))
 @click.option("--dry-run", is_flag=True, help="Show what would change, and change nothing.")
+@click.option(
+    "--check", is_flag=True, help="Show each difference, and change nothing. Exits 1 if there is one, and 2 on failure."
+)
 @click.option("--prune", is_flag=True, help="Remove the servers, and reset the settings, that the file does not name.")
 @click.option(
     "--set",
@@ -35,7 +57,7 @@ def _values(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> di
     help="Fill a placeholder, such as ${input:NAME} or ${workspaceFolder}. Repeatable.",
 )
 @json_option
-def import_file(file: Path, dry_run: bool, prune: bool, values: dict[str, str], as_json: bool) -> None:
+def import_file(file: Path, dry_run: bool, check: bool, prune: bool, values: dict[str, str], as_json: bool) -> None:
     """Add the servers of a client's config file.
 
     Reads the files of Claude Desktop, Claude Code, VS Code, Cursor, Windsurf, Gemini CLI, Cline, opencode, Codex,
@@ -45,6 +67,7 @@ def import_file(file: Path, dry_run: bool, prune: bool, values: dict[str, str], 
     from routerapp.control.importing import import_config
 
     tenant, parsed = current_tenant(), read_file(file, values)
+    dry_run |= check
     if not dry_run:
         confirm_disconnecting(lambda: import_config(operator(), tenant, parsed, dry_run=True, prune=prune).warnings)
     report = import_config(operator(), tenant, parsed, dry_run=dry_run, prune=prune)
@@ -54,7 +77,10 @@ def import_file(file: Path, dry_run: bool, prune: bool, values: dict[str, str], 
     if as_json:
         print_json(asdict(report))
     else:
-        print_table(_rows(report))
+        print_table(_differences(report) if check else _rows(report))
+    if check:
+        note(f"{tenant.slug} {'matches' if report.is_empty else 'differs from'} the file. Nothing was changed.")
+        click.get_current_context().exit(0 if report.is_empty else 1)
     count = len(report.added) + len(report.changed) + len(report.unchanged)
     servers = counted(count, "server")
     note(f"Read {servers}. This dry run changed nothing." if dry_run else f"Imported {servers} into {tenant.slug}.")
@@ -80,3 +106,16 @@ def _rows(report: "ImportReport") -> list[tuple[str, str]]:
         *(("removed", name) for name in report.removed),
         *([("changed", f"the tenant ({', '.join(report.tenant)})")] if report.tenant else []),
     ]
+
+
+def _differences(report: "ImportReport") -> Iterator[tuple[str, str, str]]:
+    yield from (("add", f"server {name}", " ") for name in report.added)
+    for name, details in report.changed.items():
+        yield from _changes(f"server {name}", details)
+    yield from (("remove", f"server {name}", " ") for name in report.removed)
+    yield from _changes("tenant", report.tenant)
+
+
+def _changes(subject: str, details: Json) -> Iterator[tuple[str, str, str]]:
+    for setting, change in details.items():
+        yield "change", subject, f"{setting}: {cell(change['old'])} -> {cell(change['new'])}"

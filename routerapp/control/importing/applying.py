@@ -22,6 +22,11 @@ class ImportReport(Difference):
     dialect: str = ""
     renamed: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether the import changes nothing."""
+        return not (self.tenant or self.added or self.changed or self.removed)
+
 
 def import_config(
     actor: Actor, tenant: Tenant, parsed: ParsedConfig, *, dry_run: bool = False, prune: bool = False
