@@ -3,7 +3,7 @@
 import re
 from itertools import count
 
-from routerapp.control.importing.merging import OAUTH_FIELDS, SECRET_FIELDS, stored_settings
+from routerapp.control.importing.merging import OAUTH_FIELDS, SECRET_FIELDS, stored_settings, unused_by
 from routerapp.control.importing.placeholders import Place, label, map_texts, texts_of
 from routerapp.control.importing.reading import PORTABLE_SETTINGS
 from routerapp.core.masking import MASK
@@ -26,8 +26,7 @@ def export_config(tenant: Tenant) -> Json:
 
 def _entry(server: Server) -> Json:
     settings = _without_secrets(server.name, stored_settings(server))
-    unused = ["headers" if server.transport == "stdio" else "env"]
-    unused += [name for name, each in settings_of(Server).items() if not each.is_used_by(server.transport)]
+    unused = unused_by(server.transport)
     usual = {name: each.default for name, each in settings_of(Server).items()}
     usual |= {"env": {}, "headers": {}, "host_access": True}
     told = {

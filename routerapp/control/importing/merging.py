@@ -8,7 +8,7 @@ from routerapp.control.servers.changes import SERVER_FIELDS
 from routerapp.core.masking import MASK
 from routerapp.core.wire import Json
 from tenants.models import Server
-from tenants.setting import names_of
+from tenants.setting import masked_setting, names_of, settings_of
 
 OAUTH_FIELDS = names_of(Server, section=Server.Section.OAUTH)
 SECRET_FIELDS = ("env", "headers", *names_of(Server, secret=True))
@@ -24,6 +24,12 @@ def stored_settings(server: Server) -> Json:
     }
 
 
+def unused_by(transport: str) -> list[str]:
+    """The settings that a server may still hold from another transport. No file carries them."""
+    others = [name for name, each in settings_of(Server).items() if not each.is_used_by(transport)]
+    return ["headers" if transport == "stdio" else "env", *others]
+
+
 def merged_settings(server: ParsedServer, before: Json | None, exact: bool, notes: list[str]) -> Json:
     """Unless `exact`, a setting that the file does not name stays, so an import never lifts a filter unasked."""
     if before is None:
@@ -31,6 +37,9 @@ def merged_settings(server: ParsedServer, before: Json | None, exact: bool, note
     settings = _with_stored_values(server, before)
     same_address = settings.get("url") == before["url"]
     if exact:
+        if settings["transport"] == before["transport"]:
+            unused = unused_by(before["transport"])
+            settings = {name: masked_setting(Server, name, before[name]) for name in unused} | settings
         # Signing in sets the grant, and no file has to.
         signed_in = same_address and before["oauth_grant"] and not before["client_id"]
         return {"oauth_grant": before["oauth_grant"], **settings} if signed_in else settings

@@ -114,6 +114,16 @@ def test_an_export_carries_every_setting_to_another_tenant(team):
     assert (other.view, other.rate_limit, other.log_arguments) == ("flat", "5/minute", False)
 
 
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+def test_an_export_matches_a_server_that_holds_settings_of_another_transport(team, transport):
+    command = {"command": "x", "args": ["--token", "t"], "env": {"A": "b"}, "sandbox": True, "read_paths": ["/srv"]}
+    url = {"url": URL, "headers": {"A": "b"}, "client_id": "app", "client_secret": "hunter2"}
+    changes = {"name": "one", "host_access": True, "transport": transport, **command, **url}
+    save_server(OPERATOR, Server(tenant=team), changes)
+
+    assert import_config(OPERATOR, team, read(export_config(team)), dry_run=True, prune=True).is_empty
+
+
 def test_a_tenants_admin_imports_no_command_and_gains_no_host_access(team, member):
     servers = {"shell": {"command": "x"}, "one": {"url": "${BASE:-https://example.com}/mcp", "hostAccess": True}}
 
