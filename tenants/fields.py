@@ -28,6 +28,26 @@ class EncryptedTextField(models.TextField[str, str]):
         return encrypt(value)
 
 
+class EncryptedJSONField(models.Field[Any, Any]):
+    """An object in Python, and ciphertext in the database. An empty one is stored as empty text."""
+
+    empty_strings_allowed = False
+
+    def get_internal_type(self) -> str:
+        return "TextField"
+
+    def from_db_value(self, value: str | None, *_: object) -> Any:
+        return json.loads(decrypt(value)) if value else {}
+
+    def get_db_prep_save(self, value: Any, connection: Any) -> Any:
+        if not isinstance(value, dict):
+            return super().get_db_prep_save(value, connection)
+        if not value:
+            return ""
+        check_keys()
+        return encrypt(json.dumps(value))
+
+
 def check_keys() -> None:
     """Raise unless the keys are well formed and are this database's own.
 
@@ -71,7 +91,7 @@ def encrypted_columns() -> list[EncryptedColumn]:
         for model in apps.get_models()
         if not model._meta.proxy
         for field in model._meta.concrete_fields
-        if isinstance(field, EncryptedTextField)
+        if isinstance(field, EncryptedTextField | EncryptedJSONField)
     ]
 
 

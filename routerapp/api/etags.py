@@ -12,6 +12,7 @@ from django.utils.http import parse_etags, quote_etag
 from ninja.errors import HttpError
 
 from routerapp.api.access import ApiRequest, found, server_of, tenant_of
+from routerapp.api.library import entry_of
 from routerapp.api.people.apps import app_of
 from routerapp.control.access.keys import find_key
 from routerapp.control.edits import atomic_unless, locked
@@ -56,6 +57,7 @@ RESOURCES = {
     "/api/v1/tenants/{slug}/keys/{name}": Resource(_key),
     "/api/v1/tenants/{slug}/apps/{id}": Resource(app_of),
     "/api/v1/tenants/{slug}/members/{user}": Resource(_member),
+    "/api/v1/library/{name}": Resource(entry_of),
     "/api/v1/users/{name}": Resource(_user),
 }
 

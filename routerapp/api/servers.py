@@ -20,21 +20,30 @@ from tenants.models import Server
 
 router = Router(tags=["servers"], by_alias=True)
 
-_SECRETS = f"The whole mapping. Values are write-only: they read as {MASK}, and sending that keeps the stored one."
+SECRET_VALUES = f"The whole mapping. Values are write-only: they read as {MASK}, and sending that keeps the stored one."
 
 
 class ServerSettings(schema_of(Server)):  # type: ignore[misc]
-    READ_ONLY = frozenset({"status", "status_reason", "stderr_tail", "auth", "tool_count", "checked_at", "warnings"})
+    READ_ONLY = frozenset(
+        {"status", "status_reason", "stderr_tail", "auth", "tool_count", "checked_at", "warnings", "missing_inputs"}
+    )
     model_config = ConfigDict(json_schema_extra={"examples": [{"name": "wiki", "url": "https://wiki.example.com/mcp"}]})
 
     name: str = Field("", description="Required for a new server.")
-    env: dict[str, str] = Field({}, description=_SECRETS)
-    headers: dict[str, str] = Field({}, description=_SECRETS)
+    env: dict[str, str] = Field({}, description=SECRET_VALUES)
+    headers: dict[str, str] = Field({}, description=SECRET_VALUES)
+    library_entry: str | None = Field(
+        None, description="The entry that a new server is made from. It sets the connection."
+    )
+    inputs: dict[str, str] = Field(
+        {}, description=f"The whole mapping of the entry's inputs. A secret reads as {MASK}."
+    )
 
 
 class ServerOut(ServerSettings):
     status: Literal["unknown", "starting", "ok", "needs_sign_in", "needs_account", "unavailable", "disabled"]
     status_reason: str
+    missing_inputs: list[str] = Field(description="Those that its library entry has come to require.")
     stderr_tail: str
     auth: AuthState
     tool_count: int

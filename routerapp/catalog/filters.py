@@ -52,22 +52,28 @@ class ToolFilter:
 
     allowed: tuple[str, ...] | None = None
     disabled: tuple[str, ...] = ()
+    # The filter of the server's library entry, which this one can only narrow.
+    outer: "ToolFilter | None" = None
 
     @classmethod
-    def of(cls, allowed: Iterable[str] | None, disabled: Iterable[str]) -> "ToolFilter":
-        return cls(None if allowed is None else tuple(allowed), tuple(disabled))
+    def of(
+        cls, allowed: Iterable[str] | None, disabled: Iterable[str], outer: "ToolFilter | None" = None
+    ) -> "ToolFilter":
+        return cls(None if allowed is None else tuple(allowed), tuple(disabled), outer)
 
     def exposes(self, name: str, server: str = "") -> bool:
-        if matching_pattern(self.disabled, name, server):
+        if matching_pattern(self.disabled, name, server) or (self.outer and not self.outer.exposes(name)):
             return False
         return self.allowed is None or matching_pattern(self.allowed, name, server) is not None
 
     def rule(self, name: str, server: str = "") -> str:
         """What exposes or hides the tool, in words."""
+        if self.outer and not self.outer.exposes(name):
+            return f"{self.outer.rule(name)} in the library"
         if pattern := matching_pattern(self.disabled, name, server):
             return f"disabled by {pattern}"
         if self.allowed is None:
-            return "no allow-list"
+            return self.outer.rule(name) if self.outer else "no allow-list"
         pattern = matching_pattern(self.allowed, name, server)
         return f"allowed by {pattern}" if pattern else "not on the allow-list"
 

@@ -15,7 +15,7 @@ from routerapp.control.actor import Actor
 from routerapp.control.records.history import record
 from routerapp.core.wire import Json
 from tenants.fields import VerbatimJSONField
-from tenants.models import Tenant
+from tenants.models import LibraryEntry, Server, Tenant
 from tenants.revisions import hold_tenant
 from tenants.setting import masked_setting
 
@@ -121,6 +121,8 @@ def locked(row: M, *, dry_run: bool = False) -> M:
     """The row as it is stored, held until the transaction ends. A dry run holds nothing."""
     if not dry_run and (tenant_id := getattr(row, "tenant_id", None)):
         hold_tenant(pk=tenant_id)
+    if not dry_run and isinstance(row, LibraryEntry):
+        hold_tenant(pk__in=Server.objects.filter(library_entry=row.pk).values("tenant"))
     if not dry_run and isinstance(row, User):
         hold_operators()
     rows = type(row)._default_manager.filter(pk=row.pk)

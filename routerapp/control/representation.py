@@ -11,6 +11,7 @@ from routerapp.control.moments import timestamp
 from routerapp.control.records.history import RemovedTenant
 from routerapp.control.servers.auth_state import auth_state
 from routerapp.control.servers.changes import SERVER_FIELDS
+from routerapp.control.servers.from_library import shown_inputs
 from routerapp.control.tenants import TENANT_SETTINGS
 from routerapp.core.wire import Json
 from routerapp.store.specs import oauth_of, spec_of, state_of, this_host
@@ -46,14 +47,17 @@ def removed_tenant_json(tenant: RemovedTenant) -> Json:
 
 def servers_of(tenant: Tenant) -> QuerySet[Server]:
     """With what `server_json` reads, and without the listings, which can be megabytes."""
-    return tenant.servers.select_related("state").defer("state__listing").prefetch_related("headers", "env")
+    servers = tenant.servers.select_related("state", "library_entry")
+    return servers.defer("state__listing").prefetch_related("headers", "env")
 
 
 def server_settings(server: Server) -> Json:
     settings = {name: getattr(server, name) for name in SERVER_FIELDS}
     settings["headers"] = [header.name for header in server.headers.all()]
     settings["env"] = [value.name for value in server.env.all()]
-    return {name: masked_setting(Server, name, value) for name, value in settings.items()}
+    entry = server.library_entry
+    linked = {"library_entry": entry.name if entry else None, "inputs": shown_inputs(entry, server.inputs)}
+    return {name: masked_setting(Server, name, value) for name, value in settings.items()} | linked
 
 
 def server_json(server: Server) -> Json:
@@ -62,6 +66,7 @@ def server_json(server: Server) -> Json:
         **server_settings(server),
         "status": state.status if server.enabled else "disabled",
         "status_reason": state.reason,
+        "missing_inputs": server.missing_inputs,
         "stderr_tail": state.stderr_tail,
         "auth": auth_state(server),
         "tool_count": state.tool_count,
@@ -77,7 +82,7 @@ def revealed_json(server: Server) -> Json:
     expanded = ("command", "cwd", "url", "headers", "env", "client_key")
     secrets = {name: getattr(server, name) for name in names_of(Server, secret=True)}
     revealed = secrets | vars(spec.oauth) | {name: getattr(spec, name) for name in expanded}
-    shown = server_json(server) | {"args": list(spec.args), "roots": list(spec.roots)}
+    shown = server_json(server) | {"args": list(spec.args), "roots": list(spec.roots), "inputs": server.inputs}
     return {name: revealed.get(name, value) for name, value in shown.items()}
 
 

@@ -9,8 +9,9 @@ from django.core.exceptions import NON_FIELD_ERRORS, PermissionDenied, Validatio
 
 from routerapp.control.actor import Actor
 from routerapp.control.edits import Changes, atomic_unless
-from routerapp.control.representation import server_settings, tenant_settings
+from routerapp.control.representation import server_settings, servers_of, tenant_settings
 from routerapp.control.servers.changes import SERVER_FIELDS, ServerEdit, remove_server
+from routerapp.control.servers.from_library import LIBRARY_FIELDS
 from routerapp.control.tenants import check_tenant
 from routerapp.core.wire import Json
 from tenants.models import Server, Tenant
@@ -29,8 +30,7 @@ class Difference:
 
 
 def config_of(tenant: Tenant) -> Json:
-    servers = tenant.servers.prefetch_related("headers", "env")
-    return {**tenant_settings(tenant), "servers": [server_settings(server) for server in servers]}
+    return {**tenant_settings(tenant), "servers": [server_settings(server) for server in servers_of(tenant)]}
 
 
 def apply_config(
@@ -79,7 +79,8 @@ def _check_servers(
 
 
 def _whole(entry: Changes) -> Json:
-    defaults: Json = {name: None for name in (*SERVER_FIELDS, "headers", "env") if name != "host_access"}
+    names = (*SERVER_FIELDS, "headers", "env", *LIBRARY_FIELDS)
+    defaults: Json = {name: None for name in names if name != "host_access"}
     if entry.get("command") and not entry.get("url"):
         defaults["transport"] = Server.Transport.STDIO.value
     if entry.get("client_id"):

@@ -10,14 +10,16 @@ from django.utils.crypto import salted_hmac
 from routerapp.control.access.apps import APP_FIELDS
 from routerapp.control.access.keys import KEY_FIELDS
 from routerapp.control.access.users import USER_FIELDS
+from routerapp.control.library import ENTRY_FIELDS
 from routerapp.control.servers.changes import SERVER_FIELDS
 from routerapp.control.tenants import TENANT_FIELDS
-from tenants.models import App, Key, Membership, Server, Tenant, Token, Webhook
+from tenants.models import App, Key, LibraryEntry, Membership, Server, Tenant, Token, Webhook
 
 # What people change. A status or a time of last use changes by itself, and must not fail anyone's edit.
 _SETTINGS: dict[type[Model], tuple[str, ...]] = {
     Tenant: TENANT_FIELDS,
     Server: SERVER_FIELDS,
+    LibraryEntry: ENTRY_FIELDS,
     Key: (*KEY_FIELDS, "digest", "revoked_at"),
     App: (*APP_FIELDS, "revoked_at"),
     Token: ("digest", "revoked_at"),
@@ -28,11 +30,15 @@ _SETTINGS: dict[type[Model], tuple[str, ...]] = {
 
 
 def fingerprints(row: Model) -> dict[str, str]:
-    """A keyed hash of each setting. A server's headers and variables count singly, as in `env.HOME`."""
+    """A keyed hash of each setting. Headers, variables and a server's inputs count singly, as in `env.HOME`."""
     values = {name: getattr(row, name) for name in _SETTINGS.get(type(row), ())}
     if isinstance(row, Server):
         for field in ("headers", "env"):
             values |= {value_setting(field, each.name): each.value for each in getattr(row, field).all()}
+        values |= {value_setting("inputs", name): value for name, value in row.inputs.items()}
+    if isinstance(row, LibraryEntry):
+        for field in ("headers", "env"):
+            values |= {value_setting(field, name): value for name, value in getattr(row, field).items()}
     return {name: _hash([row._meta.label, row.pk, name, value]) for name, value in values.items()}
 
 

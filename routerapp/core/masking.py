@@ -51,7 +51,7 @@ _BARE_VALUE = re.compile(r"(\A(?:[\w-]+=)?)(\w[\w+-]{19,}+=*+)\Z", re.ASCII)
 _URL = re.compile(r"""(://[^/?#\s]*)([^\s"']*)""")
 _WHOLE_URL = re.compile(r"(?:[\w-]+=)?[\w+.:-]+://\S*")
 _SECRET_FLAG = re.compile(rf"-[\w-]*{_SETTING_WORD}", re.IGNORECASE)
-_REFERENCE = re.compile(r"(?:(?:Bearer|Basic) )?\$\{\w+\}")
+_REFERENCE = re.compile(r"(?:(?:Bearer|Basic) )?\$\{(?:input:)?\w+\}")
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
 # In a call's arguments.

@@ -200,7 +200,8 @@ def load_tokens(slug: str, app_pks: Collection[int]) -> tuple[UUID | None, dict[
 
 def _snapshot(tenant: Tenant) -> TenantSnapshot:
     # The revision was read first, so an edit made while the rest loads is picked up by the next poll.
-    servers = tenant.servers.filter(enabled=True).select_related("state", "pins").prefetch_related("headers", "env")
+    enabled = tenant.servers.filter(enabled=True)
+    servers = enabled.select_related("state", "pins", "library_entry").prefetch_related("headers", "env")
     names = {server.pk: server.name for server in servers}
     callers = _callers(tenant)
     keys = {key.digest: _key(key) for key in tenant.keys.filter(revoked_at=None).select_related("user")}
@@ -297,13 +298,20 @@ def _narrowing(row: Key | App) -> dict[str, Any]:
 def entry_of(server: Server) -> ServerEntry:
     state = state_of(server)
     listing, withheld = screened_listing(server)
+    own = settings_for(ServerEntry, server, prefix=server.name if server.prefix is None else server.prefix)
+    level = server.compression_level
+    if published := server.library_entry:
+        level = level or published.compression_level
+        own["description"] = server.description or published.description
+        for name in ("direct_tools", "approval_tools", "read_only_tools"):
+            own[name] = (*getattr(published, name), *own[name])
     return ServerEntry(
-        level=Level(server.compression_level) if server.compression_level else None,
+        level=Level(level) if level else None,
         listing=listing.as_sample() if server.is_personal else listing,
         pinned=server.pin_tools,
         withheld=withheld,
         filter=server.tool_filter,
-        **settings_for(ServerEntry, server, prefix=server.name if server.prefix is None else server.prefix),
+        **own,
         status=ServerStatus(state.status),
         reason=state.reason,
     )

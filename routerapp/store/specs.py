@@ -51,6 +51,7 @@ def spec_of(server: Server) -> ServerSpec:
         headers = {name: value for name, value in headers.items() if name.lower() != "authorization"}
     # The tenant's sign-in is never used for a personal server.
     has_oauth = server.personal or (server.oauth_grant and not names)
+    entry = server.library_entry
     return ServerSpec(
         id=server.pk,
         tenant=server.tenant.slug,
@@ -60,6 +61,10 @@ def spec_of(server: Server) -> ServerSpec:
         oauth=oauth_of(server) if has_oauth else None,
         is_personal=server.personal or bool(names),
         personal_names=names,
+        inputs=entry.filled(server.inputs) if entry else None,
+        secret_inputs=tuple(server.inputs.get(name, "") for name, each in entry.inputs.items() if each["secret"])
+        if entry
+        else (),
         detected_era=cast(Era, state.era) if detected else None,
         detected_transport=cast(Transport, state.transport) if detected else None,
         **settings_for(ServerSpec, server),

@@ -76,6 +76,9 @@ class ServerSpec:
     is_personal: bool = False
     personal_names: tuple[str, ...] = ()
     owner: Owner | None = None
+    # By the NAME in `${input:NAME}`. None unless the server is made from the library.
+    inputs: Mapping[str, str] | None = field(default=None, repr=False)
+    secret_inputs: tuple[str, ...] = field(default=(), repr=False)
 
     def owned_by(self, owner: Owner) -> Self:
         return replace(self, owner=owner)
@@ -97,7 +100,8 @@ class ServerSpec:
         headers = (value.strip().rpartition(" ")[2] for value in self.headers.values())
         client_secret = self.oauth.client_secret if self.oauth else ""
         pasted = self.owner.values.values() if self.owner else ()
-        return *pasted, *self.env.values(), *headers, *secrets_in(self.url, self.args), client_secret
+        given = (*pasted, *self.secret_inputs)
+        return *given, *self.env.values(), *headers, *secrets_in(self.url, self.args), client_secret
 
     def mask(self, variable_values: Iterable[str] = ()) -> Mask:
         """For what the server says, once this spec's variables are expanded."""

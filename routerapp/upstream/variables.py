@@ -1,6 +1,6 @@
 """`${NAME}` and `${NAME:-default}` in a server's settings. `$${NAME}` is a literal `${NAME}`; any other `$` is text.
 
-`${personal:NAME}` is filled in the same pass, so that neither kind of value is ever read as a placeholder.
+`${personal:NAME}` and `${input:NAME}` are filled in the same pass, so that no value is ever read as a placeholder.
 """
 
 import os
@@ -11,6 +11,7 @@ from functools import cached_property
 
 from dotenv import dotenv_values
 
+from routerapp.core.inputs import INPUT, inputs_in, value_problems, written
 from routerapp.core.personal import PERSONAL
 from routerapp.upstream.errors import AccountNeededError, UpstreamError
 from routerapp.upstream.spec import Host, OAuthSpec, ServerSpec
@@ -18,12 +19,22 @@ from routerapp.upstream.spec import Host, OAuthSpec, ServerSpec
 PLACEHOLDER = re.compile(r"\$(?P<escaped>\$)?\{(?P<name>[A-Za-z_][A-Za-z0-9_]*)(?::-(?P<default>[^}]*))?\}")
 RESERVED_PREFIX = "TOOLCRIB_"
 
-_EITHER = re.compile(f"{PERSONAL.pattern}|{PLACEHOLDER.pattern}")
-
 
 def expand(spec: ServerSpec, host: Host) -> ServerSpec:
     """Raises `UpstreamError` if a variable is unset or a header cannot be sent."""
     return Expansion(spec, host).expanded()
+
+
+def input_error(spec: ServerSpec) -> UpstreamError | None:
+    """A change to its library entry may leave a server without a value, or with one that no longer fits its place."""
+    if spec.inputs is None:
+        return None
+    texts = (spec.url, *spec.headers.values(), *spec.env.values())
+    if missing := [name for name in inputs_in((*spec.args, *texts)) if name not in spec.inputs]:
+        return UpstreamError(f"An admin of the tenant must give a value for the input {', '.join(missing)}.")
+    for name, problem in value_problems(spec.inputs, spec.args, texts).items():
+        return UpstreamError(f"An admin of the tenant must give another value for the input {name}. {problem}")
+    return None
 
 
 def escape(text: str) -> str:
@@ -44,15 +55,21 @@ class Expansion:
         spec = self._spec
         if spec.lacks_account:
             raise AccountNeededError
-        spec = replace(spec, env=self._with_personal(spec.env), headers=self._with_personal(spec.headers))
+        if error := input_error(spec):
+            raise error
+        spec = replace(
+            spec,
+            args=tuple(map(self._filled, spec.args)),
+            url=self._filled(spec.url),
+            env={name: self._filled(value, personal=True) for name, value in spec.env.items()},
+            headers={name: self._filled(value, personal=True) for name, value in spec.headers.items()},
+        )
         if spec.host_access:
             spec = replace(
                 spec,
                 command=self._text(spec.command),
-                args=tuple(map(self._text, spec.args)),
                 cwd=self._text(spec.cwd),
                 roots=tuple(map(self._text, spec.roots)),
-                url=self._text(spec.url),
                 client_key=self._text(spec.client_key),
                 oauth=spec.oauth and self._oauth(spec.oauth),
             )
@@ -79,12 +96,15 @@ class Expansion:
     def _mapping(self, values: Mapping[str, str]) -> dict[str, str]:
         return {name: self._text(value) for name, value in values.items()}
 
-    def _with_personal(self, values: Mapping[str, str]) -> dict[str, str]:
-        pattern = _EITHER if self._spec.host_access else PERSONAL
-        return {name: pattern.sub(self._substitute_either, value) for name, value in values.items()}
+    def _filled(self, text: str, *, personal: bool = False) -> str:
+        applies = {PERSONAL: personal, INPUT: self._spec.inputs is not None, PLACEHOLDER: self._spec.host_access}
+        patterns = [each.pattern for each in applies if applies[each]]
+        return re.sub("|".join(patterns), self._substitute_any, text) if patterns else text
 
-    def _substitute_either(self, match: re.Match[str]) -> str:
-        if not match["asked"]:
+    def _substitute_any(self, match: re.Match[str]) -> str:
+        if match.lastgroup == "input":
+            return written(match, self._spec.inputs or {})
+        if match.lastgroup != "asked":
             return self._substitute(match)
         if match["literal"]:
             return match[0][1:]

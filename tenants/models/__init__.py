@@ -3,6 +3,7 @@ from tenants.models.approval import Approval, Webhook
 from tenants.models.base import Role
 from tenants.models.bearer import Key, Token
 from tenants.models.credentials import Credential, EnvironmentValue, Header
+from tenants.models.library import LibraryEntry
 from tenants.models.logs import AuditRow, Change, Worker
 from tenants.models.oauth import App, Grant, TokenPair
 from tenants.models.pins import Pins
@@ -26,6 +27,7 @@ __all__ = [
     "Identity",
     "Invitation",
     "Key",
+    "LibraryEntry",
     "Membership",
     "Pins",
     "ResultPart",

@@ -13,9 +13,9 @@ from tenants.models.base import TenantQuerySet
 from tenants.models.server import Server
 from tenants.validators import validate_header_name, validate_header_value, validate_text, validate_variable_name
 
-# With these, a person would choose where a request goes, or what runs on the host.
-_ROUTING_HEADERS = re.compile(r"host|content-length|transfer-encoding", re.IGNORECASE)
-_HOST_VARIABLES = re.compile(
+# With these, whoever gives a value would choose where a request goes, or what runs on the host.
+ROUTING_HEADERS = re.compile(r"host|content-length|transfer-encoding", re.IGNORECASE)
+HOST_VARIABLES = re.compile(
     r"PATH|HOME|SHELL|ENV|BASH_ENV|NODE_(OPTIONS|PATH)|JAVA_TOOL_OPTIONS|RUBY(OPT|LIB)|PERL5(OPT|LIB)|DOCKER_HOST"
     r"|(LD_|DYLD_|PYTHON(PATH|HOME|STARTUP|WARNINGS|USERBASE)|NPM_CONFIG_|UV_|PIP_|GIT_(SSH|CONFIG|EXEC)).*",
     re.IGNORECASE,
@@ -46,7 +46,7 @@ class Header(models.Model):
 
     def clean_fields(self, exclude: Collection[str] | None = None) -> None:
         super().clean_fields(exclude)
-        _check_personal(self.name, self.value, _ROUTING_HEADERS)
+        _check_personal(self.name, self.value, ROUTING_HEADERS)
 
 
 class EnvironmentValue(models.Model):
@@ -66,7 +66,7 @@ class EnvironmentValue(models.Model):
 
     def clean_fields(self, exclude: Collection[str] | None = None) -> None:
         super().clean_fields(exclude)
-        _check_personal(self.name, self.value, _HOST_VARIABLES)
+        _check_personal(self.name, self.value, HOST_VARIABLES)
 
 
 class Credential(models.Model):

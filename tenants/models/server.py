@@ -1,4 +1,4 @@
-"""An upstream server's settings."""
+"""An upstream server's settings, which an entry of the library shares."""
 
 from collections.abc import Callable
 from enum import StrEnum
@@ -18,7 +18,7 @@ from routerapp.catalog.filters import ToolFilter
 from routerapp.catalog.options import Level
 from routerapp.core.personal import is_mentioned, names_in
 from routerapp.core.setting import Kind
-from tenants.fields import EncryptedTextField, VerbatimJSONField
+from tenants.fields import EncryptedJSONField, EncryptedTextField, VerbatimJSONField
 from tenants.models.base import TenantQuerySet, choices
 from tenants.models.tenant import Tenant
 from tenants.setting import names_of, setting
@@ -56,7 +56,7 @@ def _globs(label: str | None = None, help: str = "") -> "models.JSONField[Any, A
     return models.JSONField(label, default=list, blank=True, validators=[validate_patterns], help_text=help)
 
 
-class Server(models.Model):
+class AbstractServer(models.Model):
     class Transport(models.TextChoices):
         STDIO = "stdio", "stdio (a command)"
         HTTP = "http", "Streamable HTTP"
@@ -91,7 +91,6 @@ class Server(models.Model):
         CERTIFICATES = "Certificates"
         ADVANCED = "Timeouts and protocol"
 
-    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="servers")
     name = setting(models.CharField(max_length=32, validators=[validate_name]), Section.SERVER, flags=())
     description = setting(_text(help="Tells the model what this server is for."), Section.SERVER)
     enabled = setting(
@@ -293,58 +292,24 @@ class Server(models.Model):
         choices=CLIENT_FEATURES,
     )
 
-    revision = models.UUIDField(default=uuid4, editable=False)
-    created_at = models.DateTimeField(auto_now_add=True)
-
-    objects = TenantQuerySet.as_manager()
-
     class Meta:
-        ordering = ["pk"]
-        constraints = [models.UniqueConstraint(fields=["tenant", "name"], name="one_server_per_name")]
+        abstract = True
 
     def __str__(self) -> str:
         return self.name
 
-    def save(self, *args: Any, **kwargs: Any) -> None:
-        connection = names_of(Server, connection=True)
-        stored = Server.objects.filter(pk=self.pk).values("revision", *connection).first()
-        if stored:
-            changed = any(stored[name] != getattr(self, name) for name in connection)
-            self.revision = uuid4() if changed else stored["revision"]
-        if kwargs.get("update_fields"):
-            kwargs["update_fields"] = [*kwargs["update_fields"], "revision"]
-        super().save(*args, **kwargs)
-
     def clean(self) -> None:
-        problems = self._command_problems() if self.transport == self.Transport.STDIO else self._url_problems()
-        problems |= self._folder_problems() | self._client_key_problems() | self._personal_problems()
-        if problems:
+        if problems := self._problems():
             raise ValidationError(problems)
 
-    @property
-    def tool_filter(self) -> ToolFilter:
-        return ToolFilter.of(self.allowed_tools, self.disabled_tools)
-
-    @property
-    def personal_names(self) -> tuple[str, ...]:
-        """The NAME of each `${personal:NAME}` in its headers and variables: the values that each person pastes."""
-        if not self.pk:
-            return ()
-        return names_in([row.value for row in self.headers.all()] + [row.value for row in self.env.all()])
-
-    @property
-    def is_personal(self) -> bool:
-        return self.personal or bool(self.personal_names)
-
-    @property
-    def is_isolated(self) -> bool:
-        """Whether keys or people have accounts of their own."""
-        return self.isolation != self.Isolation.TENANT or self.is_personal
+    def _problems(self) -> dict[str, str]:
+        problems = self._command_problems() if self.transport == self.Transport.STDIO else self._url_problems()
+        return problems | self._folder_problems() | self._client_key_problems() | self._personal_problems()
 
     def _personal_problems(self) -> dict[str, str]:
         problems = {
             name: "${personal:NAME} may stand only in the value of a header or of an environment variable."
-            for name in names_of(Server, connection=True)
+            for name in names_of(type(self), connection=True)
             if is_mentioned(str(getattr(self, name)))
         }
         if self.personal and self.transport == self.Transport.STDIO:
@@ -361,7 +326,7 @@ class Server(models.Model):
     def _url_problems(self) -> dict[str, str]:
         problems = {
             name: "Give an http:// or https:// URL."
-            for name in names_of(Server, kind=Kind.URL)
+            for name in names_of(type(self), kind=Kind.URL)
             if (getattr(self, name) or name == "url") and not self._is_url(getattr(self, name))
         }
         if self.oauth_grant == self.Grant.CLIENT_CREDENTIALS and not self.client_id:
@@ -373,7 +338,7 @@ class Server(models.Model):
             return {"roots": "Only a server with host access, which an operator grants, may be given roots."}
         return {
             name: f"{folder!r} is not an absolute path."
-            for name in names_of(Server, kind=Kind.FOLDERS)
+            for name in names_of(type(self), kind=Kind.FOLDERS)
             for folder in getattr(self, name) or ()
             if not folder.startswith(("/", "${"))
         }
@@ -406,3 +371,58 @@ class Server(models.Model):
             return url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0 and text.split() == [text]
         except ValueError:
             return False
+
+
+class Server(AbstractServer):
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="servers")
+    library_entry = models.ForeignKey(
+        "tenants.LibraryEntry", models.PROTECT, null=True, blank=True, editable=False, related_name="servers"
+    )
+    # What the tenant's admin gave, by the NAME in the entry's `${input:NAME}`.
+    inputs = EncryptedJSONField(default=dict, blank=True, editable=False)
+    revision = models.UUIDField(default=uuid4, editable=False)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    objects = TenantQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["pk"]
+        constraints = [models.UniqueConstraint(fields=["tenant", "name"], name="one_server_per_name")]
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        connection = names_of(Server, connection=True)
+        stored = Server.objects.filter(pk=self.pk).values("revision", *connection).first()
+        if stored:
+            changed = any(stored[name] != getattr(self, name) for name in connection)
+            self.revision = uuid4() if changed else stored["revision"]
+        if kwargs.get("update_fields"):
+            kwargs["update_fields"] = [*kwargs["update_fields"], "revision"]
+        super().save(*args, **kwargs)
+
+    @property
+    def tool_filter(self) -> ToolFilter:
+        entry = self.library_entry
+        outer = ToolFilter.of(entry.allowed_tools, entry.disabled_tools) if entry else None
+        return ToolFilter.of(self.allowed_tools, self.disabled_tools, outer)
+
+    @property
+    def missing_inputs(self) -> list[str]:
+        """Those that its entry has come to require since they were filled in."""
+        entry = self.library_entry
+        return [name for name in entry.inputs if name not in entry.filled(self.inputs)] if entry else []
+
+    @property
+    def personal_names(self) -> tuple[str, ...]:
+        """The NAME of each `${personal:NAME}` in its headers and variables: the values that each person pastes."""
+        if not self.pk:
+            return ()
+        return names_in([row.value for row in self.headers.all()] + [row.value for row in self.env.all()])
+
+    @property
+    def is_personal(self) -> bool:
+        return self.personal or bool(self.personal_names)
+
+    @property
+    def is_isolated(self) -> bool:
+        """Whether keys or people have accounts of their own."""
+        return self.isolation != self.Isolation.TENANT or self.is_personal

@@ -8,6 +8,8 @@ from tests.api.world import PRIVATE, SECRET, Caller, everything_stored, text_of
 
 # These show callers what is their own. Any other route outside a tenant must refuse a member.
 OWN_THINGS = {"list_tenants", "get_me", "list_tokens", "list_own_keys", "list_own_apps", "list_own_accounts"}
+# These are open to the admin of any tenant.
+LIBRARY_READS = {"list_entries", "get_entry"}
 
 
 def walk(caller, world, routes=ROUTES, **instead):
@@ -74,8 +76,9 @@ def test_an_admins_own_lists_hold_nothing_of_another_tenant(sealed):
 @pytest.mark.parametrize("who", ["outsider", "viewer"])
 def test_a_member_is_refused_outside_the_tenants_routes(sealed, who):
     routes = [route for route in ROUTES if not route.of_tenant]
+    allowed = OWN_THINGS | (LIBRARY_READS if who == "outsider" else set())
     for route, (status, _) in walk(getattr(sealed, who), sealed, routes).items():
-        assert status == 200 if route.name in OWN_THINGS else status in (403, 404), route
+        assert status == 200 if route.name in allowed else status in (403, 404), route
 
 
 def test_someone_whose_role_is_member_reaches_nothing_of_the_tenant_or_of_another_person(sealed):

@@ -13,10 +13,11 @@ from routerapp.control.access.members import save_member
 from routerapp.control.access.tokens import add_token
 from routerapp.control.access.users import add_user
 from routerapp.control.actor import Actor
+from routerapp.control.library import save_entry
 from routerapp.control.servers.changes import save_server
 from routerapp.control.tenants import save_tenant
 from routerapp.control.webhooks import set_webhook
-from tenants.models import App, AuditRow, Server, Tenant
+from tenants.models import App, AuditRow, LibraryEntry, Server, Tenant
 from tests.harness.approvals import ask
 
 # Every stored secret contains the first, and everything else that only acme's members may see contains the second.
@@ -72,6 +73,8 @@ class World:
         secrets = {"headers": {"X-Key": SECRET}, "env": {"KEY": SECRET}, "client_secret": SECRET}
         self.wiki = Server(tenant=self.acme)
         save_server(cli, self.wiki, wiki | secrets)
+        self.entry = LibraryEntry()
+        save_entry(cli, self.entry, {"name": "notes", "url": wiki["url"], **secrets})
         (self.call,) = add_calls(self.acme, {"arguments": {"text": PRIVATE}})
         self.approval = ask(self.key, self.wiki, "echo", {"text": PRIVATE})
         set_webhook(cli, self.acme, f"{upstream_url}/{SECRET}")

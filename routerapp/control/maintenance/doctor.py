@@ -44,7 +44,9 @@ def check_installation() -> list[Finding]:
 def check_tenants(actor: Actor, tenants: Sequence[Tenant], on_wait: OnWait) -> Iterator[Finding]:
     readable = []
     for server in (
-        Server.objects.filter(tenant__in=tenants).select_related("tenant").defer(*names_of(Server, secret=True))
+        Server.objects.filter(tenant__in=tenants)
+        .select_related("tenant")
+        .defer(*names_of(Server, secret=True), "inputs")
     ):
         if not server.enabled:
             yield Finding(_subject(server), "skipped", "It is disabled.")

@@ -12,7 +12,7 @@ from routerapp.control.records.history import record
 from tenants import keyring
 from tenants.encryption import decrypt
 from tenants.fields import EncryptedColumn, encrypted_columns
-from tenants.models import Credential, Server
+from tenants.models import Credential, LibraryEntry, Server
 from tenants.revisions import touch_server
 
 
@@ -61,7 +61,8 @@ def _discard_unreadable() -> int:
     )
     if discarded:
         Credential.objects.filter(value="").delete()
-        Server.objects.filter(client_key="").update(client_cert="")
+        for model in (Server, LibraryEntry):
+            model.objects.filter(client_key="").update(client_cert="")
         for server_id in Server.objects.values_list("pk", flat=True):
             touch_server(server_id)
     return discarded

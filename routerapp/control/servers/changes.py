@@ -14,14 +14,16 @@ from routerapp.control.edits import Changes, Edit, locked
 from routerapp.control.records.history import record, removed_settings
 from routerapp.control.servers.disconnecting import end_accounts, exposure_of
 from routerapp.control.servers.exposure import HOME_REMEDY, home_warning
+from routerapp.control.servers.from_library import LIBRARY_FIELDS, EntryLink, entry_for
 from routerapp.control.servers.renaming import RulesEdit
-from routerapp.control.servers.values import ValuesEdit
+from routerapp.control.servers.values import ValuesEdit, values_of
 from routerapp.core.masking import MASK, URL_FIELDS, mask_url, masked, restore_arguments
 from routerapp.core.setting import Kind
 from routerapp.core.wire import Json
 from routerapp.store.specs import listing_of, state_of
 from routerapp.store.states import drop_accounts
-from tenants.models import EnvironmentValue, Header, Server, ServerState
+from tenants.models import LibraryEntry, Server, ServerState
+from tenants.models.server import AbstractServer
 from tenants.setting import names_of
 
 SERVER_FIELDS = names_of(Server)
@@ -39,7 +41,10 @@ Label = Callable[[str], str]
 
 @transaction.atomic
 def save_server(actor: Actor, server: Server, changes: Changes, label: Label = str) -> list[str]:
-    """Returns warnings. `headers` and `env` are whole mappings, and `MASK` keeps a stored secret."""
+    """Returns warnings. `headers` and `env` are whole mappings, and `MASK` keeps a stored secret.
+
+    `library_entry` makes a new server from that entry, and `inputs` is the whole mapping of its values.
+    """
     edit = ServerEdit(actor, server, changes, label=label)
     edit.commit()
     return edit.warnings
@@ -55,9 +60,11 @@ def remove_server(actor: Actor, server: Server) -> None:
     stored = locked(server)
     actor.require_admin(stored.tenant)
     details = removed_settings(stored, SERVER_FIELDS)
-    for values in (ValuesEdit("headers", Header, stored), ValuesEdit("env", EnvironmentValue, stored)):
+    for values in values_of(stored):
         values.apply({})
         details |= values.details
+    if stored.library_entry:
+        details["library_entry"] = {"old": stored.library_entry.name, "new": None}
     record(actor, stored.tenant, "remove", "server", stored.name, details)
     end_accounts(actor, server=stored)
     stored.delete()
@@ -72,152 +79,181 @@ def pattern_warnings(server: Server, tool_names: list[str], label: Label = str) 
 
 
 class ServerEdit:
-    """A change that has passed every check and is not saved yet. Only a dry run may be outside a transaction."""
+    """A change that has passed every check and is not saved yet. Only a dry run may be outside a transaction.
+
+    A change to a library entry passes `entry`, as it will be stored, and `more_details` for the tenant's history.
+    """
 
     def __init__(
-        self, actor: Actor, server: Server, changes: Changes, *, dry_run: bool = False, label: Label = str
+        self,
+        actor: Actor,
+        server: Server,
+        changes: Changes,
+        *,
+        dry_run: bool = False,
+        label: Label = str,
+        entry: LibraryEntry | None = None,
+        more_details: Json | None = None,
     ) -> None:
-        self._actor, self._label = actor, label
+        self._actor, self._label, self._more_details = actor, label, more_details or {}
         self._edit = Edit(server, SERVER_FIELDS, dry_run=dry_run)
-        self._draft = self._edit.draft
-        actor.require_admin(self._draft.tenant)
-        self._values = [ValuesEdit("headers", Header, self._draft), ValuesEdit("env", EnvironmentValue, self._draft)]
+        self.draft = self._edit.draft
+        actor.require_admin(self.draft.tenant)
+        self._values = values_of(self.draft)
         self.warnings: list[str] = []
         # What is stored now and would be dropped as a side effect.
         self.losses: list[str] = []
 
-        self._apply(changes)
-        self.name, self.is_new = self._draft.name, self._edit.is_new
-        self._check_rights()
+        entry = entry or entry_for(self.draft, changes, dry_run=dry_run)
+        self._link = EntryLink(actor, self.draft, entry) if entry else None
+        own = {name: value for name, value in changes.items() if name not in LIBRARY_FIELDS}
+        apply_settings(self._edit, self._values, self._link.resolved(changes) if self._link else own)
+        self.name, self.is_new = self.draft.name, self._edit.is_new
+        if not self._link:
+            self._check_rights()
         headers = self._values[0]
-        old, new = _origins(self._edit.before, headers.before), _origins(vars(self._draft), headers.after)
+        old, new = origins_of(self._edit.before, headers.before), origins_of(vars(self.draft), headers.after)
         self.origin_changed = not self._edit.is_new and old != new
-        if self.origin_changed:
+        if self.origin_changed and not self._link:
             self._drop_secrets(changes)
         self._signs_out = self.origin_changed or bool(set(self._edit.changed) & _SIGN_IN_FIELDS)
+        self._signs_out |= bool(self._link and self._link.changes_url)
         self._follow_accounts()
         self._warn_of_sign_out()
         self._edit.validate()
         self._rules = self._follow_rename()
         self._warn_of_patterns()
-        if actor.is_operator and {"args", "cwd", "roots"} & set(changes) and (warning := home_warning(self._draft)):
+        if actor.is_operator and {"args", "cwd", "roots"} & set(changes) and (warning := home_warning(self.draft)):
             self.warnings.append(f"{warning} {HOME_REMEDY}")
 
     @property
     def details(self) -> Json:
-        return self._edit.details | self._values[0].details | self._values[1].details
+        linked = self._link.details if self._link else {}
+        return self._edit.details | self._values[0].details | self._values[1].details | linked | self._more_details
 
     def commit(self) -> None:
         if self._ends_accounts:
-            end_accounts(self._actor, server=self._draft)
+            end_accounts(self._actor, server=self.draft)
         if self._becomes_personal:
             self._keep_only_a_sample()
-        self._edit.commit(self._actor, self._draft.tenant, "server", self._draft.name, self.details)
+        self._edit.commit(self._actor, self.draft.tenant, "server", self.draft.name, self.details)
         for values in self._values:
-            values.save(self._draft)
+            values.save(self.draft)
+        if self._link:
+            self._link.commit()
         if self._rules:
             self._rules.commit()
         if self._signs_out:
-            self._draft.credentials.all().delete()
-        if self._edit.before["isolation"] != self._draft.isolation and not self._is_personal:
-            drop_accounts(server=self._draft)
+            self.draft.credentials.all().delete()
+        if self._edit.before["isolation"] != self.draft.isolation and not self._is_personal:
+            drop_accounts(server=self.draft)
         self._edit.row.refresh_from_db()
-
-    def _apply(self, changes: Changes) -> None:
-        self._edit.apply({name: value for name, value in changes.items() if name not in ("headers", "env")})
-        for values in self._values:
-            if values.field in changes:
-                values.apply(changes[values.field])
-        self._restore_masked()
-        draft = self._draft
-        if self._edit.is_new and "transport" not in changes and draft.command and not draft.url:
-            draft.transport = Server.Transport.STDIO.value
-        if "client_id" in self._edit.changed and draft.client_id and not draft.oauth_grant:
-            draft.oauth_grant = Server.Grant.AUTHORIZATION_CODE.value
-
-    def _restore_masked(self) -> None:
-        draft, before = self._draft, self._edit.before
-        for name in _SECRETS:
-            if getattr(draft, name) == MASK:
-                setattr(draft, name, before[name] or MASK)
-        for name in URL_FIELDS:
-            if getattr(draft, name) in (masked(name, before[name]), mask_url(before[name])):
-                setattr(draft, name, before[name])
-        draft.args = restore_arguments(draft.args, before["args"])
-        maskable = (*_SECRETS, "args", *URL_FIELDS)
-        if left := [name for name in maskable if MASK in str(getattr(draft, name))]:
-            raise ValidationError(dict.fromkeys(left, f"{MASK} stands for no stored secret here. Enter the secret."))
 
     def _check_rights(self) -> None:
         changed = set(self._edit.changed)
         if "host_access" in changed:
             self._actor.require_operator("grant or withdraw host access")
         reconnects = changed & set(names_of(Server, connection=True)) or any(values.details for values in self._values)
-        if self._draft.host_access and reconnects:
+        if self.draft.host_access and reconnects:
             self._actor.require_operator("change how a server with host access connects")
 
     def _drop_secrets(self, changes: Changes) -> None:
-        dropped = [f"{values.field}.{name}" for values in self._values for name in values.drop_kept()]
-        for name in _SECRETS:
-            if getattr(self._draft, name) and changes.get(name, MASK) == MASK:
-                setattr(self._draft, name, "")
-                dropped.append(name)
-        if "client_key" in dropped:
-            self._draft.client_cert = ""
-            dropped.append("client_cert")
+        dropped = drop_secrets(self.draft, self._values, changes)
         self.losses += dropped
         if dropped:
             self.warnings.append(
-                f"The origin of {self._draft.name} changed, so these secrets were dropped: "
+                f"The origin of {self.draft.name} changed, so these secrets were dropped: "
                 f"{', '.join(map(self._label, dropped))}. Enter them again if it still needs them."
             )
 
     def _follow_rename(self) -> RulesEdit | None:
         if self._edit.is_new or "name" not in self._edit.changed:
             return None
-        rules = RulesEdit(self._actor, self._draft.tenant, self._edit.before["name"], self._draft.name)
+        rules = RulesEdit(self._actor, self.draft.tenant, self._edit.before["name"], self.draft.name)
         self.warnings += rules.warnings
         return rules
 
     def _follow_accounts(self) -> None:
         headers, env = self._values
         old = exposure_of(self._edit.before, headers.before, env.before)
-        new = exposure_of(vars(self._draft), headers.after, env.after)
+        new = exposure_of(vars(self.draft), headers.after, env.after)
         self._is_personal, self._becomes_personal = bool(new), bool(new) and not old and not self.is_new
-        moves = old != new or (bool(old) and self.origin_changed) or (self._draft.personal and self._signs_out)
+        moves = old != new or (bool(old) and self.origin_changed) or (self.draft.personal and self._signs_out)
+        # An input may name the service's address.
+        moves |= bool(old and self._link and self._link.changed_inputs)
         self._ends_accounts = moves and not self.is_new
         self._signs_out |= self._becomes_personal
-        if self._ends_accounts and (count := self._draft.accounts.exclude(connected_at=None).count()):
+        if self._ends_accounts and (count := self.draft.accounts.exclude(connected_at=None).count()):
             people = "1 person" if count == 1 else f"{count} people"
             self.losses.append(f"the {'account' if count == 1 else 'accounts'} of {people}")
             self.warnings.append(
-                f"{DISCONNECTS} {people} from {self._draft.name}, so that no credential goes to a place that its "
+                f"{DISCONNECTS} {people} from {self.draft.name}, so that no credential goes to a place that its "
                 "owner has not seen. They must connect again."
             )
 
     def _keep_only_a_sample(self) -> None:
         """The rest was learned with the tenant's credential."""
-        sample = vars(listing_of(self._draft).as_sample()) if state_of(self._draft).listing else None
-        ServerState.objects.filter(server=self._draft).update(
+        sample = vars(listing_of(self.draft).as_sample()) if state_of(self.draft).listing else None
+        ServerState.objects.filter(server=self.draft).update(
             listing=sample, status=ServerStatus.UNKNOWN.value, reason="", stderr_tail=""
         )
 
     def _warn_of_sign_out(self) -> None:
         by_a_person = self._edit.before["oauth_grant"] == Server.Grant.AUTHORIZATION_CODE
-        if self._signs_out and by_a_person and self._draft.credentials.filter(kind="tokens", account=None).exists():
+        if self._signs_out and by_a_person and self.draft.credentials.filter(kind="tokens", account=None).exists():
             self.losses.append("its sign-in")
             reason = "its tokens are for the former URL and client. Sign in again."
             if self._becomes_personal:
                 reason = "each person now connects an account of their own."
-            self.warnings.append(f"This change signs {self._draft.name} out, because {reason}")
+            self.warnings.append(f"This change signs {self.draft.name} out, because {reason}")
 
     def _warn_of_patterns(self) -> None:
-        listing = state_of(self._draft).listing
+        listing = state_of(self.draft).listing
         if listing and not self.origin_changed and set(self._edit.changed) & set(_GLOBS):
-            self.warnings += pattern_warnings(self._draft, [tool["name"] for tool in listing["tools"]], self._label)
+            self.warnings += pattern_warnings(self.draft, [tool["name"] for tool in listing["tools"]], self._label)
 
 
-def _origins(settings: dict[str, Any], headers: dict[str, str]) -> list[object]:
+def apply_settings(edit: Edit[Any], values: list[ValuesEdit], changes: Changes) -> None:
+    """To a server or a library entry. Each mask becomes the stored secret that it stands for."""
+    edit.apply({name: value for name, value in changes.items() if name not in ("headers", "env")})
+    for each in values:
+        if each.field in changes:
+            each.apply(changes[each.field])
+    draft = edit.draft
+    _restore_masked(draft, edit.before)
+    if edit.is_new and "transport" not in changes and draft.command and not draft.url:
+        draft.transport = Server.Transport.STDIO.value
+    if "client_id" in edit.changed and draft.client_id and not draft.oauth_grant:
+        draft.oauth_grant = Server.Grant.AUTHORIZATION_CODE.value
+
+
+def _restore_masked(draft: AbstractServer, before: Json) -> None:
+    for name in _SECRETS:
+        if getattr(draft, name) == MASK:
+            setattr(draft, name, before[name] or MASK)
+    for name in URL_FIELDS:
+        if getattr(draft, name) in (masked(name, before[name]), mask_url(before[name])):
+            setattr(draft, name, before[name])
+    draft.args = restore_arguments(draft.args, before["args"])
+    maskable = (*_SECRETS, "args", *URL_FIELDS)
+    if left := [name for name in maskable if MASK in str(getattr(draft, name))]:
+        raise ValidationError(dict.fromkeys(left, f"{MASK} stands for no stored secret here. Enter the secret."))
+
+
+def drop_secrets(draft: AbstractServer, values: list[ValuesEdit], changes: Changes) -> list[str]:
+    """Those that `changes` did not enter again. Returns their names."""
+    dropped = [f"{each.field}.{name}" for each in values for name in each.drop_kept()]
+    for name in _SECRETS:
+        if getattr(draft, name) and changes.get(name, MASK) == MASK:
+            setattr(draft, name, "")
+            dropped.append(name)
+    if "client_key" in dropped:
+        draft.client_cert = ""
+        dropped.append("client_cert")
+    return dropped
+
+
+def origins_of(settings: dict[str, Any], headers: dict[str, str]) -> list[object]:
     """Everywhere that the server's secrets are sent."""
     if settings["transport"] == Server.Transport.STDIO:
         return []

@@ -14,11 +14,12 @@ from routerapp.upstream.errors import UpstreamError
 from routerapp.upstream.spec import ServerSpec
 from routerapp.upstream.variables import expand
 from tenants.models import Server
+from tenants.models.server import AbstractServer
 
 HOME_REMEDY = "Give it a narrower folder, or move the home with TOOLCRIB_HOME."
 
 
-def home_warning(server: Server) -> str | None:
+def home_warning(server: AbstractServer) -> str | None:
     """It reads paths and confines nothing: a command can open whatever the gateway's user can."""
     if server.transport != Server.Transport.STDIO:
         return None

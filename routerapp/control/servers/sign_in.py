@@ -87,8 +87,9 @@ def stored_redirect_uri(server: Server) -> str:
 def require_rights(actor: Actor, server: Server) -> None:
     actor.require_admin(server.tenant)
     _require_shared_http(server)
-    if server.host_access and not server.oauth_grant and has_authorization_header(server):
-        actor.require_operator("replace the Authorization header of a server with host access by a sign-in")
+    if (server.host_access or server.library_entry) and not server.oauth_grant and has_authorization_header(server):
+        kind = "from the library" if server.library_entry else "with host access"
+        actor.require_operator(f"replace the Authorization header of a server {kind} by a sign-in")
     if server.host_access and "${" in server.url:  # the browser would be shown the expanded URL
         actor.require_operator("sign in to a server whose URL holds a variable")
 

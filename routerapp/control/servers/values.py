@@ -9,13 +9,21 @@ from routerapp.core.masking import MASK
 from routerapp.core.wire import Json
 from tenants.models import EnvironmentValue, Header, Server
 
-_ONLY_PERSONAL = re.compile(r"((Bearer|Basic|[Tt]oken) )?\$\{personal:\w+\}")
+_ONLY_PLACEHOLDER = re.compile(r"((Bearer|Basic|[Tt]oken) )?\$\{(personal|input):\w+\}")
+
+
+def values_of(server: Server) -> list["ValuesEdit"]:
+    """Its headers, then its environment."""
+    return [
+        ValuesEdit(field, model, {row.name: row.value for row in getattr(server, field).all()} if server.pk else {})
+        for field, model in (("headers", Header), ("env", EnvironmentValue))
+    ]
 
 
 class ValuesEdit:
-    def __init__(self, field: str, model: type[Header | EnvironmentValue], server: Server) -> None:
+    def __init__(self, field: str, model: type[Header | EnvironmentValue], stored: Mapping[str, str]) -> None:
         self.field, self.model = field, model
-        self.before: dict[str, str] = {row.name: row.value for row in getattr(server, field).all()} if server.pk else {}
+        self.before = dict(stored)
         self.after = dict(self.before)
         self._entered: set[str] = set()
 
@@ -36,7 +44,7 @@ class ValuesEdit:
     def drop_kept(self) -> list[str]:
         """Leave out each secret that was not entered in this change, and return their names."""
         kept = {name: value for name, value in self.after.items() if name not in self._entered}
-        dropped = [name for name, value in kept.items() if not _ONLY_PERSONAL.fullmatch(value)]
+        dropped = [name for name, value in kept.items() if not _ONLY_PLACEHOLDER.fullmatch(value)]
         self.after = {name: value for name, value in self.after.items() if name not in dropped}
         return dropped
 
