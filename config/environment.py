@@ -1,6 +1,7 @@
 """Reads the TOOLCRIB_* settings: from the environment, then from `.env` in the home folder."""
 
 import os
+import re
 import secrets
 import tempfile
 from collections.abc import Callable
@@ -30,6 +31,11 @@ class Environment:
             raise ImproperlyConfigured(f"TOOLCRIB_HOME: cannot use {self.home} and its .env: {error}") from None
         # The file's values stay out of os.environ, so that no child process can inherit them.
         self._sources = (os.environ, from_file)
+
+    def secret_files(self) -> list[Path]:
+        """Those that a TOOLCRIB_*_FILE names."""
+        named = (item for source in self._sources for item in source.items())
+        return [Path(path).absolute() for name, path in named if path and re.fullmatch(r"TOOLCRIB_\w+_FILE", name)]
 
     def get(self, name: str, parse: Callable[[str], T], default: T) -> T:
         text = self._text(name)

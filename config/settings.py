@@ -75,6 +75,9 @@ _sqlite_options = {
 }
 _options = _sqlite_options if "sqlite" in _database["ENGINE"] else {"connect_timeout": 5}
 DATABASES = {"default": {**_database, "OPTIONS": {**_options, **_database.get("OPTIONS", {})}}}
+# Hidden from sandboxes, as the home is. SQLite's whole folder is, because its journal files come and go.
+_sqlite_file = Path(_database["NAME"]).resolve() if "sqlite" in _database["ENGINE"] else None
+TOOLCRIB_PRIVATE_PATHS = [*env.secret_files(), *([_sqlite_file, _sqlite_file.parent] if _sqlite_file else [])]
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 # What crosses Redis includes people's answers to a tool's questions.

@@ -6,4 +6,4 @@ class TenantsConfig(AppConfig):
     verbose_name = "Gateway"
 
     def ready(self) -> None:
-        from tenants import revisions  # noqa: F401  (connects its receivers)
+        from tenants import homes, revisions  # noqa: F401  (connects their receivers)

@@ -58,6 +58,7 @@ def open_file(file: Path) -> tuple["Tenant", "ParsedConfig"]:
     from routerapp.control.importing.mirroring import mirror_file
 
     settings.TOOLCRIB_ENV_FILES = [*env_files_of(file), settings.TOOLCRIB_HOME / ".env"]
+    settings.TOOLCRIB_PRIVATE_PATHS = [*settings.TOOLCRIB_PRIVATE_PATHS, file]
     parsed = with_router_timeout(read_file(file, {}, in_place=True))
     tenant, report = mirror_file(Actor.cli(), file, parsed)
     warn(report.warnings)

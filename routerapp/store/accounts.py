@@ -15,6 +15,7 @@ from routerapp.store.snapshots import Person
 from routerapp.store.specs import spec_of
 from routerapp.store.states import listings_changed
 from routerapp.upstream.spec import Owner, ServerSpec
+from tenants.homes import remove_account_home
 from tenants.models import Account, Server, Tenant
 from tenants.revisions import hold_tenant, touch_accounts
 
@@ -50,9 +51,10 @@ def save_account(server: Server, user: User, values: Mapping[str, str] | None = 
 
 @transaction.atomic
 def disconnect_account(account: Account) -> None:
-    """Forgets its values, tokens and listing. The row stays, since deleting it would reload the whole tenant."""
+    """Forgets its values, tokens, listing and home. The row stays, since deleting it would reload the tenant."""
     _hold(account.server_id)
     account.credentials.all().delete()
+    remove_account_home(account)
     account.pasted, account.connected_at = "", None
     _start_afresh(account, ServerStatus.NEEDS_ACCOUNT)
 

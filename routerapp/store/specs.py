@@ -8,6 +8,7 @@ from django.db.models import Model
 from routerapp.catalog.listing import Listing
 from routerapp.core.personal import names_in
 from routerapp.upstream.spec import Era, Host, OAuthSpec, ServerSpec, Transport
+from tenants.homes import homes_of
 from tenants.models import Server, ServerState
 from tenants.setting import names_of
 
@@ -15,6 +16,8 @@ from tenants.setting import names_of
 def this_host() -> Host:
     return Host(
         env_files=tuple(settings.TOOLCRIB_ENV_FILES),
+        home=settings.TOOLCRIB_HOME,
+        private_paths=(*settings.TOOLCRIB_PRIVATE_PATHS, *settings.TOOLCRIB_ENV_FILES),
         allowed_networks=settings.TOOLCRIB_ALLOWED_NETWORKS,
         egress_proxy=settings.TOOLCRIB_EGRESS_PROXY,
         max_children=settings.TOOLCRIB_MAX_CHILDREN,
@@ -59,6 +62,7 @@ def spec_of(server: Server) -> ServerSpec:
         env=env,
         headers=headers,
         oauth=oauth_of(server) if has_oauth else None,
+        homes=homes_of(server) if server.sandbox else None,
         is_personal=server.personal or bool(names),
         personal_names=names,
         inputs=entry.filled(server.inputs) if entry else None,

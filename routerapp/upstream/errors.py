@@ -42,6 +42,10 @@ class AddressRefusedError(UpstreamError):
     """The address guard stopped a request."""
 
 
+class SandboxError(UpstreamError):
+    """A server was not started, because its sandbox could not be made. The message says what to do."""
+
+
 class NoRoomError(UpstreamError):
     """Every child process that the host allows is busy. It says nothing about the server."""
 

@@ -66,6 +66,8 @@ class ServerSpec:
     read_paths: tuple[str, ...] = ()
     write_paths: tuple[str, ...] = ()
     network: bool = True
+    # The folder with a home for each account, if the server is sandboxed.
+    homes: Path | None = None
     roots: tuple[str, ...] = ()
     client_features: tuple[str, ...] | None = None
     ca_cert: str = ""
@@ -124,6 +126,9 @@ class Host:
     """`env_files` supply the variables that the process environment lacks; the first file that has one wins."""
 
     env_files: tuple[Path, ...] = ()
+    # No sandbox shows the gateway's home, or what the gateway keeps outside it.
+    home: Path | None = None
+    private_paths: tuple[Path, ...] = ()
     allowed_networks: tuple[IPv4Network | IPv6Network, ...] = ()
     egress_proxy: str = field(default="", repr=False)
     max_children: int = 100

@@ -70,6 +70,8 @@ class Expansion:
                 command=self._text(spec.command),
                 cwd=self._text(spec.cwd),
                 roots=tuple(map(self._text, spec.roots)),
+                read_paths=tuple(map(self._text, spec.read_paths)),
+                write_paths=tuple(map(self._text, spec.write_paths)),
                 client_key=self._text(spec.client_key),
                 oauth=spec.oauth and self._oauth(spec.oauth),
             )

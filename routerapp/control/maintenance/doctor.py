@@ -16,13 +16,14 @@ from routerapp.catalog.quirks import CURSOR_REMEDY, cursor_warning
 from routerapp.catalog.tools import Catalog, Tool
 from routerapp.catalog.views import build_view
 from routerapp.control.actor import Actor
-from routerapp.control.servers.exposure import HOME_REMEDY, home_warning
+from routerapp.control.servers.exposure import HOME_REMEDY, home_warning, sandbox_warnings
 from routerapp.control.servers.inspection import Inspection, OnWait, inspect_servers
 from routerapp.control.snippets import entry_name
 from routerapp.core.text import counted
 from routerapp.store.snapshots import load_tenant
 from routerapp.store.specs import account_link, spec_of, state_of
-from routerapp.upstream.errors import SignInNeededError, UpstreamError
+from routerapp.upstream.errors import SandboxError, SignInNeededError, UpstreamError
+from routerapp.upstream.sandbox.bubblewrap import check_bubblewrap
 from tenants.fields import check_keys
 from tenants.keyring import EncryptionKeyError, source
 from tenants.models import Server, Tenant
@@ -38,7 +39,8 @@ class Finding:
 
 
 def check_installation() -> list[Finding]:
-    return [_home(), _database(), _encryption(), _public_url(), *_redis(), *_semantic_search(), *_operators()]
+    optional = [*_redis(), *_semantic_search(), *_sandbox(), *_operators()]
+    return [_home(), _database(), _encryption(), _public_url(), *optional]
 
 
 def check_tenants(actor: Actor, tenants: Sequence[Tenant], on_wait: OnWait) -> Iterator[Finding]:
@@ -59,6 +61,8 @@ def check_tenants(actor: Actor, tenants: Sequence[Tenant], on_wait: OnWait) -> I
                 readable.append(server)
             if warning := home_warning(server):
                 yield Finding(_subject(server), "warning", warning, HOME_REMEDY)
+            for warning in () if server.sandbox else sandbox_warnings(server):
+                yield Finding(_subject(server), "warning", warning, f"Use {_command('set', server)} with --sandbox.")
     for inspection in inspect_servers(actor, readable, on_wait):
         yield from _server_findings(inspection)
     for tenant in tenants:
@@ -119,6 +123,16 @@ def _semantic_search() -> Iterator[Finding]:
         yield Finding("search", "warning", detail, "Install toolcrib[semantic].")
 
 
+def _sandbox() -> Iterator[Finding]:
+    if not Server.objects.filter(sandbox=True, enabled=True, transport=Server.Transport.STDIO).exists():
+        return
+    try:
+        check_bubblewrap()
+        yield Finding("sandbox", "ok", "bubblewrap runs.")
+    except SandboxError as error:
+        yield Finding("sandbox", "failed", "No sandboxed server can start.", str(error))
+
+
 def _operators() -> Iterator[Finding]:
     if User.objects.exists() and not User.objects.filter(is_superuser=True, is_active=True).exists():
         yield Finding("users", "warning", "No user is an operator.", "Run `toolcrib user add NAME --superuser`.")
@@ -174,6 +188,13 @@ def _long_names(tenant: Tenant) -> Iterator[Finding]:
 def _remedy(server: Server, error: UpstreamError) -> str:
     if isinstance(error, SignInNeededError):
         return f"Run {_command('login', server)}, or give it credentials with {_command('set', server)}."
+    if isinstance(error, SandboxError):
+        return f"It never runs without its sandbox. {_command('set', server)} changes its sandbox settings."
+    if server.transport == Server.Transport.STDIO and server.sandbox:
+        return (
+            f"It is sandboxed, so it may lack a path, a variable or the network. {_command('get', server)} shows "
+            f"what it has, and {_command('set', server)} changes that."
+        )
     if server.transport == Server.Transport.STDIO:
         return (
             f"Run its command by hand ({_command('get', server)} shows it), "

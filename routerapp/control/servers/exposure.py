@@ -1,8 +1,8 @@
-"""Notices a local server that is pointed at the gateway's home folder, which holds its keys and its database."""
+"""Warns of what a local server can reach: the gateway's home folder, or other paths than its settings suggest."""
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,18 +10,19 @@ from django.conf import settings
 
 from routerapp.core.masking import mask_arguments
 from routerapp.store.specs import this_host
-from routerapp.upstream.errors import UpstreamError
+from routerapp.upstream.errors import SandboxError, UpstreamError
+from routerapp.upstream.sandbox.mounts import route_to_given
 from routerapp.upstream.spec import ServerSpec
 from routerapp.upstream.variables import expand
 from tenants.models import Server
 from tenants.models.server import AbstractServer
 
-HOME_REMEDY = "Give it a narrower folder, or move the home with TOOLCRIB_HOME."
+HOME_REMEDY = "Sandbox it, give it a narrower folder, or move the home with TOOLCRIB_HOME."
 
 
 def home_warning(server: AbstractServer) -> str | None:
     """It reads paths and confines nothing: a command can open whatever the gateway's user can."""
-    if server.transport != Server.Transport.STDIO:
+    if server.transport != Server.Transport.STDIO or server.sandbox:
         return None
     cwd = _expanded(server.cwd)
     # What to call it, the path, and the folder that a relative path starts from.
@@ -36,6 +37,25 @@ def home_warning(server: AbstractServer) -> str | None:
         f"{server.name} reaches the gateway's home folder, {settings.TOOLCRIB_HOME}, through its "
         f"{' and '.join(reaching)}. Whoever can call its tools may be able to read the database and every secret."
     )
+
+
+def sandbox_warnings(server: Server, label: Callable[[str], str] = str) -> list[str]:
+    """A path is not refused here, since it may be made later or exist only where the gateway runs."""
+    if server.transport != Server.Transport.STDIO:
+        return []
+    if not server.sandbox:
+        limits = {"read_paths": server.read_paths, "write_paths": server.write_paths, "network": not server.network}
+        unused = ", ".join(label(name) for name, value in limits.items() if value)
+        warning = f"{server.name} is not sandboxed, so these do not confine it: {unused}. Turn {label('sandbox')} on."
+        return [warning] if unused else []
+    warnings = []
+    for path in map(_expanded, (*server.read_paths, *server.write_paths)):
+        try:
+            if "${" not in path:
+                route_to_given(path, this_host())
+        except SandboxError as error:
+            warnings.append(f"{server.name} will not start. {error}")
+    return warnings
 
 
 def _expanded(text: str) -> str:

@@ -205,6 +205,7 @@ class Slot:
             shared.host,
             shared.auth_for,
             self._still_starting,
+            holder=self.account.holder,
             slow=self._is_slow,
             local_client=shared.local_client,
         ).connect()

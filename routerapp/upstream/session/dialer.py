@@ -14,6 +14,7 @@ from routerapp.upstream.errors import (
     UpstreamError,
     UpstreamTimeoutError,
 )
+from routerapp.upstream.sandbox.bubblewrap import Sandbox
 from routerapp.upstream.session import greeting
 from routerapp.upstream.session.features import Features, LocalClient
 from routerapp.upstream.session.inbox import Inbox
@@ -57,6 +58,7 @@ class Dialer:
         auth_for: AuthFor,
         on_starting: OnStarting,
         *,
+        holder: str = "",
         slow: bool = False,
         local_client: LocalClient | None = None,
     ) -> None:
@@ -64,6 +66,7 @@ class Dialer:
         self._spec = expansion.expanded()
         self._mask = self._spec.mask(expansion.values)
         self._host = host
+        self._sandbox = Sandbox(self._spec, host, holder) if spec.sandbox else None
         self._auth = None if spec.transport == "stdio" else auth_for(self._spec)
         self._era = spec.detected_era
         self._on_starting = on_starting
@@ -175,7 +178,7 @@ class Dialer:
 
     def _link(self, transport: Transport, inbox: Inbox) -> Link:
         if transport == "stdio":
-            return StdioLink(inbox, self._spec, self._mask)
+            return StdioLink(inbox, self._spec, self._mask, self._sandbox)
         # A gateway with only stdio servers never loads an HTTP client.
         from routerapp.upstream.transports.old_sse import OldSseLink
         from routerapp.upstream.transports.streamable import StreamableLink

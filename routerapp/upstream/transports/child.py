@@ -10,31 +10,32 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO
 
 from routerapp.upstream.errors import UpstreamError
+from routerapp.upstream.sandbox.bubblewrap import CERTIFICATES, Sandbox
 from routerapp.upstream.spec import ServerSpec
 from routerapp.upstream.transports import reaper
 
 _BASICS = ("PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "TMPDIR", "TZ", "LANG", "LANGUAGE")
-_CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
-_INHERITED = {*_BASICS, *_CERTIFICATES, *_PROXIES, *map(str.lower, _PROXIES)}
+_INHERITED = {*_BASICS, *CERTIFICATES, *_PROXIES, *map(str.lower, _PROXIES)}
 _INHERITED_PREFIXES = ("LC_", "XDG_")
 
 
 class Child:
     """Started with Popen because uvloop's own spawning leaks open files and cannot run in two threads."""
 
-    def __init__(self, spec: ServerSpec, stdin: IO[bytes]) -> None:
+    def __init__(self, spec: ServerSpec, stdin: IO[bytes], sandbox: Sandbox | None) -> None:
         if not spec.host_access:
             raise UpstreamError("Only a server with host access may run a command, and only an operator can grant it.")
         with _registry.lock, _explaining_failure(spec):
             try:
                 _registry.start_reaper()
                 with _marking() as self._mark:
-                    self._process = _spawn(spec, stdin)
+                    self._process = _spawn(spec, stdin, sandbox)
                 _registry.add(self._process.pid, self._mark)
             finally:
                 _registry.stop_reaper_if_unused()
@@ -74,20 +75,16 @@ def describe_exit(status: int) -> str:
     return f"The server was ended by signal {-status} ({signal.strsignal(-status)})."
 
 
-def _spawn(spec: ServerSpec, stdin: IO[bytes]) -> subprocess.Popen[bytes]:
+def _spawn(spec: ServerSpec, stdin: IO[bytes], sandbox: Sandbox | None) -> subprocess.Popen[bytes]:
+    command, cwd, pipe = _from_home(spec.command), _from_home(spec.cwd), subprocess.PIPE
+    start = partial(subprocess.Popen[bytes], stdin=stdin, stdout=pipe, stderr=pipe, bufsize=0, start_new_session=True)
+    if sandbox:
+        with sandbox.command(command, cwd) as (words, descriptor):
+            return start(words, env={}, cwd="/", pass_fds=[descriptor])
     inherited = {
         name: value for name, value in os.environ.items() if name in _INHERITED or name.startswith(_INHERITED_PREFIXES)
     }
-    return subprocess.Popen(
-        [_from_home(spec.command), *spec.args],
-        env={**inherited, **spec.env},
-        cwd=_from_home(spec.cwd) or None,
-        stdin=stdin,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        bufsize=0,
-        start_new_session=True,
-    )
+    return start([command, *spec.args], env={**inherited, **spec.env}, cwd=cwd or None)
 
 
 def _from_home(path: str) -> str:

@@ -12,7 +12,8 @@ from routerapp.core import wire
 from routerapp.core.limits import MAX_UPSTREAM_MESSAGE_BYTES
 from routerapp.core.masking import Mask
 from routerapp.core.wire import Json
-from routerapp.upstream.errors import NeverRanError, UpstreamError
+from routerapp.upstream.errors import NeverRanError, SandboxError, UpstreamError
+from routerapp.upstream.sandbox.bubblewrap import Sandbox, explain_failure
 from routerapp.upstream.session.inbox import Inbox, Request
 from routerapp.upstream.spec import ServerSpec
 from routerapp.upstream.transports.child import Child, describe_exit
@@ -105,10 +106,11 @@ class PipeWriter:
 class StdioLink(Link):
     transport = "stdio"
 
-    def __init__(self, inbox: Inbox, spec: ServerSpec, mask: Mask) -> None:
+    def __init__(self, inbox: Inbox, spec: ServerSpec, mask: Mask, sandbox: Sandbox | None) -> None:
         super().__init__(inbox)
         self._spec = spec
         self._mask = mask
+        self._sandbox = sandbox
         self._child: Child | None = None
         self._line = bytearray()
         self._errors = b""
@@ -120,7 +122,7 @@ class StdioLink(Link):
         read_end, write_end = os.pipe()
         self._unread, self._stdin = os.fdopen(read_end, "rb", 0), PipeWriter(os.fdopen(write_end, "wb", 0))
         try:
-            self._child = child = Child(self._spec, self._unread)
+            self._child = child = Child(self._spec, self._unread, self._sandbox)
         except BaseException:
             self._unread.close()
             self._stdin.close()
@@ -197,7 +199,10 @@ class StdioLink(Link):
     def _on_exit(self, exited: asyncio.Future[int]) -> None:
         self._stdout.drain()
         self._stderr.drain()
-        self._fail(describe_exit(exited.result()))
+        if self._sandbox and not self._has_spoken and (reason := explain_failure(self.stderr_tail())):
+            self.inbox.fail(SandboxError(reason))
+        else:
+            self._fail(describe_exit(exited.result()))
 
     def _expect_exit(self, otherwise: str) -> None:
         """A closed pipe nearly always means an exit, whose status is the better reason."""
