@@ -5,6 +5,9 @@ RUN python -m venv /opt/toolcrib \
     && /opt/toolcrib/bin/pip install --no-cache-dir -c constraints.txt ".[postgres,redis,sso]"
 
 FROM python:3.11-slim
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends bubblewrap \
+    && rm -rf /var/lib/apt/lists/*
 COPY --from=build /opt/toolcrib /opt/toolcrib
 RUN useradd --uid 10001 --create-home --home-dir /var/lib/toolcrib toolcrib
 ENV PATH=/opt/toolcrib/bin:$PATH TOOLCRIB_HOME=/var/lib/toolcrib

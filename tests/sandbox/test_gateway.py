@@ -37,7 +37,8 @@ def test_server_filesystem_on_the_root_finds_nothing_of_the_gateway():
         tenant.change("add", "shell", "-e", "TOKEN=stored-encrypted", *SHELL)
         run(tenant.client(), "echo mine > ~/mine")
         files = official_server("filesystem", "/")
-        added = installation.attempt("-t", tenant.slug, "add", "files", "--sandbox", "--read-path", "/", "--", *files)
+        paths = ["--read-path", "/", "--read-path", node_modules()]  # a checkout may be in /tmp
+        added = installation.attempt("-t", tenant.slug, "add", "files", "--sandbox", *paths, "--", *files)
         assert "home folder" not in added.stderr
         tenant.catch_up()
 
@@ -53,9 +54,13 @@ def test_server_filesystem_on_the_root_finds_nothing_of_the_gateway():
         assert text_of(tenant.client().invoke("list_directory", {"path": str(home)}, "files")) == ""
 
 
-def test_a_home_lasts_as_long_as_its_server_and_account(tenant):
+def test_a_home_lasts_as_long_as_its_server_and_account(gateway):
+    tenant = gateway.new_tenant()
+
     def homes():
-        return sorted(path.read_text().strip() for path in tenant.installation.home.glob(f"sandboxes/*/*/{tenant.slug}"))
+        return sorted(
+            path.read_text().strip() for path in tenant.installation.home.glob(f"sandboxes/*/*/{tenant.slug}")
+        )
 
     tenant.change("add", "shell", "--isolation", "key", *SHELL)
     other = tenant.client(key=tenant.add_key("other"))
@@ -141,7 +146,7 @@ def test_a_config_files_server_is_sandboxed_and_cannot_read_the_file(installatio
     ("command", "offline", "tool"),
     [
         ("npx -y @modelcontextprotocol/server-filesystem@2026.8.31 /tmp", "npm_config_offline=true", "read_file"),
-        ("uvx mcp-server-time@TIMEVERSION", "UV_OFFLINE=1", "get_current_time"),
+        ("uvx mcp-server-time@2026.10.19", "UV_OFFLINE=1", "get_current_time"),
     ],
     ids=["npx", "uvx"],
 )
@@ -149,7 +154,9 @@ def test_a_launchers_second_start_downloads_nothing(tenant, command, offline, to
     node_modules()
     launcher, *args = command.split()
     launcher = shutil.which(launcher) or Path(TOOLCRIB[0]).with_name(launcher)
-    mirrors = [f"--env={name}=${{{name}}}" for name in ("npm_config_registry", "UV_DEFAULT_INDEX") if name in os.environ]
+    mirrors = [
+        f"--env={name}=${{{name}}}" for name in ("npm_config_registry", "UV_DEFAULT_INDEX") if name in os.environ
+    ]
     tenant.cli("add", "real", "--sandbox", *mirrors, "--", launcher, *args)
     assert tool in tenant.cli("tools", "real")
 

@@ -65,7 +65,9 @@ class Sandbox:
         if not mounts.shows(executable):
             raise SandboxError(f"{executable} is in the gateway's home, which no sandbox shows. Install it elsewhere.")
         if cwd and not mounts.shows(Path(cwd)):
-            raise SandboxError(f"The working folder {cwd!r} is not in the sandbox. Add it to the paths to read or write.")
+            raise SandboxError(
+                f"The working folder {cwd!r} is not in the sandbox. Add it to the paths to read or write."
+            )
         own = [str(folder) for folder in program.folders if str(folder) not in _USUAL_PATH]
         shown = [folder for folder in search_path.split(os.pathsep) if folder[:1] == "/" and mounts.shows(Path(folder))]
         environment = {

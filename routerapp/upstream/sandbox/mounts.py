@@ -64,7 +64,9 @@ def route_to_given(text: str, host: Host) -> Route:
     try:
         route = route_to(Path(text))
     except (OSError, ValueError) as error:
-        raise SandboxError(f"The sandbox's path {text!r} cannot be used: {getattr(error, 'strerror', error)}.") from None
+        raise SandboxError(
+            f"The sandbox's path {text!r} cannot be used: {getattr(error, 'strerror', error)}."
+        ) from None
     if _is_under(route.real, _NEVER_GIVEN):
         raise SandboxError(f"The path {text!r} cannot be given: a sandbox has its own /{route.real.parts[1]}.")
     if _is_under(route.real, _real([host.home])) or route.real in _real(host.private_paths) - {_ROOT}:

@@ -199,7 +199,7 @@ class StdioLink(Link):
     def _on_exit(self, exited: asyncio.Future[int]) -> None:
         self._stdout.drain()
         self._stderr.drain()
-        if self._sandbox and not self._has_spoken and (reason := explain_failure(self.stderr_tail())):
+        if self._sandbox and (reason := explain_failure(self.stderr_tail())):
             self.inbox.fail(SandboxError(reason))
         else:
             self._fail(describe_exit(exited.result()))
