@@ -4,11 +4,24 @@ from django.contrib import admin
 
 from routerapp.admin import approvals
 from routerapp.admin.access import apps, keys, members, tokens, users
+from routerapp.admin.library import pages as library
 from routerapp.admin.logs import audit, history
 from routerapp.admin.servers import pages as servers
 from routerapp.admin.tenants import pages as tenants
 
-__all__ = ["approvals", "apps", "audit", "history", "keys", "members", "servers", "tenants", "tokens", "users"]
+__all__ = [
+    "approvals",
+    "apps",
+    "audit",
+    "history",
+    "keys",
+    "library",
+    "members",
+    "servers",
+    "tenants",
+    "tokens",
+    "users",
+]
 
 admin.site.site_header = admin.site.site_title = "toolcrib"
 admin.site.index_title = "Home"

@@ -1,6 +1,7 @@
 """Small values as they appear on any page."""
 
 import json
+import shlex
 from datetime import datetime
 
 from django.contrib.admin.helpers import AdminReadonlyField
@@ -10,9 +11,11 @@ from django.utils.html import escape, format_html, format_html_join
 from django.utils.safestring import SafeString
 from django.utils.timesince import timesince
 
+from routerapp.core.masking import mask_arguments, mask_url
 from routerapp.core.wire import compact, storable
 from routerapp.store.specs import state_of
 from tenants.models import Server
+from tenants.models.server import AbstractServer
 
 _TONES = {
     "good": ("ok", "active", "signed_in", "exposed", "exposes", "added", "approved"),
@@ -45,6 +48,11 @@ def server_badge(server: Server) -> SafeString:
 def account_badge(status: str) -> SafeString:
     words = {"ok": "connected", "needs_account": "not connected", "unknown": "untested"}.get(status, status)
     return format_html('<span class="badge {}">{}</span>', _TONE_OF.get(status, ""), words.replace("_", " "))
+
+
+def address(server: AbstractServer) -> str:
+    is_command = server.transport == Server.Transport.STDIO
+    return shlex.join([server.command, *mask_arguments(server.args)]) if is_command else mask_url(server.url)
 
 
 def clipped(text: str) -> SafeString:

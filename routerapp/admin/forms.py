@@ -137,7 +137,7 @@ class ControlForm(forms.ModelForm[Any]):
         try:
             consequences = type(self).check(self.instance, self.changes) or []
         except ValidationError as refusal:
-            self._show(refusal)
+            self.show_refusal(refusal)
             return
         if consequences and consequences != self.baseline.warned:
             self.baseline.warned = consequences
@@ -176,7 +176,7 @@ class ControlForm(forms.ModelForm[Any]):
         is_secret = isinstance(self.fields[name], SecretField)
         return None if is_secret else super().get_initial_for_field(self.fields[name], name)
 
-    def _show(self, refusal: ValidationError) -> None:
+    def show_refusal(self, refusal: ValidationError) -> None:
         for name, messages in ValidationError(refusal.update_error_dict({})).message_dict.items():
             if name in self.fields or name == NON_FIELD_ERRORS:
                 self.add_error(name, ValidationError(messages))

@@ -13,7 +13,7 @@ from routerapp.core.wire import storable
 register = template.Library()
 
 for name in (
-    *("account_badge", "ago", "badge", "clipped", "duration", "moment", "pretty"),
+    *("account_badge", "address", "ago", "badge", "clipped", "duration", "moment", "pretty"),
     *("read_only", "rounded", "server_badge", "setting", "share", "thousands"),
 ):
     register.filter(getattr(display, name))
@@ -35,7 +35,19 @@ for panel in (
 
 register.simple_tag(removed_tenants)
 
-_ORDER = ("tenant", "server", "key", "app", "approval", "auditrow", "change", "membership", "user", "token")
+_ORDER = (
+    "tenant",
+    "server",
+    "libraryentry",
+    "key",
+    "app",
+    "approval",
+    "auditrow",
+    "change",
+    "membership",
+    "user",
+    "token",
+)
 
 
 @register.simple_tag(takes_context=True)

@@ -30,14 +30,14 @@ _SETTINGS: dict[type[Model], tuple[str, ...]] = {
 
 
 def fingerprints(row: Model) -> dict[str, str]:
-    """A keyed hash of each setting. Headers, variables and a server's inputs count singly, as in `env.HOME`."""
+    """A keyed hash of each setting. Headers, variables and inputs count singly, as in `env.HOME`."""
     values = {name: getattr(row, name) for name in _SETTINGS.get(type(row), ())}
     if isinstance(row, Server):
         for field in ("headers", "env"):
             values |= {value_setting(field, each.name): each.value for each in getattr(row, field).all()}
         values |= {value_setting("inputs", name): value for name, value in row.inputs.items()}
     if isinstance(row, LibraryEntry):
-        for field in ("headers", "env"):
+        for field in ("headers", "env", "inputs"):
             values |= {value_setting(field, name): value for name, value in getattr(row, field).items()}
     return {name: _hash([row._meta.label, row.pk, name, value]) for name, value in values.items()}
 

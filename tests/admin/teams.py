@@ -20,7 +20,7 @@ from routerapp.control.webhooks import set_webhook
 from routerapp.store.specs import spec_of
 from routerapp.store.states import record_failure, record_listing
 from routerapp.upstream.errors import UpstreamError
-from tenants.models import App, AuditRow, HourlyUsage, Key, Server, Tenant, ToolUsage
+from tenants.models import App, AuditRow, HourlyUsage, Key, LibraryEntry, Server, Tenant, ToolUsage
 from tests.harness.approvals import ask
 from tests.servers.launch import stdio_command
 
@@ -59,6 +59,7 @@ def add_team(slug):
     add_call(tenant, local.name, f"{slug}_read", key.name)
     ask(key, local, f"{slug}_write", {"text": slug})
     webhook = set_webhook(OPERATOR, tenant, f"{REMOTE_URL}/{SECRET}")
+    LibraryEntry.objects.get_or_create(name="shared", defaults={"url": REMOTE_URL, "headers": {"X-Key": SECRET}})
     secrets = [SECRET, key_secret, key.digest, token_secret, webhook.secret]
     return Team(tenant, admin, viewer, remote, local, key, secrets)
 

@@ -16,10 +16,11 @@ from routerapp.control.access.apps import save_app
 from routerapp.control.access.keys import rotate_key, save_key
 from routerapp.control.access.members import save_member
 from routerapp.control.access.users import save_user
+from routerapp.control.library import save_entry
 from routerapp.control.servers.changes import save_server
 from routerapp.control.tenants import save_tenant
 from routerapp.control.webhooks import set_webhook, webhook_of
-from tenants.models import App, AuditRow, Change, Key, Membership, Server, Submission, Tenant, Token
+from tenants.models import App, AuditRow, Change, Key, LibraryEntry, Membership, Server, Submission, Tenant, Token
 from tenants.models.bearer import digest_of
 from tests.admin.access.test_roles import edits, stored
 from tests.admin.forms import errors_of, fields_of, submit
@@ -32,6 +33,7 @@ ADD_KEY = "/admin/tenants/key/add/"
 CHANGES = {
     Tenant: (save_tenant, {"rate_limit": "5/minute", "groups": {"a": ["b"]}}, {"name": "typed"}),
     Server: (save_server, {"disabled_tools": ["big"], "enabled": False}, {"description": "typed"}),
+    LibraryEntry: (save_entry, {"disabled_tools": ["big"], "pin_tools": True}, {"description": "typed"}),
     Key: (save_key, {"read_only": True, "allowed_tools": [], "expires_at": "2099-01-01T00:00Z"}, {"name": "typed"}),
     App: (save_app, {"read_only": True, "allowed_tools": []}, {"rate_limit": "7/minute"}),
     User: (save_user, {"is_active": False}, {"first_name": "typed"}),

@@ -10,7 +10,7 @@ from django.urls import URLResolver, get_resolver, reverse
 from django.utils.http import urlencode
 
 from routerapp.catalog.options import ViewName
-from tenants.models import Token
+from tenants.models import LibraryEntry, Token
 
 _VALUES = {"format": ["csv", "jsonl"], "view": list(ViewName), "app_label": ["tenants", "auth"]}
 
@@ -60,6 +60,8 @@ def autocomplete_urls(term=""):
 def rows_of(team, model):
     if model is User:
         return User.objects.filter(memberships__tenant=team.tenant)
+    if model is LibraryEntry:
+        return model.objects.all()
     if model is Token:
         return team.admin.tokens.all()
     return model.objects.visible_to(team.admin)

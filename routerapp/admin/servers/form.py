@@ -2,10 +2,12 @@
 
 import copy
 import json
+from collections.abc import Collection
 from functools import cached_property
 from typing import Any
 
 from django import forms
+from django.contrib.admin.utils import flatten
 
 from routerapp.admin.fields import (
     CODE,
@@ -26,6 +28,7 @@ from routerapp.control.versions import value_setting
 from routerapp.core.masking import MASK
 from routerapp.core.wire import Json
 from tenants.models import Server
+from tenants.models.server import AbstractServer
 from tenants.setting import masked_setting, names_of, settings_of
 
 _VALUE_FIELDS = ("headers", "env")
@@ -64,17 +67,12 @@ class ServerFilterForm(forms.Form):
     disabled_tools = LinesField(label="Hide", widget=code_box(placeholder="delete_*"))
 
 
-class ServerForm(ControlForm, ServerFilterForm):
-    """Declares only the fields that differ from what `setting_field` makes."""
+class AbstractServerForm(ControlForm, ServerFilterForm):
+    """For a server or a library entry. Declares only the fields that differ from what `setting_field` makes."""
 
     url = UrlField("https://mcp.example.com/mcp", label="URL")
     args = ArgumentsField(
         label="Arguments", widget=code_box(3), help_text="One to a line. A path with spaces needs no quotes."
-    )
-    prefix = TextOrNoneField(  # type: ignore[assignment]  # a field, which leaves Form.prefix as it is
-        required=False,
-        widget=OrEmpty(forms.TextInput({**CODE, "placeholder": "The server's name"}), "Use no prefix"),
-        help_text="Starts the names of its flat and direct tools, prompts and resources.",
     )
 
     class Meta:
@@ -87,8 +85,6 @@ class ServerForm(ControlForm, ServerFilterForm):
 
     class Media:
         js = ["admin/js/jquery.init.js", "admin/js/inlines.js"]
-
-    stored: Server | None
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -103,15 +99,19 @@ class ServerForm(ControlForm, ServerFilterForm):
             if not self.requester.is_operator:
                 transport.choices = [choice for choice in Server.Transport.choices if choice[0] != "stdio"]
 
-    def as_shown(self, row: Server) -> Server:
+    def as_shown(self, row: AbstractServer) -> AbstractServer:
         shown = copy.copy(row)
-        for name in names_of(Server):
+        for name in names_of(type(row)):
             setattr(shown, name, masked_setting(Server, name, getattr(row, name)))
         return shown
 
     @property
     def may_reconnect(self) -> bool:
-        return may_reconnect(self.requester, self.stored)
+        raise NotImplementedError
+
+    def stored_names(self, field: str) -> list[str]:
+        """Of its `headers` or its `env`."""
+        raise NotImplementedError
 
     @cached_property
     def value_rows(self) -> list[ValueRows]:
@@ -127,12 +127,12 @@ class ServerForm(ControlForm, ServerFilterForm):
         changes = super().changes
         for field, edits in self._value_edits().items():
             edited = {value_setting(field, name) for name in edits}
-            kept = {name: MASK for name in self._stored_names(field) if value_setting(field, name) not in edited}
+            kept = {name: MASK for name in self.stored_names(field) if value_setting(field, name) not in edited}
             changes[field] = kept | {name: value for name, value in edits.items() if value is not None}
         return changes
 
     def shown_now(self) -> Json:
-        return super().shown_now() | {field: self._stored_names(field) for field in _VALUE_FIELDS}
+        return super().shown_now() | {field: self.stored_names(field) for field in _VALUE_FIELDS}
 
     def clean(self) -> None:
         for rows in self.value_rows:
@@ -143,7 +143,7 @@ class ServerForm(ControlForm, ServerFilterForm):
     def refuse_conflicts(self) -> None:
         super().refuse_conflicts()
         for field, edits in self._value_edits().items():
-            stored = {value_setting(field, name) for name in self._stored_names(field)}
+            stored = {value_setting(field, name) for name in self.stored_names(field)}
             for name, value in edits.items():
                 setting = value_setting(field, name)
                 if self.changed_elsewhere(setting) and (value is not None or setting in stored):
@@ -153,15 +153,32 @@ class ServerForm(ControlForm, ServerFilterForm):
     def _value_edits(self) -> dict[str, dict[str, str | None]]:
         return {str(rows.prefix): edits for rows in self.value_rows if rows.is_valid() and (edits := rows.edits())}
 
-    def _stored_names(self, field: str) -> list[str]:
+
+class ServerForm(AbstractServerForm):
+    prefix = TextOrNoneField(  # type: ignore[assignment]  # a field, which leaves Form.prefix as it is
+        required=False,
+        widget=OrEmpty(forms.TextInput({**CODE, "placeholder": "The server's name"}), "Use no prefix"),
+        help_text="Starts the names of its flat and direct tools, prompts and resources.",
+    )
+
+    stored: Server | None
+
+    @property
+    def may_reconnect(self) -> bool:
+        return may_reconnect(self.requester, self.stored)
+
+    def stored_names(self, field: str) -> list[str]:
         return list(getattr(self.stored, field).values_list("name", flat=True)) if self.stored else []
 
 
-def fieldsets_for(transport: str) -> Any:
-    """Without the other transports' fields, for someone who cannot change the transport."""
-    unused = {name for name, each in settings_of(Server).items() if not each.is_used_by(transport)}
+def unused_by(transport: str) -> set[str]:
+    """The other transports' settings, which only someone who can change the transport needs."""
+    return {name for name, each in settings_of(Server).items() if not each.is_used_by(transport)}
+
+
+def fieldsets_without(names: Collection[str]) -> Any:
     return [
         (title, {**options, "fields": fields})
         for title, options in FIELDSETS
-        if (fields := [name for name in options["fields"] if name not in unused])
+        if (fields := [line for line in options["fields"] if not set(flatten([line])) <= set(names)])
     ]

@@ -1,6 +1,5 @@
 """Servers: their settings, status and tools."""
 
-import shlex
 from typing import Any
 
 from django import forms
@@ -9,15 +8,16 @@ from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
-from django.shortcuts import redirect
+from django.shortcuts import get_object_or_404, redirect
 from django.urls import URLPattern, path, reverse
 from django.utils.html import format_html
 
 from routerapp.admin.base import TenantPartAdmin, page_url
-from routerapp.admin.display import clipped, duration, server_badge
+from routerapp.admin.display import address, clipped, duration, server_badge
 from routerapp.admin.lists import TenantFilterForm, menu
 from routerapp.admin.requester import Requester, requester_of
-from routerapp.admin.servers.form import FIELDSETS, ServerForm, fieldsets_for
+from routerapp.admin.servers.form import FIELDSETS, ServerForm, fieldsets_without, unused_by
+from routerapp.admin.servers.from_library import LibraryServerForm, fixed_by, left_out
 from routerapp.admin.servers.pasting import PasteForm
 from routerapp.admin.servers.pins import accept, pins_panel
 from routerapp.admin.servers.sign_in import sign_in_routes
@@ -30,11 +30,10 @@ from routerapp.control.servers.accounts import connected_json
 from routerapp.control.servers.auth_state import auth_state
 from routerapp.control.servers.changes import ServerEdit, remove_server, save_server
 from routerapp.control.servers.inspection import Inspection, inspect_server, inspect_servers
-from routerapp.core.masking import mask_arguments, mask_url
 from routerapp.core.text import counted
-from routerapp.core.wire import Json
+from routerapp.core.wire import Json, storable
 from routerapp.store.specs import state_of
-from tenants.models import Server
+from tenants.models import LibraryEntry, Server
 from tenants.models.base import choices
 from tenants.setting import names_of
 
@@ -44,6 +43,13 @@ class ServerSearchForm(TenantFilterForm):
     status = menu(choices(ServerStatus))
 
     lookups = {**TenantFilterForm.lookups, "q": ["name__icontains"], "status": ["state__status"]}
+
+
+def _entry_of(request: HttpRequest, server: Server | None) -> LibraryEntry | None:
+    """What the server is made from or, on the page that adds one, what `?entry=` names."""
+    if server or "entry" not in request.GET:
+        return server.library_entry if server else None
+    return get_object_or_404(LibraryEntry, name=storable(request.GET["entry"]))
 
 
 @admin.register(Server)
@@ -60,12 +66,21 @@ class ServerAdmin(TenantPartAdmin[Server]):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Server]:
         return super().get_queryset(request).select_related("state").defer("state__listing")
 
+    def get_form(self, request: HttpRequest, obj: Server | None = None, change: bool = False, **kwargs: Any) -> Any:
+        if entry := _entry_of(request, obj):
+            kwargs["form"] = type(LibraryServerForm.__name__, (LibraryServerForm,), {"entry": entry})
+        return super().get_form(request, obj, change, **kwargs)
+
     def get_fieldsets(self, request: HttpRequest, obj: Server | None = None) -> Any:
+        if _entry_of(request, obj):
+            return fieldsets_without(left_out(obj)) if obj else [(None, {"fields": ["tenant", "name"]})]
         if obj and not may_reconnect(requester_of(request), obj):
-            return fieldsets_for(obj.transport)
+            return fieldsets_without(unused_by(obj.transport))
         return super().get_fieldsets(request, obj)
 
     def get_readonly_fields(self, request: HttpRequest, obj: Server | None = None) -> tuple[str, ...]:
+        if entry := _entry_of(request, obj):
+            return fixed_by(entry)
         requester = requester_of(request)
         if not may_reconnect(requester, obj):
             return names_of(Server, connection=True)
@@ -119,9 +134,7 @@ class ServerAdmin(TenantPartAdmin[Server]):
 
     @admin.display(description="URL or command")
     def address(self, server: Server) -> str:
-        is_command = server.transport == Server.Transport.STDIO
-        shown = shlex.join([server.command, *mask_arguments(server.args)]) if is_command else mask_url(server.url)
-        return format_html('<code class="quiet">{}</code>', clipped(shown))
+        return format_html('<code class="quiet">{}</code>', clipped(address(server)))
 
     def _test(self, request: HttpRequest, server: Server) -> HttpResponse:
         inspection = inspect_server(requester_of(request).actor, server)

@@ -47,7 +47,8 @@ def tool_table(server: Server, search: str) -> Json:
 def filter_preview(request: HttpRequest, server: Server) -> HttpResponse:
     form = ServerFilterForm(request.POST)
     form.full_clean()
-    proposed = ToolFilter.of(form.cleaned_data["allowed_tools"], form.cleaned_data["disabled_tools"] or ())
+    typed = form.cleaned_data
+    proposed = ToolFilter.of(typed["allowed_tools"], typed["disabled_tools"] or (), server.tool_filter.outer)
     try:
         context = _effect(server, proposed)
     except PatternError as error:

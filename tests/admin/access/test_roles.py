@@ -58,7 +58,7 @@ def test_the_edits_of_the_walk_work_for_an_operator(operator, ours):
                 operator.post(url, form)
                 changed |= {route} if stored(ours.viewer) != before else set()
                 transaction.set_rollback(True)
-    kinds = ("tenants_tenant", "tenants_server", "tenants_membership", "auth_user")
+    kinds = ("tenants_tenant", "tenants_server", "tenants_libraryentry", "tenants_membership", "auth_user")
     assert changed >= {f"{kind}_{action}" for kind in kinds for action in ("add", "change", "delete")}
     assert changed >= {f"tenants_key_{action}" for action in ("add", "change", "rotate", "revoke")}
     assert changed >= {"tenants_tenant_make_direct", "tenants_tenant_webhook", "tenants_token_revoke"}

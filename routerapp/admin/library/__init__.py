@@ -1,0 +1,1 @@
+"""The library: its entries, which operators publish and tenants' admins choose from."""
