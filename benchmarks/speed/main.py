@@ -5,12 +5,13 @@ from pathlib import Path
 
 import click
 
-from benchmarks.speed import comparison, growth, peers
+from benchmarks.speed import comparison, growth, peers, sandbox
 
 _PARTS = {
     "stdio": comparison.over_stdio,
     "http": comparison.over_http,
     "apps": comparison.key_and_app,
+    "sandbox": sandbox.starts_and_calls,
     "tenants": growth.many_tenants,
     "memory": growth.many_calls,
     "large": growth.large_results,

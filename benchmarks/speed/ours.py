@@ -24,10 +24,13 @@ class Toolcrib:
         self._env = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
         self._env |= {"TOOLCRIB_HOME": str(self._home), "PYTHONPATH": str(Path(__file__).parents[2])}
 
-    def add_tenant(self, slug: str, upstream: list[str]) -> Target:
-        self._run(*_TOOLCRIB, "tenant", "add", slug)
-        self._run(*_TOOLCRIB, "-t", slug, "add", "echo", "--", *upstream)
-        return self._target(slug, self._run(*_TOOLCRIB, "-t", slug, "key", "add", "relay").strip())
+    def add_tenant(self, slug: str, upstream: list[str], *options: str) -> Target:
+        self.cli("tenant", "add", slug)
+        self.cli("-t", slug, "add", "echo", *options, "--", *upstream)
+        return self._target(slug, self.cli("-t", slug, "key", "add", "relay").strip())
+
+    def cli(self, *arguments: str) -> str:
+        return self._run(*_TOOLCRIB, *arguments)
 
     def add_app(self, slug: str) -> Target:
         return self._target(slug, self._run(sys.executable, "-m", "benchmarks.speed.consent", slug).strip())

@@ -31,6 +31,7 @@ _TONES = {
         "hides",
         "pending",
         "withheld",
+        "unconfined",
     ),
     "bad": ("unavailable", "tool_error", "failed", "timeout"),
 }
@@ -48,6 +49,12 @@ def server_badge(server: Server) -> SafeString:
 def account_badge(status: str) -> SafeString:
     words = {"ok": "connected", "needs_account": "not connected", "unknown": "untested"}.get(status, status)
     return format_html('<span class="badge {}">{}</span>', _TONE_OF.get(status, ""), words.replace("_", " "))
+
+
+def confinement_badge(server: Server) -> str:
+    if server.transport != Server.Transport.STDIO:
+        return ""
+    return badge("sandboxed" if server.sandbox else "unconfined")
 
 
 def address(server: AbstractServer) -> str:

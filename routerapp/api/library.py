@@ -15,7 +15,7 @@ from tenants.models import LibraryEntry
 
 router = Router(tags=["library"], by_alias=True)
 
-_EXAMPLE = {
+_EXAMPLE: Json = {
     "name": "wiki",
     "url": "https://wiki.example.com/mcp",
     "headers": {"Authorization": "Bearer ${input:TOKEN}"},

@@ -7,7 +7,7 @@ from routerapp.cli import maintenance
 from routerapp.cli.base import Group, shared_options
 from routerapp.cli.file_tenant import check_command_takes_file
 from routerapp.cli.hosting import serve
-from routerapp.cli.servers import accounts, config_files, pins, sign_in, tools
+from routerapp.cli.servers import accounts, config_files, library, pins, sign_in, tools
 from routerapp.cli.servers import commands as servers
 from routerapp.cli.stdio import command as stdio
 from routerapp.cli.stdio.drop_in import serve_file
@@ -51,6 +51,7 @@ for command in (
     sign_in.login,
     sign_in.logout,
     accounts.account,
+    library.library,
     config_files.import_file,
     config_files.export,
     tenants.tenant,

@@ -41,6 +41,12 @@ def stacked(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     return decorate
 
 
+def named_values(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    if not all(pair.find("=") > 0 for pair in pairs):
+        raise click.BadParameter("Write NAME=VALUE.")
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
 def unset_option(example: str) -> Callable[[F], F]:
     return click.option(
         "--unset", metavar="SETTING", multiple=True, help=f"Return a setting to its default, as in {example}."

@@ -6,7 +6,7 @@ They are made from settings.json, which scripts/cli-reference writes from the mo
 import json
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -20,9 +20,9 @@ from routerapp.core.wire import Json
 TABLE = Path(__file__).with_name("settings.json")
 
 
-def setting_options(model: str, *names: str) -> Callable[[F], F]:
+def setting_options(model: str, *names: str, without: Collection[str] = ()) -> Callable[[F], F]:
     """For the named settings of "server", "tenant", "key" or "app", or for all. An option that is not given is None."""
-    settings = [Setting(**row | {"kind": Kind(row["kind"])}) for row in _table()[model]]
+    settings = [Setting(**row | {"kind": Kind(row["kind"])}) for row in _table()[model] if row["name"] not in without]
     return stacked(*(_option(each) for each in settings if not names or each.name in names))
 
 

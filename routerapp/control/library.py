@@ -1,5 +1,6 @@
 """Publishes, changes and removes the library's entries, and brings each change to the servers made from them."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from django.core.exceptions import PermissionDenied, ValidationError
@@ -11,7 +12,7 @@ from routerapp.control.edits import Changes, Edit, locked
 from routerapp.control.moments import timestamp
 from routerapp.control.records.history import record, removed_settings
 from routerapp.control.servers.changes import Label, ServerEdit, apply_settings, drop_secrets, origins_of
-from routerapp.control.servers.exposure import HOME_REMEDY, home_warning
+from routerapp.control.servers.exposure import reach_warnings
 from routerapp.control.servers.values import ValuesEdit
 from routerapp.core.errors import ToolcribError
 from routerapp.core.wire import Json
@@ -56,14 +57,19 @@ def check_entry(actor: Actor, entry: LibraryEntry, changes: Changes, label: Labe
 def remove_entry(actor: Actor, entry: LibraryEntry) -> None:
     actor.require_operator("change the library")
     stored = locked(entry)
-    if names := [_full_name(server) for server in _servers_of(stored)]:
-        raise ToolcribError(f"{stored} is in use. First remove the servers made from it: {', '.join(names)}.")
+    refuse_if_used(stored)
     details = removed_settings(stored, ENTRY_FIELDS)
     for values in _values_of(stored):
         values.apply({})
         details |= values.details
     record(actor, None, "remove", "library entry", stored.name, details)
     stored.delete()
+
+
+def refuse_if_used(entry: LibraryEntry, leaving: Collection[str] = ()) -> None:
+    """`leaving` are the servers that go with it, as TENANT/NAME."""
+    if names := [name for name in map(_full_name, _servers_of(entry)) if name not in leaving]:
+        raise ToolcribError(f"{entry} is in use. First remove the servers made from it: {', '.join(names)}.")
 
 
 def may_read_library(actor: Actor) -> bool:
@@ -113,8 +119,7 @@ class EntryEdit:
         draft.host_access |= draft.transport == Server.Transport.STDIO
         self._declare_inputs()
         self._edit.validate()
-        if {"args", "cwd", "roots", "sandbox"} & set(changes) and (warning := home_warning(draft)):
-            warnings.append(f"{warning} {HOME_REMEDY}")
+        warnings += reach_warnings(draft, changes, label)
 
         details = self._edit.details | headers.details | env.details
         self.change = EntryChange(self._edit.is_new, details, warnings=warnings)

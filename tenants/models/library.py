@@ -70,7 +70,7 @@ class LibraryEntry(AbstractServer):
 
     # These are each tenant's to choose.
     enabled = None  # type: ignore[assignment]
-    prefix = None  # type: ignore[assignment]
+    prefix = None
     sandbox = _on_by_default("sandbox")
 
     headers = EncryptedJSONField(default=dict, blank=True, editable=False)

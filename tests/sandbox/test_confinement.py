@@ -81,6 +81,7 @@ async def test_it_sees_the_system_and_its_own_paths(boxes, tmp_path):
     assert not Path(f"/tmp/{tmp_path.name}-own").exists()
     for missing in (tmp_path / "other", boxes.home, "/etc/shadow", "/etc/ssl/private", "/run", "/var"):
         assert "No such file" in await boxes.run(spec, f"ls {missing}")
+    assert await boxes.run(spec, "test -w /proc/sys/kernel/core_pattern || echo closed") == "closed"
     assert "localhost" in await boxes.run(spec, "getent hosts localhost")
     assert await boxes.run(spec, "cat /etc/resolv.conf") == Path("/etc/resolv.conf").read_text().strip()
     assert await boxes.run(spec, "grep CapEff /proc/self/status") == "CapEff:\t0000000000000000"

@@ -13,7 +13,7 @@ from django.urls import URLPattern, path, reverse
 from django.utils.html import format_html
 
 from routerapp.admin.base import TenantPartAdmin, page_url
-from routerapp.admin.display import address, clipped, duration, server_badge
+from routerapp.admin.display import address, clipped, confinement_badge, duration, server_badge
 from routerapp.admin.lists import TenantFilterForm, menu
 from routerapp.admin.requester import Requester, requester_of
 from routerapp.admin.servers.form import FIELDSETS, ServerForm, fieldsets_without, unused_by
@@ -61,7 +61,7 @@ class ServerAdmin(TenantPartAdmin[Server]):
     filter_form = ServerSearchForm
     fieldsets = FIELDSETS
     ordering = ["tenant_id", "name"]
-    list_display = ["name", "tenant", "status", "tools", "address"]
+    list_display = ["name", "tenant", "status", "tools", "confinement", "address"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Server]:
         return super().get_queryset(request).select_related("state").defer("state__listing")
@@ -131,6 +131,10 @@ class ServerAdmin(TenantPartAdmin[Server]):
 
     def tools(self, server: Server) -> int:
         return state_of(server).tool_count
+
+    @admin.display(description="Sandbox")
+    def confinement(self, server: Server) -> str:
+        return confinement_badge(server)
 
     @admin.display(description="URL or command")
     def address(self, server: Server) -> str:

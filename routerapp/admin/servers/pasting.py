@@ -12,6 +12,8 @@ from routerapp.admin.fields import SecretField, code_box
 from routerapp.admin.forms import tenant_field
 from routerapp.admin.requester import requester_of
 from routerapp.control.importing import ConfigError, ImportReport, ParsedConfig, import_config, read_config
+from routerapp.control.importing.document import ParsedServer
+from routerapp.control.importing.library import LibraryDifference
 from routerapp.core.masking import masked
 from routerapp.core.wire import Json, compact
 from tenants.models import Server
@@ -48,7 +50,8 @@ class PasteForm(forms.Form):
             report = import_config(self._actor, self.cleaned_data["tenant"], parsed, dry_run=True)
         except (ConfigError, PermissionDenied) as error:
             return {"problems": str(error).splitlines()}
-        return {"report": report, "servers": _servers(parsed, report), "seal": self._seal()}
+        entries = [{**each, "in_library": True} for each in _servers(parsed.library or [], report.library)]
+        return {"report": report, "servers": entries + _servers(parsed.servers, report), "seal": self._seal()}
 
     def apply(self) -> ImportReport:
         """Raises ConfigError or PermissionDenied."""
@@ -66,7 +69,7 @@ class PasteForm(forms.Form):
         return salted_hmac("toolcrib.paste", text, algorithm="sha256").hexdigest()
 
 
-def _servers(parsed: ParsedConfig, report: ImportReport) -> list[Json]:
+def _servers(servers: list[ParsedServer], report: ImportReport | LibraryDifference) -> list[Json]:
     outcomes = {
         name: outcome
         for outcome, names in (("added", report.added), ("changed", report.changed), ("unchanged", report.unchanged))
@@ -75,7 +78,7 @@ def _servers(parsed: ParsedConfig, report: ImportReport) -> list[Json]:
     return [
         {"name": server.name, "outcome": outcomes[server.name], "changes": report.changed.get(server.name)}
         | _connection(server.settings)
-        for server in parsed.servers
+        for server in servers
         if server.name in outcomes
     ]
 
@@ -84,6 +87,7 @@ def _connection(settings: Json) -> Json:
     """A command is shown whole: masking what looks like a secret could hide what it runs."""
     return {
         "command": shlex.join([settings["command"], *(settings.get("args") or ())]) if settings.get("command") else "",
+        "entry": settings.get("library_entry"),
         "cwd": settings.get("cwd"),
         "url": masked("url", settings.get("url") or ""),
         "secrets": [*(settings.get("headers") or ()), *(settings.get("env") or ())],

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from routerapp.cli.base import Command, command, current_tenant, explained_failures, operator
+from routerapp.cli.options import named_values
 from routerapp.cli.output import cell, json_option, note, print_json, print_table, warn
 from routerapp.cli.server_files import read_file
 from routerapp.cli.servers.accounts import confirm_disconnecting
@@ -16,12 +17,6 @@ from routerapp.core.wire import Json
 
 if TYPE_CHECKING:
     from routerapp.control.importing import ImportReport
-
-
-def _values(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
-    if not all(pair.find("=") > 0 for pair in pairs):
-        raise click.BadParameter("Write NAME=VALUE.")
-    return dict(pair.split("=", 1) for pair in pairs)
 
 
 class NotCheckedError(click.ClickException):
@@ -47,13 +42,15 @@ class Import(Command):
 @click.option(
     "--check", is_flag=True, help="Show each difference, and change nothing. Exits 1 if there is one, and 2 on failure."
 )
-@click.option("--prune", is_flag=True, help="Remove the servers, and reset the settings, that the file does not name.")
+@click.option(
+    "--prune", is_flag=True, help="Remove the servers and entries, and reset the settings, that the file does not name."
+)
 @click.option(
     "--set",
     "values",
     metavar="NAME=VALUE",
     multiple=True,
-    callback=_values,
+    callback=named_values,
     help="Fill a placeholder, such as ${input:NAME} or ${workspaceFolder}. Repeatable.",
 )
 @json_option
@@ -83,13 +80,15 @@ def import_file(file: Path, dry_run: bool, check: bool, prune: bool, values: dic
         click.get_current_context().exit(0 if report.is_empty else 1)
     count = len(report.added) + len(report.changed) + len(report.unchanged)
     servers = counted(count, "server")
+    if parsed.library:
+        note(f"The file's library has {counted(len(parsed.library), 'server')}.")
     note(f"Read {servers}. This dry run changed nothing." if dry_run else f"Imported {servers} into {tenant.slug}.")
 
 
 @command()
 @click.option("--json", is_flag=True, expose_value=False, help="Print JSON, as it always does.")
 def export() -> None:
-    """Print the tenant as an mcpServers file, without secrets.
+    """Print the tenant and the library as an mcpServers file, without secrets.
 
     Each secret becomes ${input:NAME}. Importing the file keeps the stored secrets, or takes them from --set.
     """
@@ -104,15 +103,19 @@ def _rows(report: "ImportReport") -> list[tuple[str, str]]:
         *(("changed", f"{name} ({', '.join(settings)})") for name, settings in report.changed.items()),
         *(("unchanged", name) for name in report.unchanged),
         *(("removed", name) for name in report.removed),
+        *(("added", f"the library's {name}") for name in report.library.added),
+        *(("changed", f"the library's {name} ({', '.join(each)})") for name, each in report.library.changed.items()),
+        *(("removed", f"the library's {name}") for name in report.library.removed),
         *([("changed", f"the tenant ({', '.join(report.tenant)})")] if report.tenant else []),
     ]
 
 
 def _differences(report: "ImportReport") -> Iterator[tuple[str, str, str]]:
-    yield from (("add", f"server {name}", " ") for name in report.added)
-    for name, details in report.changed.items():
-        yield from _changes(f"server {name}", details)
-    yield from (("remove", f"server {name}", " ") for name in report.removed)
+    for kind, each in (("library entry", report.library), ("server", report)):
+        yield from (("add", f"{kind} {name}", " ") for name in each.added)
+        for name, details in each.changed.items():
+            yield from _changes(f"{kind} {name}", details)
+        yield from (("remove", f"{kind} {name}", " ") for name in each.removed)
     yield from _changes("tenant", report.tenant)
 
 

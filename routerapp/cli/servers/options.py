@@ -1,17 +1,22 @@
-"""The options of `add` and `set`, and what they change."""
+"""The options of `add` and `set`, for a server or a library entry, and what they change."""
 
 import os
 import re
+import shlex
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
-from routerapp.cli.options import stacked
+from routerapp.cli.base import Command
+from routerapp.cli.options import changes_from, flag_for, stacked
 from routerapp.cli.output import note, warn
 from routerapp.cli.setting_options import absolute, pairs, setting_options
+from routerapp.core.masking import MASK
 from routerapp.core.wire import Json
+
+TARGET = "URL | -- COMMAND [ARG]..."
 
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
 _BARE_ADDRESS = re.compile(r"(localhost|[\w-]+(\.[\w-]+)+)(:\d+(/.*)?|/.*)")
@@ -23,13 +28,65 @@ def _headers(_: click.Context, __: click.Parameter, lines: tuple[str, ...]) -> d
     return {name.strip(): value.strip() for name, value in (line.split(":", 1) for line in lines)} or None
 
 
-server_options = stacked(
+_value_options = stacked(
     click.option("-e", "--env", metavar="K=V", multiple=True, callback=pairs, help="A variable. Repeatable."),
     click.option(
         "-H", "--header", "headers", metavar="'Name: value'", multiple=True, callback=_headers, help="Repeatable."
     ),
-    setting_options("server"),
 )
+server_options = stacked(_value_options, setting_options("server"))
+entry_options = stacked(_value_options, setting_options("server", without=("enabled", "prefix")))
+
+
+class TakesCommand(Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            hint = "If it belongs to the server's command, put `--` before the command."
+            raise click.UsageError(f"{error.format_message()} {hint}", ctx) from None
+
+
+def set_changes(stored: Json, target: Sequence[str], url: str | None, unset: Sequence[str], options: Json) -> Json:
+    """`stored` has the settings as they are shown. Headers and variables join the stored ones."""
+    one_value = [setting for setting in unset if setting.startswith(("env.", "header.", "headers."))]
+    changes = changes_from(options, [setting for setting in unset if setting not in one_value])
+    for field, label in (("headers", "header"), ("env", "env")):
+        removed = [setting.partition(".")[2] for setting in one_value if setting.startswith(label)]
+        if removed or changes.get(field):
+            changes[field] = merged(stored, field, changes.get(field) or {}, removed)
+    if url is None and not target:
+        return changes
+    given = {**options, "cwd": options["cwd"] or stored["cwd"] or None}
+    words = target if url is None else [url, *target]
+    return target_changes(words, given, stored["transport"], is_url=url is not None) | changes
+
+
+def merged(stored: Json, field: str, given: dict[str, str], removed: list[str]) -> dict[str, str]:
+    identity = str.lower if field == "headers" else str
+    names = {identity(name): name for name in stored[field]}
+    if unknown := [name for name in removed if identity(name) not in names]:
+        raise click.ClickException(f"{stored['name']} has no {unknown[0]!r} in its {field}.")
+    gone = {identity(name) for name in (*removed, *given)}
+    return {name: MASK for known, name in names.items() if known not in gone} | given
+
+
+def split_unset(unset: Sequence[str], prefix: str) -> tuple[list[str], list[str]]:
+    """The names that follow the prefix, and the other settings."""
+    names = [setting.removeprefix(prefix) for setting in unset if setting.startswith(prefix)]
+    return names, [setting for setting in unset if not setting.startswith(prefix)]
+
+
+def warn_of_unused(transport: str, changes: Json) -> None:
+    from routerapp.control.importing.merging import unused_by
+
+    unused = [name for name in unused_by(transport) if changes.get(name)]
+    warn(f"A server on {transport} makes no use of {flag_for(name)}." for name in unused)
+
+
+def target_of(settings: Json) -> str:
+    is_command = settings["transport"] == "stdio"
+    return shlex.join([settings["command"], *settings["args"]]) if is_command else str(settings["url"])
 
 
 def target_changes(target: Sequence[str], options: Json, stored_transport: str = "", is_url: bool = False) -> Json:

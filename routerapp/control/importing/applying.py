@@ -1,6 +1,5 @@
 """Applies a file that has been read to a tenant, all or nothing."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from django.core.exceptions import ValidationError
@@ -8,8 +7,9 @@ from django.core.exceptions import ValidationError
 from routerapp.control.actor import Actor
 from routerapp.control.edits import atomic_unless, locked
 from routerapp.control.importing.document import ConfigError, Dialect, ParsedConfig, ParsedServer
-from routerapp.control.importing.merging import merged_settings, stored_settings
-from routerapp.control.importing.placeholders import Place, label, map_texts, texts_of, without_variables
+from routerapp.control.importing.library import LibraryDifference, LibraryImport
+from routerapp.control.importing.merging import merged_settings, still_awaited, stored_settings
+from routerapp.control.importing.placeholders import Place, label, map_texts, without_variables
 from routerapp.control.tenant_config import Difference, apply_config
 from routerapp.core.wire import Json
 from tenants.models import Tenant
@@ -21,11 +21,12 @@ class ImportReport(Difference):
 
     dialect: str = ""
     renamed: dict[str, str] = field(default_factory=dict)
+    library: LibraryDifference = field(default_factory=LibraryDifference)
 
     @property
     def is_empty(self) -> bool:
         """Whether the import changes nothing."""
-        return not (self.tenant or self.added or self.changed or self.removed)
+        return not (self.tenant or any(each.added or each.changed or each.removed for each in (self, self.library)))
 
 
 def import_config(
@@ -35,17 +36,20 @@ def import_config(
     actor.require_admin(tenant)
     notes = list(parsed.notes)
     with atomic_unless(dry_run):
-        servers = locked(tenant, dry_run=dry_run).servers.prefetch_related("headers", "env")
+        library = LibraryImport(actor, parsed.library, notes, dry_run=dry_run)
+        servers = locked(tenant, dry_run=dry_run).servers.prefetch_related("headers", "env", "library_entry")
         stored = {server.name: stored_settings(server) for server in servers}
         entries = _entries(actor, parsed, stored, prune or parsed.dialect is Dialect.TOOLCRIB, notes)
         try:
-            config = {**parsed.tenant_settings, "servers": entries}
+            config = {**parsed.tenant_settings, "servers": None if parsed.is_library_only else library.link(entries)}
             difference = apply_config(actor, tenant, config, dry_run=dry_run, prune=prune)
         except ValidationError as error:
             raise ConfigError(*_problems(error, parsed)) from None
+        if prune:
+            library.prune([f"{tenant.slug}/{name}" for name in difference.removed])
     difference.warnings[:0] = notes
     renamed = {server.typed_name: server.name for server in parsed.servers if server.typed_name != server.name}
-    return ImportReport(**vars(difference), dialect=parsed.dialect.value, renamed=renamed)
+    return ImportReport(**vars(difference), dialect=parsed.dialect.value, renamed=renamed, library=library.difference)
 
 
 def _entries(actor: Actor, parsed: ParsedConfig, stored: Json, exact: bool, notes: list[str]) -> list[Json]:
@@ -53,16 +57,18 @@ def _entries(actor: Actor, parsed: ParsedConfig, stored: Json, exact: bool, note
     problems: list[str] = []
     for server in parsed.servers:
         before = stored.get(server.name)
-        host_access = _host_access(actor, server.settings, before)
-        if not host_access and server.settings["transport"] == "stdio":
+        # An input's value is text, whatever its entry may reach.
+        is_linked = "library_entry" in server.settings
+        host_access = not is_linked and _host_access(actor, server.settings, before)
+        if not host_access and server.settings.get("transport") == "stdio":
             notes.append(f"{server.typed_name}: Left out, because a command needs host access from an operator.")
             continue
         # The export of a server without host access holds its texts just as they are sent.
         if not host_access and server.settings.get("host_access", True):
             server = _without_variables(server, problems)
         settings = merged_settings(server, before, exact, notes)
-        (notes if host_access else problems).extend(_still_awaited(server, settings, host_access))
-        entries.append({**settings, "name": server.name, "host_access": host_access})
+        (notes if host_access else problems).extend(still_awaited(server, settings, host_access))
+        entries.append({**settings, "name": server.name, **({} if is_linked else {"host_access": host_access})})
     if problems:
         raise ConfigError(*problems)
     return entries
@@ -70,7 +76,7 @@ def _entries(actor: Actor, parsed: ParsedConfig, stored: Json, exact: bool, note
 
 def _host_access(actor: Actor, settings: Json, before: Json | None) -> bool:
     """A stored server gains it only to run a command: a tenant's admin may have written what it already holds."""
-    held = bool(before and before["host_access"])
+    held = bool(before and before.get("host_access"))
     if not actor.is_operator:
         return held
     return bool(settings.get("host_access", held or before is None or settings["transport"] == "stdio"))
@@ -88,14 +94,6 @@ def _without_variables(server: ParsedServer, problems: list[str]) -> ParsedServe
         return text
 
     return replace(server, settings=map_texts(server.settings, resolved))
-
-
-def _still_awaited(server: ParsedServer, settings: Json, host_access: bool) -> Iterator[str]:
-    for place, text in texts_of(settings).items():
-        for reference, name in server.awaited.items():
-            if reference in text:
-                remedy = f" Import again with --set '{name}=VALUE', or set the variable {reference[2:-1]}."
-                yield f"{server.typed_name}: {label(place)} needs a value for {name}.{remedy if host_access else ''}"
 
 
 def _problems(error: ValidationError, parsed: ParsedConfig) -> list[str]:

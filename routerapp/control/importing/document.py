@@ -59,11 +59,15 @@ class Listen:
 
 @dataclass(frozen=True)
 class ParsedConfig:
+    """`library` is None if the file has none. A file that `is_library_only` says nothing of the tenant's servers."""
+
     dialect: Dialect
     servers: list[ParsedServer]
     tenant_settings: Json
     listen: Listen | None
     notes: list[str]
+    library: list[ParsedServer] | None = None
+    is_library_only: bool = False
 
 
 # The standard parser reads what is left once these are blanked. A JSON5 parser would accept "D:\data" and

@@ -3,7 +3,7 @@
 from routerapp.control.importing import dialects
 from routerapp.control.importing.connection import read_connection
 from routerapp.control.importing.document import Dialect
-from routerapp.control.importing.fields import Fields
+from routerapp.control.importing.fields import Fields, given
 from routerapp.control.importing.folders import working_folder
 from routerapp.control.importing.layouts import Entry
 from routerapp.control.importing.options import read_options
@@ -17,7 +17,10 @@ from routerapp.control.importing.placeholders import (
 )
 from routerapp.core.wire import Json
 from routerapp.upstream.variables import escape
+from tenants.models import LibraryEntry
+from tenants.setting import names_of
 
+_ENTRY_SETTINGS = (*names_of(LibraryEntry), "headers", "env")
 _PROMPT_KEYS = ("autoApprove", "alwaysAllow", "trust")
 # Where each client receives a sign-in: the host, the port unless the entry has one, and the path.
 _CALLBACKS = {
@@ -30,6 +33,8 @@ _CLAUDE_CODE_CALLBACK = ("localhost", None, "/callback")
 
 def read_entry(entry: Entry, placeholders: Placeholders, in_place: bool) -> Json:
     fields, dialect, notes = Fields(entry.data), placeholders.dialect, placeholders.notes
+    if fields.has("libraryEntry") and not placeholders.in_library:
+        return _made_from_library(fields, placeholders)
     settings = read_connection(fields, dialect, notes) | read_options(fields, dialect, notes)
     if dialect is Dialect.CODEX:
         settings = dialects.with_named_variables(fields, map_texts(settings, lambda _, text: escape(text)))
@@ -44,8 +49,27 @@ def read_entry(entry: Entry, placeholders: Placeholders, in_place: bool) -> Json
         settings["cwd"] = working_folder(settings, entry.project, placeholders)
     if env_file := fields.optional(fields.word, "envFile"):
         notes.append(f"The envFile {placeholders.rewrite(env_file)} was not read. Put its values in env.")
+    if placeholders.in_library:
+        settings = _as_library_entry(fields, settings)
     notes += _notes_on_values(settings, dialect) + _notes_on_keys(fields)
     return settings
+
+
+def _made_from_library(fields: Fields, placeholders: Placeholders) -> Json:
+    linked = {"library_entry": fields.word("libraryEntry"), "inputs": fields.mapping("inputs")}
+    settings = linked | read_options(fields, placeholders.dialect, placeholders.notes)
+    placeholders.notes += _notes_on_keys(fields)
+    return map_texts(settings, lambda _, text: placeholders.rewrite(text))
+
+
+def _as_library_entry(fields: Fields, settings: Json) -> Json:
+    described = fields.child("inputs")
+    inputs = {name: described.child(name) for name in described.data}
+    declared = {
+        name: given(help=each.text("help"), secret=each.flag("secret"), default=each.text("default"))
+        for name, each in inputs.items()
+    }
+    return {name: value for name, value in settings.items() if name in _ENTRY_SETTINGS} | {"declared_inputs": declared}
 
 
 def _registered_redirect(dialect: Dialect, port: int | None) -> Json:

@@ -1,34 +1,70 @@
-"""Writes a tenant as an `mcpServers` file in which each secret is an input to be filled."""
+"""Writes a tenant and the library as an `mcpServers` file in which each secret is an input to be filled."""
 
 import re
 from itertools import count
 
-from routerapp.control.importing.merging import OAUTH_FIELDS, SECRET_FIELDS, stored_settings, unused_by
+from routerapp.control.importing.fields import given
+from routerapp.control.importing.merging import (
+    OAUTH_FIELDS,
+    SECRET_FIELDS,
+    stored_entry_settings,
+    stored_settings,
+    unused_by,
+)
 from routerapp.control.importing.placeholders import Place, label, map_texts, texts_of
 from routerapp.control.importing.reading import PORTABLE_SETTINGS
+from routerapp.control.servers.from_library import shown_inputs
 from routerapp.core.masking import MASK
 from routerapp.core.wire import Json
-from tenants.models import Server, Tenant
+from routerapp.upstream.variables import escape
+from tenants.models import LibraryEntry, Server, Tenant
+from tenants.models.library import UNDECLARED_INPUT
 from tenants.setting import masked_setting, settings_of
 
 _FORMAT_VERSION = 1
 _NO_SECRET = re.compile(r"((Bearer|Basic|[Tt]oken) )?(\$\{\w+(:-)?\})*")
 _AROUND_PERSONAL = re.compile(r"((?<!\$)\$\{personal:\w+\})")
+_AROUND_PERSONAL_OR_INPUT = re.compile(r"((?<!\$)\$\{(?:personal|input):\w+\})")
 
 
 def export_config(tenant: Tenant) -> Json:
     own = {name: getattr(tenant, name) for name in PORTABLE_SETTINGS}
+    servers = tenant.servers.prefetch_related("headers", "env", "library_entry")
+    library = {entry.name: _library_entry(entry) for entry in LibraryEntry.objects.all()}
     return {
-        "mcpServers": {server.name: _entry(server) for server in tenant.servers.prefetch_related("headers", "env")},
+        "mcpServers": {server.name: _server(server) for server in servers},
+        **({"library": library} if library else {}),
         "toolcrib": {"version": _FORMAT_VERSION, **{_camel_case(name): value for name, value in own.items()}},
     }
 
 
-def _entry(server: Server) -> Json:
-    settings = _without_secrets(server.name, stored_settings(server))
-    unused = unused_by(server.transport)
-    usual = {name: each.default for name, each in settings_of(Server).items()}
-    usual |= {"env": {}, "headers": {}, "host_access": True}
+def _server(server: Server) -> Json:
+    settings = stored_settings(server)
+    if server.library_entry:
+        shown = shown_inputs(server.library_entry, server.inputs)
+        settings["inputs"] = {
+            name: f"${{input:{server.name}.inputs.{name}}}" if value == MASK else escape(value)
+            for name, value in shown.items()
+        }
+        return _written(Server, settings)
+    return _written(Server, _without_secrets(server.name, settings, _AROUND_PERSONAL))
+
+
+def _library_entry(entry: LibraryEntry) -> Json:
+    settings = _without_secrets(f"library.{entry.name}", stored_entry_settings(entry), _AROUND_PERSONAL_OR_INPUT)
+    inputs = {
+        name: {key: value for key, value in declared.items() if value != UNDECLARED_INPUT[key]}
+        for name, declared in entry.inputs.items()
+    }
+    return _written(LibraryEntry, settings | {"inputs": inputs})
+
+
+def _written(model: type[Server | LibraryEntry], settings: Json) -> Json:
+    """Only what differs from the defaults."""
+    transport = settings.get("transport")
+    unused = unused_by(transport) if transport else []
+    usual = {name: each.default for name, each in settings_of(model).items()}
+    usual |= {"env": {}, "headers": {}, "inputs": {}, "host_access": True, "library_entry": None}
     told = {
         name: value
         for name, value in settings.items()
@@ -36,15 +72,15 @@ def _entry(server: Server) -> Json:
     }
     oauth = {_camel_case(name): told.pop(name) for name in OAUTH_FIELDS if name in told}
     grant = oauth.pop("oauthGrant", "")
-    entry = {"type": server.transport, **{_camel_case(name): value for name, value in told.items()}}
+    entry = {**given(type=transport), **{_camel_case(name): value for name, value in told.items()}}
     return {**entry, "oauth": {"grantType": grant, **oauth}} if grant or oauth else entry
 
 
-def _without_secrets(server: str, settings: Json) -> Json:
+def _without_secrets(server: str, settings: Json, placeholder: re.Pattern[str]) -> Json:
     shown = texts_of({name: masked_setting(Server, name, value) for name, value in settings.items()})
 
     def withheld(place: Place, text: str) -> str:
-        masked = _mask_around_placeholders(text) if place[0] in SECRET_FIELDS else shown[place]
+        masked = _mask_around(placeholder, text) if place[0] in SECRET_FIELDS else shown[place]
         name = re.sub("[{}]", "", f"{server}.{label(place)}")
         suffixes = (f".{number}" if number > 1 else "" for number in count(1))
         return re.sub(re.escape(MASK), lambda _: f"${{input:{name}{next(suffixes)}}}", masked)
@@ -52,9 +88,9 @@ def _without_secrets(server: str, settings: Json) -> Json:
     return map_texts(settings, withheld)
 
 
-def _mask_around_placeholders(secret: str) -> str:
-    parts = _AROUND_PERSONAL.split(secret)
-    return "".join(part if _AROUND_PERSONAL.fullmatch(part) or _NO_SECRET.fullmatch(part) else MASK for part in parts)
+def _mask_around(placeholder: re.Pattern[str], secret: str) -> str:
+    parts = placeholder.split(secret)
+    return "".join(part if placeholder.fullmatch(part) or _NO_SECRET.fullmatch(part) else MASK for part in parts)
 
 
 def _camel_case(name: str) -> str:

@@ -62,11 +62,23 @@ def find_layout(top: Fields, path: PurePath | None) -> Layout:
     for keys in _VSCODE_NESTS:
         if _has_servers(section := _nested(top, *keys)):
             return Layout(Dialect.VSCODE, section, _entries(section.child("servers")))
+    if _has_library(top):
+        return Layout(Dialect.TOOLCRIB, top, [])
     if top.data and all(map(_is_entry, top.data.values())):
         return Layout(_dialect_by_marks(top, _entries(top), path), top, _entries(top))
     raise ConfigError(
         "No servers were found: the file has no mcpServers, servers, mcp, mcp_servers or context_servers."
     )
+
+
+def library_entries(top: Fields, layout: Layout) -> list[Entry] | None:
+    is_ours = layout.dialect in (Dialect.TOOLCRIB, Dialect.COMMON, Dialect.COMPRESS_ROUTER)
+    return _entries(top.child("library")) if is_ours and _has_library(top) else None
+
+
+def _has_library(top: Fields) -> bool:
+    """In a file that is only servers by name, `library` may be one of them."""
+    return isinstance(top.peek("library"), dict) and not _is_entry(top.peek("library"))
 
 
 def _common_layout(top: Fields, path: PurePath | None) -> Layout:

@@ -32,7 +32,9 @@ def slug_for(file: Path) -> str:
 def mirror_file(actor: Actor, file: Path, parsed: ParsedConfig) -> tuple[Tenant, ImportReport]:
     """An unchanged file writes nothing, so the other processes that serve it keep their connections."""
     slug = slug_for(file)
-    whole = replace(parsed, tenant_settings=dict.fromkeys(PORTABLE_SETTINGS) | parsed.tenant_settings)
+    settings = dict.fromkeys(PORTABLE_SETTINGS) | parsed.tenant_settings
+    left_out = ["The library was left out. `toolcrib import` adds its entries."] if parsed.library else []
+    whole = replace(parsed, tenant_settings=settings, library=None, notes=[*parsed.notes, *left_out])
     with start_up_lock(), transaction.atomic():
         tenant = Tenant.objects.filter(slug=slug).first() or save_tenant(
             actor, Tenant(), {"slug": slug, "name": storable(str(file.resolve()))[-_NAME_LENGTH:]}

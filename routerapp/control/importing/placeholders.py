@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 
 from routerapp.control.importing.document import Dialect
+from routerapp.core.inputs import INPUT
 from routerapp.core.setting import Kind
 from routerapp.core.wire import Json
 from routerapp.upstream.variables import PLACEHOLDER, escape
@@ -30,7 +31,7 @@ def map_texts(settings: Json, change: Callable[[Place, str], str]) -> Json:
     changed = {name: change((name,), settings[name]) for name in _SINGLE if name in settings}
     maps = {
         name: {key: change((name, key), text) for key, text in settings[name].items()}
-        for name in ("env", "headers")
+        for name in ("env", "headers", "inputs")
         if name in settings
     }
     lists = {
@@ -90,13 +91,17 @@ def has_bare_name(text: str, anywhere: bool) -> bool:
 
 @dataclass
 class Placeholders:
-    """For one entry. `values` come from the person who imports, and `defaults` from the file's inputs."""
+    """For one entry. `values` come from the person who imports, and `defaults` from the file's inputs.
+
+    In the library, `${input:NAME}` stays, for each tenant to fill. What an export withheld has a dotted name.
+    """
 
     dialect: Dialect
     values: Mapping[str, str]
     defaults: Mapping[str, str]
     path: PurePath | None
     notes: list[str]
+    in_library: bool = False
     awaited: dict[str, str] = field(default_factory=dict)
     used: set[str] = field(default_factory=set)
 
@@ -109,7 +114,7 @@ class Placeholders:
 
     def _replacement(self, match: re.Match[str]) -> str:
         kind, key = match["kind"], match["key"] or match["name"] or "/"
-        if match["escaped"]:
+        if match["escaped"] or (self.in_library and INPUT.fullmatch(match[0])):
             return match[0]
         if key in self.values:
             self.used.add(key)

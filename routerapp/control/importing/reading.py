@@ -16,7 +16,7 @@ from routerapp.control.importing.document import (
 )
 from routerapp.control.importing.entries import notes_on_form, read_entry
 from routerapp.control.importing.fields import Fields, spelling
-from routerapp.control.importing.layouts import Entry, Layout, find_layout, server_names
+from routerapp.control.importing.layouts import Entry, Layout, find_layout, library_entries, server_names
 from routerapp.control.importing.options import read_opencode_timeouts, within_range
 from routerapp.control.importing.placeholders import Placeholders
 from routerapp.control.tenants import TENANT_SETTINGS
@@ -36,11 +36,15 @@ def read_config(
     top = Fields(load_document(content))
     layout = find_layout(top, path)
     reader = _ServerReader(top, layout, values or {}, path, in_place)
-    servers = reader.read_all()
+    servers = reader.read_servers()
+    entries = library_entries(top, layout)
+    library = None if entries is None else reader.read_library(entries)
     tenant_settings = _tenant_settings(top, layout.dialect)
     listen = _listen(top.child("listen")) if layout.dialect is Dialect.MCPICO else None
-    notes = list(dict.fromkeys(notes_on_form(top) + reader.notes))
-    return ParsedConfig(layout.dialect, servers, tenant_settings, listen, notes)
+    unused = [f"No server uses the value given for {name}." for name in reader.unused_values]
+    notes = list(dict.fromkeys(notes_on_form(top) + reader.notes + unused))
+    is_library_only = library is not None and not top.has("mcpServers", "projects")
+    return ParsedConfig(layout.dialect, servers, tenant_settings, listen, notes, library, is_library_only)
 
 
 class _ServerReader:
@@ -55,21 +59,29 @@ class _ServerReader:
         self._timeouts = within_range(_shared_timeouts(layout), self.notes)
         if layout.dialect is Dialect.ZED and _has_zed_rules(top):
             self.notes.append("The agent's profiles and tool permissions were not read, so they hide no tool here.")
-        self._unused = dict(values)
+        self.unused_values = list(values)
 
-    def read_all(self) -> list[ParsedServer]:
-        entries = self._distinct_entries()
+    def read_servers(self) -> list[ParsedServer]:
+        return self._read_each(self._distinct_entries(), self._layout.dialect, in_library=False)
+
+    def read_library(self, entries: list[Entry]) -> list[ParsedServer]:
+        try:
+            return self._read_each(entries, Dialect.TOOLCRIB, in_library=True)
+        except ConfigError as error:
+            raise ConfigError(*(f"library: {problem}" for problem in error.problems)) from None
+
+    def _read_each(self, entries: list[Entry], dialect: Dialect, in_library: bool) -> list[ParsedServer]:
         servers, problems = [], []
         for entry, name in zip(entries, server_names(entries), strict=True):
+            placeholders = Placeholders(dialect, self._values, self._defaults, self._path, [], in_library)
             try:
-                servers.append(self._read(entry, name))
+                servers.append(self._read(entry, name, placeholders))
             except UnsupportedError as reason:
                 self.notes.append(f"{entry.name}: Left out, because {reason}.")
             except ConfigError as error:
                 problems.append(f"{entry.name}: {error}")
         if problems:
             raise ConfigError(*problems)
-        self.notes += [f"No server uses the value given for {name}." for name in self._unused]
         return servers
 
     def _distinct_entries(self) -> list[Entry]:
@@ -81,14 +93,15 @@ class _ServerReader:
                 self.notes.append(f"{entry.name}: The same entry is given again, and was read once.")
         return list(distinct.values())
 
-    def _read(self, entry: Entry, name: str) -> ParsedServer:
-        notes = [f"It comes from the project {entry.project}."] if entry.project else []
+    def _read(self, entry: Entry, name: str, placeholders: Placeholders) -> ParsedServer:
+        notes = placeholders.notes
+        if entry.project:
+            notes.append(f"It comes from the project {entry.project}.")
         if name != entry.name:
             notes.append(f"Renamed to {name}.")
-        placeholders = Placeholders(self._layout.dialect, self._values, self._defaults, self._path, notes)
         settings = self._timeouts | dialects.filters_for(entry.name, self._rules, notes)
         settings |= read_entry(entry, placeholders, self._in_place)
-        self._unused = {key: value for key, value in self._unused.items() if key not in placeholders.used}
+        self.unused_values = [key for key in self.unused_values if key not in placeholders.used]
         self.notes += [f"{entry.name}: {note}" for note in notes]
         return ParsedServer(name, entry.name, settings, placeholders.awaited)
 

@@ -13,7 +13,7 @@ from routerapp.control.actor import Actor
 from routerapp.control.edits import Changes, Edit, locked
 from routerapp.control.records.history import record, removed_settings
 from routerapp.control.servers.disconnecting import end_accounts, exposure_of
-from routerapp.control.servers.exposure import HOME_REMEDY, home_warning
+from routerapp.control.servers.exposure import reach_warnings
 from routerapp.control.servers.from_library import LIBRARY_FIELDS, EntryLink, entry_for
 from routerapp.control.servers.renaming import RulesEdit
 from routerapp.control.servers.values import ValuesEdit, values_of
@@ -123,8 +123,8 @@ class ServerEdit:
         self._edit.validate()
         self._rules = self._follow_rename()
         self._warn_of_patterns()
-        if actor.is_operator and {"args", "cwd", "roots"} & set(changes) and (warning := home_warning(self.draft)):
-            self.warnings.append(f"{warning} {HOME_REMEDY}")
+        if actor.is_operator and not self._link:
+            self.warnings += reach_warnings(self.draft, changes, label)
 
     @property
     def details(self) -> Json:

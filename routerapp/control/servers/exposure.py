@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,8 +16,19 @@ from routerapp.upstream.spec import ServerSpec
 from routerapp.upstream.variables import expand
 from tenants.models import Server
 from tenants.models.server import AbstractServer
+from tenants.setting import names_of
 
 HOME_REMEDY = "Sandbox it, give it a narrower folder, or move the home with TOOLCRIB_HOME."
+
+
+def reach_warnings(server: AbstractServer, changed: Collection[str], label: Callable[[str], str]) -> list[str]:
+    """For the operator who has changed these settings."""
+    warnings = []
+    if {"args", "cwd", "roots", "sandbox"} & set(changed) and (reaches_home := home_warning(server)):
+        warnings.append(f"{reaches_home} {HOME_REMEDY}")
+    if set(names_of(Server, section=Server.Section.SANDBOX)) & set(changed):
+        warnings += sandbox_warnings(server, label)
+    return warnings
 
 
 def home_warning(server: AbstractServer) -> str | None:
@@ -39,7 +50,7 @@ def home_warning(server: AbstractServer) -> str | None:
     )
 
 
-def sandbox_warnings(server: Server, label: Callable[[str], str] = str) -> list[str]:
+def sandbox_warnings(server: AbstractServer, label: Callable[[str], str] = str) -> list[str]:
     """A path is not refused here, since it may be made later or exist only where the gateway runs."""
     if server.transport != Server.Transport.STDIO:
         return []

@@ -27,23 +27,25 @@ _GUARD_SWITCHES = ("pin_tools", "validate")
 
 
 def entry_for(server: Server, changes: Changes, *, dry_run: bool) -> LibraryEntry | None:
-    """The entry that the server has or is to be made from. `changes` name one by its name, or give its row."""
+    """The entry that the server has or is to be made from.
+
+    `changes` name one, or give its row. A dry run takes that row as it is, since an import has not saved it.
+    """
     given = changes.get("library_entry")
     name = given.name if isinstance(given, LibraryEntry) else given or ""
     if not isinstance(name, str):
         raise ValidationError({"library_entry": "Give the name of an entry of the library."})
-    if server.pk:
-        entry = server.library_entry
-        if "library_entry" in changes and name != (entry.name if entry else ""):
-            state = f"is made from the library's {entry}" if entry else "is not made from the library"
-            raise ValidationError({"library_entry": f"{server} {state}, which cannot change. Add another server."})
-    elif name:
+    entry = server.library_entry
+    if server.pk and "library_entry" in changes and name != (entry.name if entry else ""):
+        state = f"is made from the library's {entry}" if entry else "is not made from the library"
+        raise ValidationError({"library_entry": f"{server} {state}, which cannot change. Add another server."})
+    if dry_run and isinstance(given, LibraryEntry):
+        entry = given
+    elif name and not server.pk:
         # Held, or a change to the entry could pass this server by.
         entries = LibraryEntry.objects.all() if dry_run else LibraryEntry.objects.select_for_update()
         if (entry := entries.filter(name=storable(name)).first()) is None:
             raise ValidationError({"library_entry": f"The library has no entry {quoted(name)}."})
-    else:
-        entry = None
     if entry is None and changes.get("inputs"):
         raise ValidationError({"inputs": "Only a server that is made from the library has inputs."})
     return entry

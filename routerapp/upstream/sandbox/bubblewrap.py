@@ -34,7 +34,7 @@ class Sandbox:
     def __init__(self, spec: ServerSpec, host: Host, holder: str) -> None:
         self._spec = spec
         self._host = host
-        self._home_name = home_name(holder, spec.owner and spec.owner.account_id)
+        self._home_name = home_name(holder, spec.owner.account_id if spec.owner else None)
 
     @contextmanager
     def command(self, command: str, cwd: str) -> Iterator[tuple[list[str], int]]:

@@ -135,7 +135,9 @@ class Mounts:
         own = ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--bind", str(home), str(HOME)]
         # A folder sorts before what is in it.
         ordered = [word for path in sorted(mounts) for word in mounts[path]]
-        sealed = [word for path in (*filter(Path.is_dir, covered), _ROOT) for word in ("--remount-ro", str(path))]
+        # A gateway that runs as root owns /proc/sys, and could set the host's kernel through it with no capability.
+        read_only = (*filter(Path.is_dir, covered), "/proc", _ROOT)
+        sealed = [word for path in read_only for word in ("--remount-ro", str(path))]
         return [*own, *ordered, *sealed]
 
     def _refuse_changeable_links(self, links: Iterable[Path]) -> None:

@@ -8,11 +8,11 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from routerapp.upstream.errors import UpstreamError
 from routerapp.upstream.sandbox.bubblewrap import CERTIFICATES, Sandbox
@@ -77,7 +77,8 @@ def describe_exit(status: int) -> str:
 
 def _spawn(spec: ServerSpec, stdin: IO[bytes], sandbox: Sandbox | None) -> subprocess.Popen[bytes]:
     command, cwd, pipe = _from_home(spec.command), _from_home(spec.cwd), subprocess.PIPE
-    start = partial(subprocess.Popen[bytes], stdin=stdin, stdout=pipe, stderr=pipe, bufsize=0, start_new_session=True)
+    start: Callable[..., subprocess.Popen[Any]]
+    start = partial(subprocess.Popen, stdin=stdin, stdout=pipe, stderr=pipe, bufsize=0, start_new_session=True)
     if sandbox:
         with sandbox.command(command, cwd) as (words, descriptor):
             return start(words, env={}, cwd="/", pass_fds=[descriptor])

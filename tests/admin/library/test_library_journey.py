@@ -2,7 +2,6 @@
 
 import pytest
 from playwright.sync_api import expect
-from tests.harness.sandbox import need_bubblewrap
 
 from routerapp.admin.base import page_url
 from routerapp.control.access.users import add_user
@@ -11,6 +10,7 @@ from tests.admin.teams import OPERATOR, logged_in
 from tests.admin.test_journey import click, fill
 from tests.harness.client import McpClient
 from tests.harness.npm import node_modules, official_server
+from tests.harness.sandbox import need_bubblewrap
 from tests.servers.launch import text_of
 
 
@@ -42,25 +42,20 @@ def test_a_tenants_admin_adds_server_filesystem_and_an_agent_reads_a_file(served
     if page.get_by_label("Read paths").is_hidden():
         page.get_by_role("heading", name="Sandbox").click()
     page.get_by_label("Read paths").fill(f"{granted}\n{node_modules().resolve()}")
-    page.screenshot(path="/tmp/libshots/1.png", full_page=True)
     click(page, "Save")
     expect(page.get_by_text("Saved the library entry files")).to_be_visible()
 
     become(page, served, ours.admin)
     page.goto(served.url + page_url(ours.tenant))
-    page.screenshot(path="/tmp/libshots/2.png")
     click(page, "Add from the library")
-    page.screenshot(path="/tmp/libshots/3.png")
     click(page, "Use files")
     expect(page.get_by_text("Your team's folder.")).to_be_visible()
     click(page, "Save and test")
     expect(page.get_by_text("Give a value.")).to_be_visible()
-    page.screenshot(path="/tmp/libshots/4.png", full_page=True)
     fill(page, FOLDER="plans")
     click(page, "Save and test")
     expect(page.get_by_text("Connected to files")).to_be_visible()
     expect(page.locator("#tools tr.is-hidden")).to_contain_text("move_file")
-    page.screenshot(path="/tmp/libshots/5.png", full_page=True)
 
     agent, file = (
         McpClient(served.http, f"{served.url}/t/{ours.slug}/mcp", ours.secrets[1]),

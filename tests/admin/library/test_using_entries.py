@@ -1,8 +1,12 @@
 """A tenant's admin adds a server from the library, and later refills and narrows it."""
 
+import json
+
 import pytest
 
 from routerapp.admin.base import page_url
+from routerapp.control.actor import Actor
+from routerapp.control.importing import import_config, read_config
 from routerapp.control.library import save_entry
 from routerapp.control.servers.changes import save_server
 from routerapp.core.masking import MASK
@@ -69,7 +73,7 @@ def test_two_tabs_keep_each_others_inputs_and_are_told_of_a_clash(use, ours):
 
     refused = client.post(url, opened | {"input-BOOK": "third", "secret-TOKEN": "third-secret"})
     assert str(errors_of(refused)).count("changed elsewhere") == 2
-    assert "d-secret" not in text_of(refused)
+    assert not any(secret in text_of(refused) for secret in ("second-secret", "third-secret"))
     server.refresh_from_db()
     assert server.inputs == {"BOOK": "first", "TOKEN": "second-secret"}
     client.post(url, fields_of(refused))
@@ -123,3 +127,24 @@ def test_markup_in_an_entry_or_an_input_is_text(operator, entry, use, ours):
             assert "&lt;script&gt;alert(1)" in text, url
             assert "<script>alert" not in text, url
             assert SECRET not in text, url
+
+
+def test_the_admin_says_which_servers_are_unconfined(operator, use, ours):
+    sandboxed, plain = use(ours), Server(tenant=ours.tenant)
+    save_server(OPERATOR, plain, {"name": "plain", "command": "true", "host_access": True})
+    assert all(f">{word}<" in operator.get("/admin/tenants/server/").text for word in ("sandboxed", "unconfined"))
+    assert "It has no network." in operator.get(page_url(sandboxed)).text
+    assert "could read every tenant" in operator.get(page_url(plain)).text
+    save_server(OPERATOR, plain, {"sandbox": True})
+    assert "It shares the host's network" in operator.get(page_url(plain)).text
+
+
+def test_a_tenants_admin_imports_a_server_from_the_library_but_no_entry(entry, ours):
+    linked = {"libraryEntry": "notes", "inputs": {"BOOK": "b", "TOKEN": "t"}}
+    file = json.dumps({"mcpServers": {"mine": linked}, "library": {"notes": {"command": "sh"}}})
+    report = import_config(Actor.of(ours.admin, "admin"), ours.tenant, read_config(file))
+    assert (report.added, report.warnings) == (
+        ["mine"],
+        ["The library was left out, because only an operator may change it."],
+    )
+    assert entry.servers.get().command == "notes-server"
