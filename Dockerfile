@@ -2,7 +2,7 @@ FROM python:3.11-slim AS build
 WORKDIR /source
 COPY . .
 RUN python -m venv /opt/toolcrib \
-    && /opt/toolcrib/bin/pip install --no-cache-dir -c constraints.txt ".[postgres,redis,sso]"
+    && /opt/toolcrib/bin/pip install --no-cache-dir -c constraints.txt ".[code,otel,postgres,redis,sso]"
 
 FROM python:3.11-slim
 RUN apt-get update \

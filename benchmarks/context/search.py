@@ -6,7 +6,7 @@ from statistics import mean
 import click
 
 from benchmarks.context.replay import Recording, look_up, replay, running_gateway
-from benchmarks.speed.report import table
+from benchmarks.report import table
 from tests.harness.client import McpClient
 
 _FIRST = 5

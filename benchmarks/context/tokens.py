@@ -5,7 +5,7 @@ from statistics import mean
 import click
 
 from benchmarks.context.replay import Recording, look_up, replay, running_gateway
-from benchmarks.speed.report import table
+from benchmarks.report import table
 from routerapp.core.text import client_length
 from routerapp.core.tokens import count_tokens
 from routerapp.core.wire import compact
@@ -16,12 +16,13 @@ _ESSENTIALS = ("name", "description", "inputSchema")
 
 
 @click.command()
-@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("folder", type=click.Path(exists=True, path_type=Path))
 def main(folder: Path) -> None:
     """Count o200k_base tokens for the catalogs in FOLDER.
 
     A catalog is a JSON file with a server's `tools`, and optionally its `name` and `instructions`. If there is a
-    sets.json, it maps each set's name to its catalogs. Otherwise the folder's JSON files are one set.
+    sets.json, it maps each set's name to its catalogs. Otherwise the folder's JSON files are one set. FOLDER may
+    also be one file of the search benchmark.
     """
     sets = _sets(folder)
     with running_gateway() as gateway:
@@ -30,21 +31,25 @@ def main(folder: Path) -> None:
 
 
 def _sets(folder: Path) -> dict[str, list[Recording]]:
+    if folder.is_file():
+        return {folder.stem: _recordings(folder)}
     index = folder / "sets.json"
     files = sorted(path.name for path in folder.glob("*.json"))
     sets = json.loads(index.read_bytes()) if index.exists() else {folder.resolve().name: files}
     if not sets or not all(sets.values()):
         raise click.UsageError(f"{folder} has a set with no catalogs.")
-    return {name: [_recording(folder / file) for file in files] for name, files in sets.items()}
+    return {name: [each for file in files for each in _recordings(folder / file)] for name, files in sets.items()}
 
 
-def _recording(path: Path) -> Recording:
+def _recordings(path: Path) -> list[Recording]:
     try:
         catalog = json.loads(path.read_bytes())
+        if "servers" in catalog:
+            return [Recording(name, tools) for name, tools in catalog["servers"].items()]
         tools = catalog["tools"]
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise click.UsageError(f"{path} is not a JSON object with `tools`: {error}") from None
-    return Recording(catalog.get("name", path.stem), tools, catalog.get("instructions") or "")
+    return [Recording(catalog.get("name", path.stem), tools, catalog.get("instructions") or "")]
 
 
 def _measure(tenant: Tenant, recordings: list[Recording]) -> dict[str, float]:
@@ -64,7 +69,9 @@ def _measure(tenant: Tenant, recordings: list[Recording]) -> dict[str, float]:
     figures["One schema as JSON, mean"] = _schema_cost(router, recordings)
     tenant.set("--schema-style", "signature")
     figures["One schema as a signature, mean"] = _schema_cost(router, recordings)
-    return figures
+    without = _standing_cost(router)
+    tenant.set("--code-mode")
+    return figures | {"What run_code adds": _standing_cost(router) - without}
 
 
 def _standing_cost(client: McpClient) -> int:

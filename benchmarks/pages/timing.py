@@ -10,7 +10,7 @@ from statistics import median
 import click
 import httpx
 
-from benchmarks.speed.report import table
+from benchmarks.report import table
 from tests.harness.installation import Gateway, Installation
 
 _MOST_TIMES_SLOWER = 3

@@ -13,7 +13,7 @@ from jsonschema import Draft202012Validator
 from jsonschema.validators import validator_for
 
 from benchmarks.context.replay import Recording, replay, running_gateway
-from benchmarks.speed.report import table
+from benchmarks.report import table
 from routerapp.catalog.schemas.examples import candidates
 from routerapp.catalog.tools import Tool
 from routerapp.core.wire import Json

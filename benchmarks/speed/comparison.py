@@ -5,12 +5,12 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+from benchmarks.report import figures_table
 from benchmarks.speed.client import VERSIONS as ERAS
 from benchmarks.speed.load import Entrant, interleaved
 from benchmarks.speed.ours import Toolcrib
 from benchmarks.speed.peers import peer
 from benchmarks.speed.processes import ECHO, free_port, listening
-from benchmarks.speed.report import figures_table
 
 
 def over_stdio(folder: Path, rounds: int, seconds: float) -> None:

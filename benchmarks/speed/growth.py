@@ -8,13 +8,13 @@ from pathlib import Path
 
 import uvloop
 
+from benchmarks.report import figures_table, table
 from benchmarks.speed.client import VERSIONS as ERAS
 from benchmarks.speed.client import Client, Target
 from benchmarks.speed.echo import rows
 from benchmarks.speed.load import Entrant, interleaved, one_round
 from benchmarks.speed.ours import Toolcrib
 from benchmarks.speed.processes import ECHO
-from benchmarks.speed.report import figures_table, table
 
 _TENANTS, _TOOLS_EACH = 1000, 10
 _STEPS, _CALLS_A_STEP = 5, 20_000

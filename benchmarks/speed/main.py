@@ -5,13 +5,14 @@ from pathlib import Path
 
 import click
 
-from benchmarks.speed import comparison, growth, peers, sandbox
+from benchmarks.speed import comparison, growth, overheads, peers
 
 _PARTS = {
     "stdio": comparison.over_stdio,
     "http": comparison.over_http,
     "apps": comparison.key_and_app,
-    "sandbox": sandbox.starts_and_calls,
+    "sandbox": overheads.of_sandbox,
+    "script": overheads.of_script,
     "tenants": growth.many_tenants,
     "memory": growth.many_calls,
     "large": growth.large_results,

@@ -39,4 +39,5 @@ class ViewOptions:
     separator: str = "_"
     groups: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     max_result_tokens: int | None = None
+    code_mode: bool = False
     embedding_model: str | None = None

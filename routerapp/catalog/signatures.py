@@ -1,13 +1,17 @@
 """A tool in few words: its line at each compression level, and its schema in each style."""
 
 from collections.abc import Iterable
+from itertools import accumulate
 
 from routerapp.catalog.options import Level, SchemaStyle
+from routerapp.catalog.schemas.outline import arguments_outline, result_outline
 from routerapp.catalog.schemas.pruning import pruned
 from routerapp.catalog.schemas.typescript import declaration
 from routerapp.catalog.tools import Tool
 from routerapp.core.text import first_sentence, label
-from routerapp.core.wire import Json, compact
+from routerapp.core.wire import Json, as_list, compact
+
+_SHORT_CALL_LENGTH = 40
 
 
 def tool_lines(tools: Iterable[Tool], level: Level) -> str:
@@ -26,19 +30,41 @@ def tool_line(tool: Tool, level: Level = Level.MEDIUM, name: str | None = None) 
     return line if level == Level.MEDIUM else f"<tool>{line}</tool>"
 
 
+def typed_line(tool: Tool, with_result: bool) -> str:
+    about = first_sentence(tool.description)
+    call = f"{label(tool.name)}({arguments_outline(tool.input_schema)}){_returns(tool) if with_result else ''}"
+    return f"{call}: {about}" if about else call
+
+
+def short_call(tool: Tool) -> str:
+    """Its arguments' names while they are few, and otherwise the required ones."""
+    if len(whole := tool_line(tool, Level.HIGH)) <= _SHORT_CALL_LENGTH:
+        return whole
+    required = [label(name) for name in tool.parameters if name in as_list(tool.input_schema.get("required"))]
+    lengths = accumulate(len(name) + len(", ") for name in required)
+    shown = [name for name, length in zip(required, lengths, strict=True) if length <= _SHORT_CALL_LENGTH]
+    return f"{label(tool.name)}({', '.join(shown + ['…'] * (len(shown) < len(tool.parameters)))})"
+
+
 def match_line(tool: Tool) -> str:
     return f"{tool.server}/{tool_line(tool)}"
 
 
-def json_entry(tool: Tool) -> Json:
-    return {"name": tool.name, "description": tool.description, "inputSchema": pruned(tool.input_schema)}
+def json_entry(tool: Tool, with_result: bool = False) -> Json:
+    entry = {"name": tool.name, "description": tool.description, "inputSchema": pruned(tool.input_schema)}
+    return entry | {"returns": result_outline(tool.output_schema)} if with_result and tool.output_schema else entry
 
 
-def signature(tool: Tool, name: str | None = None) -> str:
-    return "\n".join(filter(None, [declaration(label(name or tool.name), pruned(tool.input_schema)), tool.description]))
+def signature(tool: Tool, name: str | None = None, with_result: bool = False) -> str:
+    declared = declaration(label(name or tool.name), pruned(tool.input_schema), _returns(tool) if with_result else "")
+    return "\n".join(filter(None, [declared, tool.description]))
 
 
 def schema_text(tool: Tool, style: SchemaStyle) -> str:
     """The schema alone, for a caller who already knows what the tool is for."""
     schema = pruned(tool.input_schema)
     return compact(schema) if style == SchemaStyle.JSON else declaration(label(tool.name), schema)
+
+
+def _returns(tool: Tool) -> str:
+    return f" -> {result_outline(tool.output_schema)}" if tool.output_schema else ""

@@ -39,6 +39,10 @@ class Tool:
         return schema if "type" in schema else {"type": "object", **schema}
 
     @property
+    def output_schema(self) -> Json:
+        return as_object(self.definition.get("outputSchema"))
+
+    @property
     def parameters(self) -> Json:
         return as_object(self.input_schema.get("properties"))
 

@@ -55,7 +55,7 @@ def open_file(file: Path) -> tuple["Tenant", "ParsedConfig"]:
     from django.conf import settings
 
     from routerapp.control.actor import Actor
-    from routerapp.control.importing.mirroring import mirror_file
+    from routerapp.control.mirroring import mirror_file
 
     settings.TOOLCRIB_ENV_FILES = [*env_files_of(file), settings.TOOLCRIB_HOME / ".env"]
     settings.TOOLCRIB_PRIVATE_PATHS = [*settings.TOOLCRIB_PRIVATE_PATHS, file]

@@ -1,16 +1,21 @@
-"""Tasks that outlive the request that started them: a connection's `Tasks` and a worker's `Background`."""
+"""Tasks that outlive the request that started them: a connection's `Tasks` and a worker's `Background`.
+
+Work that grows with what a client or a server sent goes `off_loop`.
+"""
 
 import asyncio
 import contextvars
 import logging
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, TypeVar, TypeVarTuple
+from weakref import WeakValueDictionary
 
 from routerapp.core.errors import ToolcribError
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
 
 _CANCEL_AGAIN_SECONDS = 3
 
@@ -84,6 +89,19 @@ class Background(Tasks):
             logger.warning("%s", error)
         else:
             logger.error("Background work failed.", exc_info=error)
+
+
+_turns: WeakValueDictionary[tuple[int, str], asyncio.Lock] = WeakValueDictionary()
+
+
+async def off_loop(tenant: str, job: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+    """Runs long work in a thread. A tenant's jobs take turns, so that it cannot hold every thread."""
+    turn = _turns.setdefault((id(asyncio.get_running_loop()), tenant), asyncio.Lock())
+    await turn.acquire()
+    running = asyncio.get_running_loop().run_in_executor(None, job, *arguments)
+    # A thread cannot be cancelled, so the turn lasts until the job has ended.
+    running.add_done_callback(lambda _: turn.release())
+    return await asyncio.shield(running)
 
 
 async def is_set_within(event: asyncio.Event, seconds: float) -> bool:

@@ -8,6 +8,10 @@ from routerapp.core.wire import compact
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)[.!?](?=\s|$)|[\u3002\uff01\uff1f]|(?=\n(?! *[a-z(]))")
+# Whole lines: a Markdown heading, a bold label, a tag, a rule, or up to three words and a colon. Then a bullet.
+_HEADINGS = re.compile(
+    r"\A(?:(?:#+ .*|\*\*[^*\n]{1,40}\*\*:?|<\w+>|[-=]{3,}|\S+(?: \S+){0,2}[:\uff1a])[ \t\r]*(?:\n\s*|\Z))++(?:[-*] )?"
+)
 _MAX_SENTENCE_LENGTH = 200
 _MAX_QUOTED_LENGTH = 100
 
@@ -32,7 +36,8 @@ def clip(text: str, length: int) -> str:
 
 
 def first_sentence(text: str) -> str:
-    start = text.strip()[: 2 * _MAX_SENTENCE_LENGTH]
+    """Of the text that follows any headings, such as "Returns:" or "# Usage"."""
+    start = _HEADINGS.sub("", text.strip()[: 4 * _MAX_SENTENCE_LENGTH])[: 2 * _MAX_SENTENCE_LENGTH]
     end = _SENTENCE_END.search(start)
     return clip(one_line(start[: end.end()] if end else start), _MAX_SENTENCE_LENGTH)
 

@@ -16,6 +16,8 @@ RequestId = str | int
 
 _REVISION_WITH_BATCHES = "2025-03-26"
 _MAX_BATCH = 100
+# This many values take about a millisecond to encode.
+_SMALL = 5000
 _CONTAINERS = frozenset({dict, list})
 
 
@@ -70,6 +72,20 @@ def encode(value: object) -> bytes:
 def compact(value: object) -> str:
     """Text for a model or a person, where escapes would only cost tokens."""
     return _text_encoder.encode(value)
+
+
+def is_small(value: object, most: int = _SMALL, characters_per_value: int = 16) -> bool:
+    """Whether it holds at most this many values. It takes no longer to find out than such a value would."""
+    waiting: list[Any] = [value]
+    while waiting:
+        kind = type(node := waiting.pop())
+        if kind is str:
+            most -= len(node) // characters_per_value
+        elif kind is dict or kind is list:
+            if (most := most - len(node)) < 0:
+                return False
+            waiting += node.values() if kind is dict else node
+    return most >= 0
 
 
 def storable(text: str) -> str:

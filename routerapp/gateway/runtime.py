@@ -25,6 +25,7 @@ from routerapp.gateway.methods.resources import Resources
 from routerapp.gateway.methods.routing import Router
 from routerapp.gateway.methods.tools import Tools
 from routerapp.gateway.results.paging import LargeResults
+from routerapp.gateway.scripts.interpreter import Interpreter
 from routerapp.gateway.sessions.questions import Questions
 from routerapp.gateway.sessions.sessions import Sessions, Work
 from routerapp.gateway.sessions.streams import Streams
@@ -84,12 +85,13 @@ class Gateway:
         self._parking = Parking(self.bus, self.background)
         large_results = LargeResults(self._bulk)
         invoker = Invoker(self.directory, guards, self.audit, self.usage, self.pool, self._parking, large_results)
+        self._interpreter = Interpreter()
         router = Router(invoker, self.listings)
         self.dispatcher = Dispatcher(
             self._running,
             self.sessions,
             questions,
-            Tools(invoker, self.listings, self.usage),
+            Tools(invoker, self.listings, self.usage, self._interpreter),
             Prompts(router, invoker, self.listings, self.pool),
             Resources(router, invoker, self.listings, self.streams),
             Listener(router, invoker, self.streams, self.pool),
@@ -139,6 +141,7 @@ class Gateway:
             work.cancel("The gateway stopped before this request finished. It may have had some effect.")
         await self._wait_for_work(5)
         await self._parking.close()
+        await self._interpreter.close()
         await self.pool.close()
         # Before the threads and connections that the periodic jobs use are closed.
         await self.background.stop_repeating()

@@ -23,7 +23,7 @@ _TABLE = AuditRow._meta.db_table
 _OUTCOME_COLUMNS = "status, error, duration_ms, result_bytes"
 _COLUMNS = (
     '"time", tenant_id, tenant_slug, "key", key_id, "user", client, method, server, server_id, tool, arguments, '
-    f"approval, decided_by, worker, {_OUTCOME_COLUMNS}"
+    f"approval, decided_by, parent, worker, {_OUTCOME_COLUMNS}"
 )
 _ROWS_PER_STATEMENT = 500
 _SILENCE = timedelta(seconds=30)
@@ -47,6 +47,7 @@ class AuditEntry:
     user: str | None = None
     approval: str | None = None
     decided_by: str | None = None
+    parent: int | None = None
     status: CallStatus = CallStatus.RUNNING
     error: str = ""
     duration_ms: float | None = None
@@ -72,7 +73,7 @@ def _insert(cursor: CursorWrapper, entries: Sequence[AuditEntry], worker: int) -
         (
             *(adapt(datetime.fromtimestamp(entry.time, UTC)), entry.tenant_id, entry.tenant_slug, entry.key),
             *(entry.key_id, entry.user, entry.client, entry.method, entry.server, entry.server_id, entry.tool),
-            *(entry.arguments, entry.approval, entry.decided_by, worker),
+            *(entry.arguments, entry.approval, entry.decided_by, entry.parent, worker),
             *(entry.status.value, entry.error, entry.duration_ms, entry.result_bytes),
         )
         for entry in entries

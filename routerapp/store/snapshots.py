@@ -236,6 +236,7 @@ def _options(tenant: Tenant) -> ViewOptions:
         separator=tenant.separator,
         groups={name: tuple(tools) for name, tools in tenant.groups.items()},
         max_result_tokens=tenant.max_result_tokens,
+        code_mode=tenant.code_mode,
         embedding_model=settings.TOOLCRIB_EMBEDDING_MODEL or None,
     )
 

@@ -67,6 +67,10 @@ class AuditRow(LogRow):
     def caller(self) -> str:
         return caller_label(self.key, self.user)
 
+    @property
+    def is_script(self) -> bool:
+        return (self.server, self.tool) == ("", "run_code")
+
 
 class Worker(models.Model):
     """A running gateway process. Once it is gone, the calls that it left running become `unknown`."""

@@ -100,6 +100,12 @@ class Tenant(models.Model):
         ),
         Section.CATALOG,
     )
+    code_mode = setting(
+        models.BooleanField(
+            default=False, help_text="Add the tool run_code, with which a model chains calls in a Python script."
+        ),
+        Section.CATALOG,
+    )
 
     group_by = setting(
         models.CharField(

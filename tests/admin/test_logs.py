@@ -98,3 +98,21 @@ def test_the_history_says_who_changed_what_without_the_secret(ours):
     page = client.get(page_url(latest)).text
     assert all(text in page for text in ("heron-admin (admin)", "Tickets", "headers.X-heron-remote"))
     assert "brand-new" not in page
+
+
+def test_a_scripts_calls_are_shown_as_its_tree(ours, theirs):
+    def row(team, tool, **more):
+        made = {"time": timezone.now(), "tenant": team.tenant, "status": "ok", "duration_ms": 5}
+        return AuditRow.objects.create(tool=tool, **made, **more)
+
+    script = row(ours, "run_code", arguments={"code": "print('<b>')"})
+    steps = [row(ours, tool, server="wiki", parent=script.pk) for tool in ("first", "second")]
+    row(theirs, "foreign", server="wiki", parent=script.pk)
+    row(ours, "unrelated", server="wiki")
+    client = logged_in(ours.admin)
+
+    for opened in (script, steps[1]):
+        page = client.get(page_url(opened))
+        assert (page.context["script"], page.context["steps"]) == (script, steps)
+    assert "print(&#x27;&lt;b&gt;&#x27;)" in client.get(page_url(script)).text
+    assert client.get("/admin/tenants/auditrow/").text.count('class="step"') == 2

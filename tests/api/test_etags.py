@@ -19,9 +19,13 @@ def send(caller, method, path, body=None, etag=None):
     return Client().generic(method, f"/api/v1{path}", json.dumps(body or {}), "application/json", headers=headers)
 
 
+# Its values are write-only, so nobody edits a copy that could be stale.
+OWN_ACCOUNT = "/api/v1/me/accounts/{tenant}/{server}"
+
+
 def test_every_resource_that_can_be_changed_has_both_headers_in_the_schema():
     paths = api.get_openapi_schema()["paths"]
-    assert {path for path, methods in paths.items() if {"patch", "put"} & set(methods)} == set(RESOURCES)
+    assert {path for path, methods in paths.items() if {"patch", "put"} & set(methods)} == {*RESOURCES, OWN_ACCOUNT}
     for path in RESOURCES:
         for method, operation in paths[path].items():
             assert ("If-Match" in [each["name"] for each in operation["parameters"]]) == (method != "get")

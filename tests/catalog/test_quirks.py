@@ -69,7 +69,7 @@ def test_the_instructions_name_the_servers_that_the_key_may_use(view):
 def test_the_instructions_count_the_servers_that_do_not_fit(view):
     instructions = view_of(*(server(f"team-{number:03}", "read") for number in range(500)), view=view).instructions
 
-    assert instructions.endswith("team-029 and 470 more.")
+    assert instructions.endswith("team-003 and 496 more." if view == "router" else "team-029 and 470 more.")
     assert len(instructions) < 450
 
 

@@ -100,10 +100,10 @@ def test_servers_that_the_budget_leaves_out_can_still_be_found(tenant):
     servers = [f"a-server-with-a-long-name-{n}" for n in range(8)]
     for server in servers:
         tenant.add_listing(server, ISSUES)
-    tenant.set("--catalog-budget", 400)
+    tenant.set("--catalog-budget", 300)
     client, catalog = tenant.client(), catalog_of(tenant)
 
-    assert len(catalog) <= 400
+    assert len(catalog) <= 300
     assert catalog.endswith("more servers: call with no arguments to list them.")
     assert look_up(client).splitlines() == [f"{server} (2 tools)" for server in servers]
     assert reached(client.invoke("list_issues", server=servers[-1]))["tool"] == "list_issues"

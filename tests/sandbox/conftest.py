@@ -1,6 +1,6 @@
 import pytest
 
-from tests.harness.sandbox import need_bubblewrap
+from tests.sandbox.shell import need_bubblewrap
 
 
 @pytest.fixture(autouse=True, scope="session")

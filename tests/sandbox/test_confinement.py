@@ -14,7 +14,7 @@ from routerapp.upstream.errors import SandboxError, UpstreamError
 from routerapp.upstream.pool.pool import Pool
 from routerapp.upstream.probe import probe
 from routerapp.upstream.spec import Account, Host, Owner, ServerSpec
-from tests.harness.sandbox import SHELL_COMMAND, SHELL_SERVER
+from tests.sandbox.shell import SHELL_COMMAND, SHELL_SERVER
 from tests.servers.launch import is_running, text_of
 from tests.upstream.rig import Rig, until
 

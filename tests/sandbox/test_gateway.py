@@ -12,8 +12,8 @@ import pytest
 
 from tests.harness.installation import TOOLCRIB, Installation
 from tests.harness.npm import node_modules, official_server
-from tests.harness.sandbox import SHELL_COMMAND, SHELL_SERVER
 from tests.harness.waiting import eventually
+from tests.sandbox.shell import SHELL_COMMAND, SHELL_SERVER
 from tests.servers.launch import is_running, text_of
 
 SHELL = ["--sandbox", "--read-path", SHELL_SERVER, "--", *SHELL_COMMAND]

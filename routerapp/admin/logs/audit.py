@@ -8,12 +8,14 @@ from django.contrib import admin
 from django.db.models import Aggregate, Max, Min, QuerySet
 from django.http import HttpRequest, HttpResponseBadRequest, HttpResponseBase
 from django.urls import URLPattern, re_path
+from django.utils.html import format_html
 
 from routerapp.admin.display import badge, clipped, duration
 from routerapp.admin.lists import menu
 from routerapp.admin.logs.base import LogAdmin, LogFilterForm
-from routerapp.control.records.audit import Format, export_response, filtered
+from routerapp.control.records.audit import Format, export_response, filtered, steps_of
 from routerapp.core.statuses import ANY_ERROR, CallStatus
+from routerapp.core.wire import Json
 from tenants.models import AuditRow
 from tenants.models.base import choices
 
@@ -74,8 +76,15 @@ class AuditAdmin(LogAdmin[AuditRow]):
         route = re_path(r"^export\.(?P<format>csv|jsonl)$", export, name="tenants_auditrow_export")
         return [route, *super().get_urls()]
 
+    def panels(self, request: HttpRequest, row: AuditRow) -> Json:
+        log = self.get_queryset(request).filter(tenant=row.tenant_id)
+        script = log.filter(pk=row.parent).first() if row.parent else row if row.is_script else None
+        return super().panels(request, row) | {"script": script, "steps": steps_of(script, log) if script else []}
+
     @admin.display(description="Tool")
     def call(self, row: AuditRow) -> str:
+        if row.parent:
+            return format_html('<span class="step" title="Called by a script">{}</span>', clipped(str(row)))
         return clipped(str(row))
 
     @admin.display(description="Status")

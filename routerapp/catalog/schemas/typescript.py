@@ -26,10 +26,10 @@ _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|/\*.*?\*/| // .*| = |[][(){}|&]')
 _OPERATORS = {"anyOf": " | ", "allOf": " & "}
 
 
-def declaration(name: str, schema: Json) -> str:
+def declaration(name: str, schema: Json, returns: str = "") -> str:
     writer = _Writer(schema)
     arguments = writer.inline(schema)
-    call = f"{name}({'' if arguments == 'object' else arguments})"
+    call = f"{name}({'' if arguments == 'object' else arguments}){returns}"
     aliases = (f"type {alias} = {writer.inline(target(schema, ref))}" for ref, alias in writer.aliases.items())
     return "\n".join([call, *aliases])
 

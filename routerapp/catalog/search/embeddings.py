@@ -15,7 +15,7 @@ from tokenizers import Tokenizer, Truncation
 Vectors = NDArray[np.float32]
 
 _MAX_TOKENS = 128
-_MAX_REMEMBERED = 50_000
+_MAX_REMEMBERED = 100_000
 
 
 class Embedder:

@@ -22,14 +22,17 @@ _starting = threading.Lock()
 
 
 class SemanticIndex:
-    def __init__(self, model: str, texts: Sequence[str]) -> None:
+    """Each document, like a query, is the same number of passages. Its vector is their mean."""
+
+    def __init__(self, model: str, documents: Sequence[Sequence[str]]) -> None:
         self._model = model
-        self._texts = [well_formed(text) for text in texts]
+        self._size = len(documents)
+        self._texts = [well_formed(text) for passages in documents for text in passages]
         self._vectors: Vectors | None = None
         self._lock = threading.Lock()
 
-    def similarities(self, query: str) -> list[float]:
-        """A cosine for each text. Empty when the model is not loaded, or has yet to read every text."""
+    def similarities(self, query: Sequence[str]) -> list[float]:
+        """A mean cosine for each document. Empty when the model is not loaded, or has yet to read every text."""
         deadline = time.monotonic() + _PATIENCE_SECONDS
         with _starting:
             loader = _loader(self._model)
@@ -37,12 +40,13 @@ class SemanticIndex:
         if embedder is None or not self._texts:
             return []
         with self._lock:
-            if self._vectors is None:
-                self._vectors = embedder.embed_all(self._texts, deadline)
+            if self._vectors is None and (vectors := embedder.embed_all(self._texts, deadline)) is not None:
+                self._vectors = vectors.reshape(self._size, -1, vectors.shape[1]).mean(axis=1)
         if self._vectors is None:
-            logger.info("This search was lexical: %d tools are still being embedded.", len(self._texts))
+            logger.info("This search was lexical: %d tools are still being embedded.", self._size)
             return []
-        return list((self._vectors @ embedder.embed(well_formed(query))).tolist())
+        wanted = sum(embedder.embed(well_formed(text)) / len(query) for text in query)
+        return list((self._vectors @ wanted).tolist())
 
 
 class _Loader:

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from functools import lru_cache
 
+from routerapp.core.tokens import unusualness
+
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul: scripts in which spaces do not mark off words.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 # Indic vowel signs are marks, which \w leaves out.
@@ -12,6 +14,7 @@ _UNSPACED_START = re.compile(f"[{_UNSPACED}]")
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _ACCENT = re.compile("[\u0300-\u036f]")
 _MAX_WORD_LENGTH = 40
+_LEAST_WEIGHT = 0.3
 _STOP_WORDS = frozenset(
     """
     a about also am an and any are as at be been being but by can could did do does for from had has have he her his
@@ -31,6 +34,16 @@ def words(text: str) -> list[str]:
 
 def content_words(text: str) -> list[str]:
     return [word for word in words(text) if word not in _STOP_WORDS]
+
+
+def weighted_terms(query: str) -> dict[str, float]:
+    """A catalog is too small to show that "know" says less than "invoice", so a word common elsewhere weighs less."""
+    return {term: max(unusualness(word), _LEAST_WEIGHT) for word in content_words(query) for term in terms(word)}
+
+
+def trigrams(text: str) -> list[str]:
+    padded = (f" {word[:_MAX_WORD_LENGTH]} " for word in content_words(text))
+    return [word[start : start + 3] for word in padded for start in range(len(word) - 2)]
 
 
 def terms(text: str) -> list[str]:

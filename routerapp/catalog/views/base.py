@@ -16,7 +16,7 @@ from routerapp.catalog.quirks import ALWAYS_LOAD, WAIT_FOR_PREVIOUS
 from routerapp.catalog.schemas.validation import unwrapped
 from routerapp.catalog.signatures import schema_text
 from routerapp.catalog.tools import Catalog, InvalidArgumentsError, ServerEntry, Tool
-from routerapp.catalog.views import health, read_result
+from routerapp.catalog.views import health, read_result, run_code
 from routerapp.catalog.views.outcomes import Invocation, Outcome, Refusal, Reply
 from routerapp.core.errors import RpcError
 from routerapp.core.protocol import INVALID_PARAMS
@@ -86,11 +86,11 @@ class View:
     def explain_invalid(self, tool: Tool, error: InvalidArgumentsError) -> Json:
         return error_result(f"{error}\nCall again to fit this schema:\n{schema_text(tool, self.options.schema_style)}")
 
-    def _name_servers(self) -> str:
+    def _name_servers(self, most: int = _SERVER_NAMES_LENGTH) -> str:
         """A sentence for the instructions, which a client may show while it still defers the tools."""
         names = [server.name for server in self.catalog.servers_with_tools()]
         lengths = accumulate(len(name) + len(", ") for name in names)
-        shown = [name for name, length in zip(names, lengths, strict=True) if length <= _SERVER_NAMES_LENGTH]
+        shown = [name for name, length in zip(names, lengths, strict=True) if length <= most]
         more = f" and {len(names) - len(shown)} more" if shown != names else ""
         return f"Servers: {', '.join(shown)}{more}." if names else ""
 
@@ -99,9 +99,13 @@ class View:
 
     def _common_tools(self) -> dict[str, BuiltIn]:
         """Built-in tools that every view offers. No group or upstream tool can take their names."""
-        if self.options.max_result_tokens is None:
-            return {}
-        return {read_result.READ_RESULT.name: BuiltIn(read_result.define, read_result.resolve)}
+        common = {}
+        if self.options.code_mode:
+            define = partial(run_code.define, self.options.view, self.catalog.scope.read_only)
+            common[run_code.RUN_CODE.name] = BuiltIn(define, run_code.resolve)
+        if self.options.max_result_tokens is not None:
+            common[read_result.READ_RESULT.name] = BuiltIn(read_result.define, read_result.resolve)
+        return common
 
     def _connect_tools(self) -> dict[str, BuiltIn]:
         """For a view in which a personal server with nothing to list would otherwise have no tool to call."""

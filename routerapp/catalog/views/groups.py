@@ -47,7 +47,7 @@ class GroupsView(View):
 
     def _resolve_unlisted(self, name: str, arguments: object) -> Outcome:
         if group := self._groups.get(name.removeprefix(f"{HELP}_")):  # MCPico's help_<group>
-            return Reply(text_result(group_help(group)))
+            return Reply(text_result(group_help(group, self.options.code_mode)))
         if (server := self.catalog.server(name)) and server.never_listed:
             return self._refuse_unreachable(server, "", arguments)
         if hidden_group := self._hidden_groups.get(name):
@@ -88,11 +88,11 @@ class GroupsView(View):
         if not command.wants_help:
             return Invocation(tool, command.arguments) if tool else self._refuse(group, command)
         if not command.subcommand:
-            return Reply(text_result(group_help(group)))
+            return Reply(text_result(group_help(group, self.options.code_mode)))
         if tool is None:
             return Reply(self._unknown_subcommand(group, command.subcommand))
         shown = tool.name if tool.name in group.subcommands else tool.qualified_name
-        return Reply(text_result(subcommand_help(shown, tool)))
+        return Reply(text_result(subcommand_help(shown, tool, self.options.code_mode)))
 
     def _refuse(self, group: Group, command: _Command) -> Refusal:
         name = command.subcommand

@@ -26,11 +26,11 @@ def description(group: Group, notice: str, budget: int) -> str:
     return well_formed(whole)
 
 
-def group_help(group: Group) -> str:
+def group_help(group: Group, with_results: bool) -> str:
     """Everything about each subcommand while that is short, and otherwise a line for each."""
     sections, length = [], 0
     for name, tool in group.subcommands.items():
-        sections.append(subcommand_help(name, tool))
+        sections.append(subcommand_help(name, tool, with_results))
         length += len(sections[-1])
         if length > _MAX_FULL_HELP_LENGTH and len(group.tools) > 1:
             lines = (tool_line(each, name=shown) for shown, each in group.subcommands.items())
@@ -38,9 +38,9 @@ def group_help(group: Group) -> str:
     return "\n\n".join(sections)
 
 
-def subcommand_help(name: str, tool: Tool) -> str:
+def subcommand_help(name: str, tool: Tool, with_result: bool) -> str:
     arguments = example(tool)
-    return signature(tool, name) + ("" if arguments is None else f"\nExample: {name} {compact(arguments)}")
+    return signature(tool, name, with_result) + ("" if arguments is None else f"\nExample: {name} {compact(arguments)}")
 
 
 def example(tool: Tool) -> Json | None:

@@ -3,10 +3,10 @@
 from functools import partial
 
 from routerapp.catalog.names import did_you_mean
-from routerapp.catalog.options import Level, SchemaStyle, ViewOptions
+from routerapp.catalog.options import SchemaStyle, ViewOptions
 from routerapp.catalog.schemas.validation import Checker, as_arguments
 from routerapp.catalog.search import SearchIndex
-from routerapp.catalog.signatures import json_entry, match_line, signature, tool_lines
+from routerapp.catalog.signatures import json_entry, match_line, signature, typed_line
 from routerapp.catalog.tools import Catalog, InvalidArgumentsError, Tool
 from routerapp.catalog.views import health
 from routerapp.catalog.views.budget import summary_line
@@ -19,6 +19,7 @@ SCHEMA: Json = {
     "type": "object",
     "properties": {
         "server": {"type": "string"},
+        "servers": {"type": "array", "items": {"type": "string"}},
         "tools": {"type": "array", "items": {"type": "string"}},
         "query": {"type": "string"},
     },
@@ -27,12 +28,15 @@ SCHEMA: Json = {
 _CHECKER = Checker({**SCHEMA, "additionalProperties": False})
 _MAX_NAMES = 200
 _MAX_CORRECTED_NAMES = 5
+_MAX_WEAK_MATCHES = 5
+_WEAK = "No tool matches well, so these may all be wrong. Try other words, or list the likeliest server."
 
 
 class Lookup:
     def __init__(self, catalog: Catalog, options: ViewOptions) -> None:
         self._catalog = catalog
         self._style = options.schema_style
+        self._with_results = options.code_mode
         self._index = SearchIndex(catalog.tools(), options.embedding_model)
 
     def resolve(self, arguments: object) -> Reply | Search:
@@ -40,14 +44,18 @@ class Lookup:
             request = _request(arguments)
         except InvalidArgumentsError as error:
             return Reply(error_result(f"{error}\nCall again to fit this schema:\n{compact(SCHEMA)}"))
-        server = request.get("server")
-        if server and (why_unlisted := self.why_unlisted(server)):
-            return Reply(error_result(why_unlisted))
+        servers = list(dict.fromkeys(filter(None, [request.get("server"), *request.get("servers", ())])))
+        if max(len(servers), len(request.get("tools", ()))) > _MAX_NAMES:
+            return Reply(error_result(f"Ask for at most {_MAX_NAMES} tools or servers at a time."))
+        if servers and all(map(self.why_unlisted, servers)):
+            return Reply(error_result("\n".join(map(self.why_unlisted, servers))))
         if "tools" in request:
-            return Reply(self._schemas(server, list(dict.fromkeys(request["tools"]))))
+            return Search(partial(self._schemas, servers, list(dict.fromkeys(request["tools"]))))
         if "query" in request:
-            return Search(partial(self._matches, request["query"], server))
-        return Reply(text_result(self._tools_of(server) if server else self._servers()))
+            return Search(partial(self._matches, request["query"], servers))
+        if "servers" in request:
+            return Search(lambda: text_result("\n\n".join(map(self._section, servers))))
+        return Search(lambda: text_result(self._tools_of(servers[0]) if servers else self._servers()))
 
     def why_unlisted(self, server: str) -> str:
         """Why this server's tools cannot be listed, if they cannot."""
@@ -77,34 +85,51 @@ class Lookup:
         entry, tools = self._catalog.server(server), self._catalog.tools_of(server)
         if entry is None or not tools:
             return f"The server {server} has no tools."
-        parts = [health.advice(entry), entry.listing.instructions.strip(), tool_lines(tools.values(), Level.MEDIUM)]
-        return "\n\n".join(filter(None, parts))
+        lines = "\n".join(typed_line(tool, self._with_results) for tool in tools.values())
+        return "\n\n".join(filter(None, [health.advice(entry), entry.listing.instructions.strip(), lines]))
 
-    def _matches(self, query: str, server: str | None) -> Json:
-        lines = "\n".join(map(match_line, self._index.search(query, server=server)))
-        return text_result(lines or "No tool matches. Try other words, or list a server's tools.")
+    def _section(self, server: str) -> str:
+        return self.why_unlisted(server) or f"## {server}\n{self._tools_of(server)}"
 
-    def _schemas(self, server: str | None, names: list[str]) -> Json:
-        if len(names) > _MAX_NAMES:
-            return error_result(f"Ask for at most {_MAX_NAMES} tools at a time.")
-        found = {name: self._find(server, name) for name in names}
+    def _matches(self, query: str, servers: list[str]) -> Json:
+        matches = self._index.search(query, servers=servers)
+        lines = list(map(match_line, matches.tools))
+        if lines and matches.are_weak:
+            lines = [*lines[:_MAX_WEAK_MATCHES], _WEAK]
+        return text_result("\n".join(lines) or "No tool matches. Try other words, or list a server's tools.")
+
+    def _schemas(self, servers: list[str], names: list[str]) -> Json:
+        found = {name: self._find(servers, name) for name in names}
         unknown = [name for name, tool in found.items() if tool is None]
         errors = {name: f"Unknown tool {quoted(name)}." for name in unknown}
-        errors |= {name: self.unknown_tool(server, name) for name in unknown[:_MAX_CORRECTED_NAMES]}
+        only = servers[0] if len(servers) == 1 else None
+        errors |= {name: self.unknown_tool(only, name) for name in unknown[:_MAX_CORRECTED_NAMES]}
         if len(unknown) == len(names):
             return error_result("\n".join([*errors.values(), "List a server's tools, or search with query."]))
+        of_several = len({tool.server for tool in found.values() if tool}) > 1
         if self._style == SchemaStyle.SIGNATURE:
-            return text_result("\n\n".join(signature(tool) if tool else errors[name] for name, tool in found.items()))
-        entries = [json_entry(tool) if tool else {"name": name, "error": errors[name]} for name, tool in found.items()]
+            signatures = (
+                signature(tool, tool.qualified_name if of_several else None, self._with_results)
+                if tool
+                else errors[name]
+                for name, tool in found.items()
+            )
+            return text_result("\n\n".join(signatures))
+        entries = [
+            ({"server": tool.server} if of_several else {}) | json_entry(tool, self._with_results)
+            if tool
+            else {"name": name, "error": errors[name]}
+            for name, tool in found.items()
+        ]
         return text_result(compact(entries))
 
-    def _find(self, server: str | None, name: str) -> Tool | None:
+    def _find(self, servers: list[str], name: str) -> Tool | None:
         """By its name, or as `server/tool`, which is how a search shows it."""
-        namesakes = [self._catalog.find(server, name)] if server else self._namesakes(name)
-        if len(namesakes) == 1 and namesakes[0]:
+        namesakes = [tool for tool in self._namesakes(name) if not servers or tool.server in servers]
+        if len(namesakes) == 1:
             return namesakes[0]
         owner, _, bare = name.partition("/")
-        return self._catalog.find(owner, bare) if server in (None, owner) else None
+        return self._catalog.find(owner, bare) if not servers or owner in servers else None
 
     def _namesakes(self, name: str) -> list[Tool]:
         return [tool for server in self._catalog.servers if (tool := self._catalog.find(server.name, name))]
@@ -115,6 +140,7 @@ def _request(arguments: object) -> Json:
     given = {name: value for name, value in as_arguments(arguments).items() if value not in (None, "", [])}
     if "tool" in given and "tools" not in given:
         given["tools"] = given.pop("tool")
-    if isinstance(names := given.get("tools"), str) and not names.lstrip().startswith("["):
-        given["tools"] = [name.strip() for name in names.split(",")]
+    for field in ("tools", "servers"):
+        if isinstance(names := given.get(field), str) and not names.lstrip().startswith("["):
+            given[field] = [name.strip() for name in names.split(",")]
     return {name: value for name, value in _CHECKER.check(given).items() if value}

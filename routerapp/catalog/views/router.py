@@ -15,13 +15,15 @@ from routerapp.core.text import quoted
 from routerapp.core.wire import Json, as_text, compact
 
 _LOOKUP_USAGE = (
-    "Look up tools to run with invoke_tool. Pass server and tools for their schemas, "
-    "server alone to list its tools, or query to search all servers."
+    "Look up tools to run with invoke_tool. Pass servers to list their tools, "
+    "tools (as server/tool) for full schemas, or query to search."
 )
 _INVOKE_USAGE = (
     "Run a tool from get_tool_schema's catalog. If you know its arguments, call directly: "
     "a wrong call returns the schema."
 )
+# Of a crowd, the instructions could name only a small part anyway.
+_FEW_NAMES_LENGTH = 40
 _INVOKE_SCHEMA: Json = {
     "type": "object",
     "properties": {
@@ -36,7 +38,8 @@ _INVOKE_SCHEMA: Json = {
 class RouterView(View):
     @cached_property
     def instructions(self) -> str:
-        return f"Find tools with get_tool_schema and run them with invoke_tool. {self._name_servers()}".strip()
+        servers = self._name_servers(_FEW_NAMES_LENGTH) if self._overview.is_crowded else self._name_servers()
+        return f"Find tools with get_tool_schema and run them with invoke_tool. {servers}".strip()
 
     @property
     def shortened(self) -> Mapping[str, str]:

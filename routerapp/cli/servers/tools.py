@@ -66,7 +66,9 @@ def search(query: tuple[str, ...], server: str | None, limit: int, as_json: bool
     _list_new_servers(server)
     tenant = load_tenant(current_tenant().pk)
     index = SearchIndex(Catalog(tenant.entries).tools(), tenant.options.embedding_model)
-    matches = index.search(" ".join(query), limit, server)
+    found = index.search(" ".join(query), limit, [server] if server else [])
+    if (matches := found.tools) and found.are_weak:
+        note("No tool matches well. These are the nearest.")
     if as_json:
         return print_json(
             [{"server": tool.server, "name": tool.name, "description": tool.description} for tool in matches]

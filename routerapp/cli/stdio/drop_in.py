@@ -31,7 +31,7 @@ def _serve(file: Path) -> None:
     gc.disable()  # until the host has imported its modules, none of which is garbage
     tenant, parsed = open_file(file)
 
-    from routerapp.control.importing.mirroring import forget_outdated_states
+    from routerapp.control.mirroring import forget_outdated_states
 
     forget_outdated_states(tenant)
     if parsed.listen:

@@ -39,7 +39,7 @@ class Finding:
 
 
 def check_installation() -> list[Finding]:
-    optional = [*_redis(), *_semantic_search(), *_sandbox(), *_operators()]
+    optional = [*_redis(), *_semantic_search(), *_sandbox(), *_code_mode(), *_operators()]
     return [_home(), _database(), _encryption(), _public_url(), *optional]
 
 
@@ -131,6 +131,11 @@ def _sandbox() -> Iterator[Finding]:
         yield Finding("sandbox", "ok", "bubblewrap runs.")
     except SandboxError as error:
         yield Finding("sandbox", "failed", "No sandboxed server can start.", str(error))
+
+
+def _code_mode() -> Iterator[Finding]:
+    if Tenant.objects.filter(code_mode=True).exists() and find_spec("pydantic_monty") is None:
+        yield Finding("code mode", "failed", "A tenant has it on, and no script can run.", "Install toolcrib[code].")
 
 
 def _operators() -> Iterator[Finding]:

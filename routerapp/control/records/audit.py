@@ -4,7 +4,7 @@ import csv
 import io
 from collections import deque
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 
 from asgiref.sync import sync_to_async
@@ -14,6 +14,7 @@ from django.http import HttpRequest, StreamingHttpResponse
 
 from routerapp.control.records.history import of_server
 from routerapp.control.representation import AUDIT_FIELDS, audit_json
+from routerapp.core.limits import MAX_SCRIPT_SECONDS
 from routerapp.core.statuses import ANY_ERROR, ERRORS, CallStatus
 from routerapp.core.wire import compact, storable
 from tenants.models import AuditRow
@@ -43,6 +44,12 @@ def filtered(
     }
     conditions |= {column: storable(name) for column, name in names.items() if name}
     return rows.filter(**{lookup: value for lookup, value in conditions.items() if value})
+
+
+def steps_of(script: AuditRow, log: QuerySet[AuditRow]) -> list[AuditRow]:
+    """The calls that a script made, in order. No index has `parent`, so only the rows of its time are read."""
+    lasted = timedelta(milliseconds=script.duration_ms or MAX_SCRIPT_SECONDS * 1000) + timedelta(seconds=1)
+    return list(log.filter(time__range=(script.time, script.time + lasted), parent=script.pk).order_by("time", "pk"))
 
 
 def batches(rows: QuerySet[AuditRow], limit: int = 0) -> Iterator[list[AuditRow]]:

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from django.conf import settings
 
+from routerapp.catalog.views.run_code import RUN_CODE
 from routerapp.core.masking import Masker
 from routerapp.core.results import reason_of
 from routerapp.core.statuses import CallStatus
@@ -141,7 +142,7 @@ class CallRecord:
         self._submitted = False
         account = call.tenant.account(principal, call.server)
         spec = account.spec if account else tenant.specs.get(call.server)
-        self._masker = Masker(spec.secrets if spec else ())
+        self._masker = Masker(_secrets_of_every_server(call) if call.tool is RUN_CODE else spec.secrets if spec else ())
         arguments = None if call.arguments is None else self._masker.arguments(call.arguments)
         self.entry = AuditEntry(
             time=time.time(),
@@ -156,6 +157,7 @@ class CallRecord:
             server=call.server if call.tool else self._masker.text(call.server, NAME_LENGTH),
             tool=storable(call.name)[:NAME_LENGTH] if call.tool else self._masker.text(call.name, NAME_LENGTH),
             arguments=arguments if tenant.log_arguments else None,
+            parent=call.step.script_row if call.step else None,
         )
 
     async def commit(self) -> None:
@@ -201,6 +203,8 @@ class CallRecord:
         for mask in self._call.masks:
             error = mask(error)
         self.entry.status = status
+        if self._call.step:
+            self._call.step.status = status
         self.entry.error = error and self._masker.text(error, _ERROR_LENGTH)
         self.entry.duration_ms = round((time.perf_counter() - self._began) * 1000, 2)
 
@@ -208,6 +212,12 @@ class CallRecord:
         entry = self.entry
         self._usage.count_call(entry, of_known_tool=self._of_known_tool)
         report_call(entry, of_known_server=self._of_known_server)
+
+
+def _secrets_of_every_server(call: Call) -> list[str]:
+    """A script may hold arguments for any of them."""
+    accounts = (call.tenant.account(call.principal, name) or each for name, each in call.tenant.shared_accounts.items())
+    return [secret for account in accounts for secret in account.spec.secrets]
 
 
 _CHECK_SECONDS = 5

@@ -9,6 +9,7 @@ from django.core import signing
 from mcp_types import CLIENT_CAPABILITIES_META_KEY, CLIENT_INFO_META_KEY, LOG_LEVEL_META_KEY, PROTOCOL_VERSION_META_KEY
 
 from routerapp.catalog.tools import Tool
+from routerapp.catalog.views import View
 from routerapp.core.errors import RpcError, ToolcribError
 from routerapp.core.masking import Mask
 from routerapp.core.protocol import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND
@@ -42,6 +43,14 @@ class _Unattended:
 
 
 @dataclass(slots=True)
+class Step:
+    """Ties a call to the script that makes it, which learns here how the call ended."""
+
+    script_row: int | None
+    status: CallStatus = CallStatus.RUNNING
+
+
+@dataclass(slots=True)
 class Call:
     """One attempt to use an upstream: a tool call, a prompt get or a resource read."""
 
@@ -62,6 +71,7 @@ class Call:
     name: str = ""
     arguments: object = None
     tool: Tool | None = None
+    step: Step | None = None
 
     # Set when this repeats a call that was answered with `input_required`.
     state: "RoundState | None" = None
@@ -85,6 +95,15 @@ class Call:
     @property
     def catalog(self) -> LiveCatalog:
         return self.tenant.catalog_for(self.principal)
+
+    @property
+    def view(self) -> View:
+        """A script names a server and a tool, as the router does, whatever its principal's view."""
+        return self.catalog.router if self.step else self.catalog.view
+
+    @property
+    def takes_whole_results(self) -> bool:
+        return self.principal.whole_results or self.step is not None
 
     @property
     def account(self) -> Account:

@@ -1,7 +1,7 @@
 """The one way to an upstream's tools, prompts and resources: admit, audit, forward, shorten, record the outcome."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -11,6 +11,7 @@ from mcp.shared.inbound import mcp_param_headers, validate_mcp_param_headers, x_
 from routerapp.catalog.tools import InvalidArgumentsError, Tool
 from routerapp.catalog.views.health import sign_in_advice, starting_advice
 from routerapp.catalog.views.read_result import READ_RESULT
+from routerapp.catalog.views.run_code import RUN_CODE
 from routerapp.core import wire
 from routerapp.core.errors import RpcError
 from routerapp.core.results import error_result
@@ -68,6 +69,10 @@ class Invoker:
             return await self._parking.start(call, lambda caller: self._run(replace(call, caller=caller)))
         return await self._run(call)
 
+    async def run_script(self, call: Call, run: Callable[[int | None], Awaitable[Json]]) -> Json:
+        """`run` is given the id of the script's audit row."""
+        return await self._run(call, run)
+
     async def refuse(self, call: Call, error: CallError) -> Json:
         await self._record(call).fail(error)
         return error.answer(call.method)
@@ -94,7 +99,7 @@ class Invoker:
             self._record(call).end(CallStatus.CANCELLED)
             raise
 
-    async def _run(self, call: Call) -> Json:
+    async def _run(self, call: Call, script: Callable[[int | None], Awaitable[Json]] | None = None) -> Json:
         record = self._record(call)
         try:
             # Before the guards, so that nobody is asked to approve a call that cannot be made.
@@ -102,7 +107,10 @@ class Invoker:
                 raise rounds.account_needed(call)
             await self._admit(call)
             await record.commit()
-            result = await (self._read_result(call) if call.tool is READ_RESULT else self._forward(call))
+            if script:
+                result = await script(record.entry.id)
+            else:
+                result = await (self._read_result(call) if call.tool is READ_RESULT else self._forward(call))
             size = len(wire.encode(result))
             reply = await self._shorten(call, result, size)
         except CallError as error:
@@ -126,7 +134,8 @@ class Invoker:
         if call.tool:
             _match_headers(call, call.tool)
             _validate(call, call.tool)
-        for guard in self._guards_for(call):
+        # Each of a script's calls is guarded. If the script held a place in flight too, they might get none.
+        for guard in () if call.tool is RUN_CODE else self._guards_for(call):
             await guard.admit(call)
 
     def _guards_for(self, call: Call) -> list[Guard]:
@@ -162,7 +171,7 @@ class Invoker:
                 result = await rounds.get_input(call, result, partial(self._send, call))
         except RpcError as error:
             # A person at a terminal or an admin page would see only the error's message.
-            if (call.client.stateless or call.principal.whole_results) and (links := rounds.links_in(error)):
+            if (call.client.stateless or call.takes_whole_results) and (links := rounds.links_in(error)):
                 return rounds.ask_to_open(call, links)
             # A server's message often quotes the arguments.
             detail = f": {error.message}" if call.tenant.snapshot.log_arguments else "."
@@ -208,11 +217,7 @@ class Invoker:
             return result
         if not call.tool.for_model:  # an app cannot page
             return result
-        if (
-            result.get("isError") is True
-            or result.get("resultType") == "input_required"
-            or call.principal.whole_results
-        ):
+        if result.get("isError") is True or result.get("resultType") == "input_required" or call.takes_whole_results:
             return result
         return await self._large_results.shorten(call, result, limit)
 

@@ -1,27 +1,31 @@
 """Asks the principal's view what a tool request means, and does that."""
 
-import asyncio
 from dataclasses import replace
 
 from routerapp.catalog import apps, quirks
 from routerapp.catalog.views.outcomes import Invocation, Outcome, Refusal, Search
+from routerapp.catalog.views.run_code import RUN_CODE
 from routerapp.core.errors import RpcError
 from routerapp.core.protocol import INVALID_PARAMS
 from routerapp.core.statuses import CallStatus
+from routerapp.core.tasks import off_loop
 from routerapp.core.wire import Json
 from routerapp.gateway.calls import rounds
 from routerapp.gateway.calls.call import Call, CallError
 from routerapp.gateway.calls.invoke import Invoker
 from routerapp.gateway.metrics import Usage
+from routerapp.gateway.scripts.interpreter import Interpreter
+from routerapp.gateway.scripts.script import Script
 from routerapp.gateway.sessions.sessions import Exchange
 from routerapp.gateway.tenants.listings import Listings
 
 
 class Tools:
-    def __init__(self, invoker: Invoker, listings: Listings, usage: Usage) -> None:
+    def __init__(self, invoker: Invoker, listings: Listings, usage: Usage, interpreter: Interpreter) -> None:
         self._invoker = invoker
         self._listings = listings
         self._usage = usage
+        self._interpreter = interpreter
 
     async def list_tools(self, exchange: Exchange) -> Json:
         await self._listings.await_new(exchange.tenant, exchange.principal)
@@ -32,7 +36,7 @@ class Tools:
 
     async def call_tool(self, call: Call) -> Json:
         outcome = await self._resolve(call)
-        if not call.client.name.startswith(quirks.GEMINI_CLI):
+        if call.step or not call.client.name.startswith(quirks.GEMINI_CLI):
             return await self._carry_out(call, outcome)
         if isinstance(outcome, Invocation):
             quirks.drop_wait_for_previous(outcome.tool, outcome.arguments)
@@ -42,13 +46,17 @@ class Tools:
         if isinstance(outcome, Invocation):
             tool = call.tool = outcome.tool
             call.server, call.name, call.arguments = tool.server, tool.name, outcome.arguments
+            if tool is RUN_CODE:
+                return await self._invoker.run_script(call, Script(call, self._interpreter, self.call_tool).run)
             return await self._invoker.invoke(call)
         if isinstance(outcome, Refusal):
             refused = _as_refused(call, outcome)
             if outcome.status == CallStatus.NEEDS_ACCOUNT:
                 return await self._invoker.refuse(refused, rounds.account_needed(refused))
             return await self._invoker.refuse(refused, CallError(outcome.status, outcome.reason, outcome.result))
-        result = await asyncio.to_thread(outcome.answer) if isinstance(outcome, Search) else outcome.result
+        result = (
+            await off_loop(call.tenant.snapshot.slug, outcome.answer) if isinstance(outcome, Search) else outcome.result
+        )
         self._usage.count_lookup(call.tenant.snapshot.id, result)
         return result
 
@@ -58,11 +66,11 @@ class Tools:
             error = RpcError(INVALID_PARAMS, 'Invalid params: "name" must be a string.')
             return Refusal("", "", arguments, CallStatus.INVALID, error.message, error)
         catalog = call.catalog
-        outcome = catalog.view.resolve(name, arguments)
+        outcome = call.view.resolve(name, arguments)
         if catalog.unconnected and _may_change_by_connecting(outcome, catalog.unconnected):
             await self._listings.find_accounts(call.tenant, call.principal)
             catalog = call.catalog
-            outcome = catalog.view.resolve(name, arguments)
+            outcome = call.view.resolve(name, arguments)
         if isinstance(outcome, Invocation) and outcome.tool.server in catalog.unlisted:
             return await self._from_own_listing(call, name, outcome)
         if isinstance(outcome, Invocation) or not catalog.unlisted:
@@ -76,7 +84,7 @@ class Tools:
                     await self._listings.await_new(call.tenant, call.principal)
         else:
             await self._listings.await_new(call.tenant, call.principal)
-        return call.catalog.view.resolve(name, arguments)
+        return call.view.resolve(name, arguments)
 
     async def _from_own_listing(self, call: Call, name: str, outcome: Invocation) -> Outcome:
         """A personal server's tool may be known only from the sample, and differ for this person."""
@@ -86,7 +94,7 @@ class Tools:
         waiting = replace(call, server=tool.server, name=tool.name, arguments=outcome.arguments)
         with self._invoker.recording_cancellation(waiting):
             await self._listings.await_server(call.tenant, call.principal, tool.server)
-        return call.catalog.view.resolve(name, call.params.get("arguments"))
+        return call.view.resolve(name, call.params.get("arguments"))
 
 
 def _may_change_by_connecting(outcome: Outcome, unconnected: frozenset[str]) -> bool:

@@ -60,6 +60,10 @@ class _Compiled:
         return build_view(Catalog(self.entries, self._scope), self._options)
 
     @cached_property
+    def router(self) -> View:
+        return build_view(self.view.catalog, replace(self._options, view=ViewName.ROUTER))
+
+    @cached_property
     def namespace(self) -> Namespace:
         return Namespace(self.entries)
 
@@ -82,6 +86,10 @@ class LiveCatalog:
     @property
     def view(self) -> View:
         return self._compiled.view
+
+    @property
+    def router(self) -> View:
+        return self._compiled.router
 
     @property
     def namespace(self) -> Namespace:

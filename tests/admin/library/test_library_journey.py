@@ -10,7 +10,7 @@ from tests.admin.teams import OPERATOR, logged_in
 from tests.admin.test_journey import click, fill
 from tests.harness.client import McpClient
 from tests.harness.npm import node_modules, official_server
-from tests.harness.sandbox import need_bubblewrap
+from tests.sandbox.shell import need_bubblewrap
 from tests.servers.launch import text_of
 
 
@@ -41,7 +41,7 @@ def test_a_tenants_admin_adds_server_filesystem_and_an_agent_reads_a_file(served
     page.get_by_label("Secret", exact=True).first.uncheck()
     if page.get_by_label("Read paths").is_hidden():
         page.get_by_role("heading", name="Sandbox").click()
-    page.get_by_label("Read paths").fill(f"{granted}\n{node_modules().resolve()}")
+    page.get_by_label("Read paths").fill(f"{granted}\n{node_modules()}")
     click(page, "Save")
     expect(page.get_by_text("Saved the library entry files")).to_be_visible()
 

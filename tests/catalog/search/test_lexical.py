@@ -51,19 +51,30 @@ def index():
     ],
 )
 def test_the_best_match_comes_first(query, best):
-    assert index().search(query)[0].name == best
+    assert index().search(query).tools[0].name == best
 
 
 @pytest.mark.parametrize("query", ["", "the of", "zebra", "\ud800\0", "(*["])
 def test_a_query_with_nothing_in_common_finds_nothing(query):
-    assert index().search(query) == []
+    assert index().search(query).tools == []
 
 
 def test_an_empty_catalog_can_be_searched():
-    assert SearchIndex([]).search("anything") == []
+    assert SearchIndex([]).search("anything").tools == []
 
 
 def test_threads_that_race_to_build_the_index_all_get_the_answer():
     shared = index()
     with ThreadPoolExecutor(8) as pool:
-        assert {found[0].name for found in pool.map(shared.search, ["postcode"] * 16)} == {"two"}
+        assert {found.tools[0].name for found in pool.map(shared.search, ["postcode"] * 16)} == {"two"}
+
+
+def test_a_word_that_is_common_everywhere_counts_for_less():
+    tools = [definition("one", "Things to know."), definition("two", "Bees and their honey, and much else besides.")]
+    assert SearchIndex(Catalog([server("s", *tools)]).tools()).search("know honey").tools[0].name == "two"
+
+
+def test_a_match_on_a_small_part_of_the_query_is_weak():
+    assert not index().search("take a screenshot").are_weak
+    found = index().search("reserve airline tickets to Lisbon, with luggage, for the event")
+    assert (found.tools[0].name, found.are_weak) == ("calendar.events.insert", True)

@@ -15,7 +15,9 @@ TOOLS = [definition("forecast", "Tell the weather for a city."), definition("bil
 
 
 def found(query, model, *tools):
-    return [tool.name for tool in SearchIndex(Catalog([server("s", *TOOLS, *tools)]).tools(), model).search(query)]
+    return [
+        tool.name for tool in SearchIndex(Catalog([server("s", *TOOLS, *tools)]).tools(), model).search(query).tools
+    ]
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +55,7 @@ def test_a_definition_is_embedded_once_however_often_the_index_is_rebuilt(embedd
     found("rain", MODEL)
     embedded.clear()
     found("snow", MODEL, definition("novel", "Only this is new."))
-    assert embedded == ["novel: Only this is new.", "snow"]
+    assert embedded == ["novel: Only this is new.", "s novel: Only this is new.", "snow"]
 
 
 def test_search_is_lexical_while_there_is_no_time_to_embed(embedded, monkeypatch):

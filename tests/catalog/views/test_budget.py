@@ -97,3 +97,15 @@ def test_any_catalog_fits_any_budget_and_always_reads_the_same(shapes, budget):
 
 def test_a_tools_name_cannot_forge_a_server():
     assert "\n## bank" not in catalog_text(view_of(server("files", definition("x\n## bank", **{"y\n## bank": TEXT}))))
+
+
+def test_in_a_crowd_only_opaque_names_get_words_and_a_lone_tool_gets_its_arguments():
+    invoices = [sized(f"invoices-of-region-{n}", 3) for n in range(60)]
+    opaque = server("zqx", "get_card", "search_card", "deck_stats")
+    lone = server("weather", definition("weather_at", required=["city"], city=TEXT))
+    lines = catalog_text(view_of(*invoices, opaque, lone)).splitlines()
+    assert lines[-3:] == ["invoices-of-region-59", "zqx: card search deck stats", "weather: weather_at(city)"]
+
+
+def test_a_lone_tool_keeps_its_arguments_when_others_lose_theirs():
+    assert catalog_text(view_of(sized("big", 500), sized("lone", 1))).endswith("\n## lone\nlone_invoice_0(account_id)")

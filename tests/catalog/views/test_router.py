@@ -56,7 +56,7 @@ def test_a_malformed_look_up_is_an_error_that_the_model_can_read(arguments):
 def test_an_unknown_name_gets_the_nearest_and_spoils_no_other():
     reply = VIEW.resolve("get_tool_schema", {"server": "files", "tools": ["wirte_file", "read_file"]})
     unknown, known = json.loads(text_of(reply))
-    assert "isError" not in reply.result
+    assert "isError" not in reply.answer()
     assert "Did you mean write_file" in unknown["error"]
     assert known == READ
 
@@ -70,7 +70,47 @@ def test_signatures_replace_json_in_look_ups_and_complaints():
 
 
 def test_a_server_alone_gives_its_instructions_and_a_line_for_each_tool():
-    assert look_up(VIEW, server="files") == "Paths are absolute.\n\nread_file(path, head): Read a file.\nwrite_file()"
+    lines = "read_file(path: string, head?: integer): Read a file.\nwrite_file()"
+    assert look_up(VIEW, server="files") == f"Paths are absolute.\n\n{lines}"
+
+
+def test_one_look_up_lists_several_servers_and_names_a_wrong_one():
+    listed = look_up(VIEW, servers=["mail", "flies", "files"])
+    assert listed.startswith(f'## mail\n{look_up(VIEW, server="mail")}\n\nUnknown server "flies". Did you mean files?')
+    assert listed.endswith(f"## files\n{look_up(VIEW, server='files')}")
+    assert VIEW.resolve("get_tool_schema", {"servers": ["flies"]}).result["isError"]
+
+
+def test_tools_from_several_servers_say_whose_they_are():
+    servers, asked = [server("a", "find"), server("b", "find")], ["b/find", "a/find"]
+    assert [each["server"] for each in json.loads(look_up(view_of(*servers), tools=asked))] == ["b", "a"]
+    assert look_up(view_of(*servers, schema_style=SchemaStyle.SIGNATURE), tools=asked) == "b/find()\n\na/find()"
+
+
+def test_in_code_mode_a_signature_has_the_results_shape():
+    rows = {"type": "array", "items": {"type": "object", "properties": {"id": {"type": ["integer", "null"]}}}}
+    shaped, shape = (
+        server("s", {"name": "find", "outputSchema": {"properties": {"rows": rows}}}),
+        "{rows: {id: integer|null}[]}",
+    )
+    assert look_up(view_of(shaped), server="s") == "find()"
+    assert look_up(view_of(shaped, code_mode=True), server="s") == f"find() -> {shape}"
+    assert json.loads(look_up(view_of(shaped, code_mode=True), tools=["find"]))[0]["returns"] == shape
+    assert look_up(view_of(shaped, code_mode=True, schema_style=SchemaStyle.SIGNATURE), tools=["find"]).endswith(shape)
+
+
+@pytest.mark.parametrize(
+    "heading", ["Returns:\n- ", "# Weather\n\n", "**Purpose:**\n", "<usecase>\n", "Use cases:\r\n\r\nExamples:\n  "]
+)
+def test_a_summary_is_never_a_heading(heading):
+    view = view_of(server("s", definition("one", f"{heading}The forecast. In full."), definition("two", "Args:")))
+    assert look_up(view, server="s") == "one(): The forecast.\ntwo()"
+
+
+def test_a_weak_search_says_so_after_its_matches():
+    *matches, last = look_up(VIEW, query="reserve airline tickets to Lisbon and keep the receipt on file").splitlines()
+    assert matches[0].startswith("files/")
+    assert last.startswith("No tool matches well")
 
 
 def test_no_arguments_give_every_server():
@@ -81,7 +121,7 @@ def test_a_query_gives_at_most_eight_lines_and_can_keep_to_a_server():
     view = view_of(FILES, server("many", *(f"file_{number}" for number in range(20))))
     lines = look_up(view, query="read a file").splitlines()
     assert (len(lines), lines[0]) == (8, "files/read_file(path, head): Read a file.")
-    assert all(line.startswith("many/") for line in look_up(view, query="read a file", server="many").splitlines())
+    assert all(line.startswith("many/") for line in look_up(view, query="file 7", server="many").splitlines())
     assert look_up(view, query="zebra").startswith("No tool matches")
 
 

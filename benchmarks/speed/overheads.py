@@ -1,4 +1,4 @@
-"""The same stdio server with and without a sandbox."""
+"""What a sandbox and a script add."""
 
 import statistics
 import time
@@ -7,17 +7,19 @@ from pathlib import Path
 
 import uvloop
 
+from benchmarks.report import figures_table, table
+from benchmarks.speed.client import Client, Target
 from benchmarks.speed.load import Entrant, interleaved
 from benchmarks.speed.ours import Toolcrib
 from benchmarks.speed.processes import ECHO
-from benchmarks.speed.report import figures_table, table
 from routerapp.upstream.probe import probe
 from routerapp.upstream.spec import Host, ServerSpec
 
 _STARTS_A_ROUND = 6
+_SCRIPTS_A_ROUND = 60
 
 
-def starts_and_calls(folder: Path, rounds: int, seconds: float) -> None:
+def of_sandbox(folder: Path, rounds: int, seconds: float) -> None:
     medians = uvloop.run(_time_starts(folder, rounds * _STARTS_A_ROUND))
     table(["Start, list and stop", "ms"], [[name, f"{median:.0f}"] for name, median in medians.items()])
 
@@ -29,6 +31,39 @@ def starts_and_calls(folder: Path, rounds: int, seconds: float) -> None:
     with toolcrib.serving("daphne") as server:
         entrants = {name: Entrant(server, target, "stateless") for name, target in targets.items()}
         figures_table("Calls", interleaved(entrants, rounds, seconds))
+
+
+def of_script(folder: Path, rounds: int, seconds: float) -> None:
+    toolcrib = Toolcrib(folder)
+    target = toolcrib.add_tenant("team", ECHO)
+    toolcrib.cli("tenant", "set", "team", "--code-mode")
+    with toolcrib.serving("daphne"):
+        table(
+            ["One client, on daphne", "p50 ms", "p99 ms"], uvloop.run(_time_scripts(target, rounds * _SCRIPTS_A_ROUND))
+        )
+
+
+async def _time_scripts(target: Target, times: int) -> list[list[str]]:
+    client = await Client.connect(target, "stateless")
+    asked = {
+        "A call": target.wrap("echo", {"text": "2"}),
+        "A trivial script": {"name": "run_code", "arguments": {"code": "1 + 1"}},
+        "A script of one call": {
+            "name": "run_code",
+            "arguments": {"code": "await invoke('echo', 'echo', {'text': '2'})"},
+        },
+    }
+    lines = []
+    for name, params in asked.items():
+        taken = []
+        for _ in range(times):
+            began = time.perf_counter()
+            if (result := await client.request("tools/call", params))["content"][0]["text"] != "2":
+                raise ValueError(f"A wrong reply: {result}")
+            taken.append((time.perf_counter() - began) * 1000)
+        percentiles = statistics.quantiles(taken[1:], n=100)
+        lines.append([name, f"{percentiles[49]:.1f}", f"{percentiles[98]:.1f}"])
+    return lines
 
 
 async def _time_starts(folder: Path, times: int) -> dict[str, float]:

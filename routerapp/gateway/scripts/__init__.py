@@ -1,0 +1,1 @@
+"""Code mode: a model's Python script, whose calls take the same path as any other."""
