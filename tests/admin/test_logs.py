@@ -3,6 +3,7 @@ import random
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from django.utils import timezone
 
 from routerapp.admin.base import page_url
 from routerapp.admin.logs import base

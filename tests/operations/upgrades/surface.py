@@ -24,13 +24,29 @@ def breaks(released, now):
     found = [
         f"{name}: was {fact}, is {now.get(name, 'gone')}"
         for name, fact in released.items()
-        if name not in now or not _keeps(fact, now[name])
+        if name not in now or not _keeps(fact, _as_released(now[name], fact, released, now))
     ]
     return found + [
         f"{name}: is new and required"
         for name, fact in now.items()
         if name not in released and fact.get("required") and name.rpartition(" > ")[0] in released
     ]
+
+
+def _as_released(new, old, released, now):
+    """Undoes two harmless changes: an input has become optional, or a body has a schema that extends its old one."""
+    if old.get("required") and "required" not in new:
+        new = new | {"required": True}
+    was, is_now = (fact.get("application/json", {}).get("$ref") for fact in (old, new))
+    if was and is_now and was != is_now:
+        fields = {name.replace(was, is_now, 1): fact for name, fact in released.items() if name.startswith(f"{was} > ")}
+        if all(_keeps(_kind(fact), _kind(now.get(name, {}))) for name, fact in fields.items()):
+            return new | {"application/json": old["application/json"]}
+    return new
+
+
+def _kind(fact):
+    return {name: value for name, value in fact.items() if name not in ("required", "always")}
 
 
 def _keeps(old, new, key=None):
