@@ -43,7 +43,8 @@ class OncePerMinute(logging.Filter):
         self._logged_at: dict[tuple[str, str], float] = {}
 
     def filter(self, record: logging.LogRecord) -> bool:
-        if record.levelno < logging.WARNING:
+        # A structured line is an event, and whatever writes those limits them itself.
+        if record.levelno < logging.WARNING or hasattr(record, "fields"):
             return True
         complaint = (record.getMessage(), repr(record.exc_info and record.exc_info[1]))
         if 0 <= record.created - self._logged_at.get(complaint, 0) < _QUIET_SECONDS:

@@ -9,6 +9,7 @@ from django.apps import apps
 from django.db import models
 from django.db.models.functions import Cast
 
+from routerapp.core import wire
 from tenants import keyring
 from tenants.encryption import decrypt, encrypt
 
@@ -104,10 +105,10 @@ class VerbatimJSONField(models.Field[Any, Any]):
         return "TextField"
 
     def from_db_value(self, value: str | None, *_: object) -> Any:
-        return None if value is None else json.loads(value)
+        return None if value is None else wire.decode_stored(value)
 
     def get_prep_value(self, value: Any) -> str | None:
-        return None if value is None else json.dumps(value, separators=(",", ":"))
+        return None if value is None else wire.encode(value).decode()
 
     def value_to_string(self, obj: models.Model) -> Any:
         return self.value_from_object(obj)

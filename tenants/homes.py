@@ -11,7 +11,7 @@ from django.db import transaction
 from django.db.models.signals import post_delete
 from django.dispatch import receiver
 
-from routerapp.core.homes import home_name
+from routerapp.core.personal import home_name
 from tenants.models import Account, Server
 
 logger = logging.getLogger(__name__)

@@ -11,6 +11,7 @@ from ninja.security import HttpBearer
 from routerapp.control.access.tokens import user_of_token
 from routerapp.control.actor import Actor
 from routerapp.core.wire import storable
+from routerapp.web.refusals import log_refused_token
 from tenants.models import Server, Tenant
 
 T = TypeVar("T")
@@ -29,6 +30,7 @@ class TokenAuth(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> Actor | None:
         user = user_of_token(token.strip())
         if user is None:
+            log_refused_token(request)
             return None
         request.user = user
         actor = Actor.of(user, "api")

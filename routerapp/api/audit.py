@@ -71,6 +71,7 @@ class AuditOut(BaseModel):
     approval: str | None
     decided_by: str | None
     parent: int | None
+    trace_id: str | None
 
 
 class AuditPage(BaseModel):

@@ -2,11 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 
 from routerapp.catalog.filters import PatternError, check_pattern, matching_pattern
 from routerapp.catalog.options import GroupBy, ViewOptions
 from routerapp.catalog.tools import Tool
+from routerapp.core.tasks import computed_once
 
 HELP = "help"
 
@@ -17,7 +17,7 @@ class Group:
         self.tools = tools
         self._separator = separator
 
-    @cached_property
+    @computed_once
     def subcommands(self) -> dict[str, Tool]:
         """Each tool under its name, or as `server/tool` when the name alone could mean something else."""
         uses = Counter([HELP, *(tool.name for tool in self.tools), *self._by_qualified_name])
@@ -37,7 +37,7 @@ class Group:
     def in_full(self, subcommand: str) -> str:
         return f"{self.name}{self._separator}{subcommand}"
 
-    @cached_property
+    @computed_once
     def _by_qualified_name(self) -> dict[str, Tool]:
         return {tool.qualified_name: tool for tool in self.tools}
 

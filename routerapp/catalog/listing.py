@@ -1,12 +1,11 @@
 """What a server said that it offers, as raw definitions."""
 
 import hashlib
-import json
 from dataclasses import dataclass, field
 from enum import StrEnum
 from weakref import WeakValueDictionary
 
-from routerapp.core.wire import Json
+from routerapp.core.wire import Json, encode
 
 
 class ServerStatus(StrEnum):
@@ -31,15 +30,20 @@ class Listing:
     instructions: str = ""
 
     def digest(self) -> str:
-        return hashlib.sha256(json.dumps(vars(self)).encode()).hexdigest()
+        return hashlib.sha256(encode(vars(self))).hexdigest()
 
-    def interned(self) -> "Listing":
+    def interned(self, digest: str = "") -> "Listing":
         """An equal listing that is already in memory, or this one, so that 1,000 accounts hold one copy."""
-        return _IN_MEMORY.setdefault(self.digest(), self)
+        return _IN_MEMORY.setdefault(digest or self.digest(), self)
+
+    @staticmethod
+    def in_memory(digest: str) -> "Listing | None":
+        return _IN_MEMORY.get(digest)
 
     def as_sample(self) -> "Listing":
         """What others may see of one person's listing. Prompts, resources and instructions may be about that person."""
-        return Listing(self.tools, capabilities=self.capabilities)
+        sample = Listing(self.tools, capabilities=self.capabilities)
+        return self if sample == self else sample
 
 
 _IN_MEMORY: WeakValueDictionary[str, Listing] = WeakValueDictionary()

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 from routerapp.catalog import apps
 from routerapp.catalog.definitions import listed_prompt, listed_resource
 from routerapp.catalog.names import exposed_names, prefixed
 from routerapp.catalog.tools import ServerEntry
+from routerapp.core.tasks import computed_once
 from routerapp.core.wire import Json
 
 _SCHEME = "toolcrib://"
@@ -26,16 +26,16 @@ class Namespace:
         # A page must come from its own tool's server, so servers that share a prefix, even none, are told apart.
         self._keeps_pages = unprefixed[0] if len(unprefixed) == 1 else None
 
-    @cached_property
+    @computed_once
     def prompts(self) -> list[Json]:
         definitions = {(server.name, each["name"]): each for server in self._servers for each in server.listing.prompts}
         return [listed_prompt(definitions[key], name) for name, key in self._prompt_routes.items()]
 
-    @cached_property
+    @computed_once
     def resources(self) -> list[Json]:
         return self._listed("uri", {server.name: server.listing.resources for server in self._servers})
 
-    @cached_property
+    @computed_once
     def resource_templates(self) -> list[Json]:
         return self._listed("uriTemplate", {server.name: server.listing.resource_templates for server in self._servers})
 
@@ -81,7 +81,7 @@ class Namespace:
             owners = [self._keeps_pages]
         return (owners[0], uri) if len(owners) == 1 else None
 
-    @cached_property
+    @computed_once
     def _pages(self) -> dict[str, set[str]]:
         return {name: _pages_of(server) for name, server in self._with_resources.items()}
 
@@ -95,7 +95,7 @@ class Namespace:
         longest = max((len(server.prefix) for server, _ in fitting), default=0)
         return [(server, uri) for server, uri in fitting if len(server.prefix) == longest]
 
-    @cached_property
+    @computed_once
     def _prompt_routes(self) -> dict[str, tuple[str, str]]:
         return exposed_names(
             {
@@ -105,7 +105,7 @@ class Namespace:
             }
         )
 
-    @cached_property
+    @computed_once
     def _resource_routes(self) -> dict[str, tuple[str, str]]:
         """When servers that share a prefix list the same URI, the first has it."""
         routes: dict[str, tuple[str, str]] = {}

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from routerapp.catalog import apps
 from routerapp.catalog.filters import ToolFilter, matching_pattern
 from routerapp.catalog.listing import Listing, ServerStatus
 from routerapp.catalog.options import Level
 from routerapp.catalog.schemas.validation import Checker, InvalidArgumentsError, as_arguments
-from routerapp.core.wire import Json, as_object, as_text
+from routerapp.core.tasks import computed_once
+from routerapp.core.wire import Json, as_object, as_text, is_small
 
 __all__ = ["Catalog", "InvalidArgumentsError", "KeyScope", "ServerEntry", "Tool"]
+
+_QUICKLY_COMPILED = 1000
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Tool:
     def description(self) -> str:
         return as_text(self.definition.get("description")).strip()
 
-    @property
+    @computed_once
     def input_schema(self) -> Json:
         schema = as_object(self.definition.get("inputSchema"))
         return schema if "type" in schema else {"type": "object", **schema}
@@ -63,11 +65,15 @@ class Tool:
             return "Its schema is not an object."
         return self._checker.problem
 
+    @computed_once
+    def has_small_schema(self) -> bool:
+        return is_small(self.input_schema, _QUICKLY_COMPILED)
+
     def check(self, arguments: object) -> Json:
         """The arguments to forward, or InvalidArgumentsError."""
         return self._checker.check(arguments) if self.validate else as_arguments(arguments)
 
-    @cached_property
+    @computed_once
     def _checker(self) -> Checker:
         return Checker(self.input_schema)
 
@@ -91,7 +97,7 @@ class ServerEntry:
     # Where the person connects an account. Empty unless the server is personal and the principal is a person.
     account_link: str = ""
 
-    @cached_property
+    @computed_once
     def all_tools(self) -> Mapping[str, Tool]:
         """Hidden ones too. Every key's catalog shares these, and with them the compiled validators."""
         return {definition["name"]: self._tool(definition) for definition in self.listing.tools}
@@ -100,7 +106,7 @@ class ServerEntry:
     def never_listed(self) -> bool:
         return self.status != ServerStatus.OK and not self.listing.tools
 
-    @cached_property
+    @computed_once
     def has_app(self) -> bool:
         return any(apps.pages_of(tool.definition) or not tool.for_model for tool in self.all_tools.values())
 

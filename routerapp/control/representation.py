@@ -24,7 +24,7 @@ AUDIT_FIELDS = (
     *("id", "time", "tenant", "key", "client", "method", "server", "tool", "arguments"),
     *("status", "error", "duration_ms", "result_bytes"),
     # A new field goes last, since programs may read the CSV by position.
-    *("key_id", "user", "approval", "decided_by", "parent"),
+    *("key_id", "user", "approval", "decided_by", "parent", "trace_id"),
 )
 
 

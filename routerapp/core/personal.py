@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping
+from urllib.parse import quote
 
 from routerapp.core.errors import ToolcribError
 from routerapp.core.text import quoted
@@ -37,3 +38,10 @@ def checked_values(names: Collection[str], given: Mapping[str, str]) -> dict[str
         if not value.isprintable():
             raise ToolcribError(f"The value of {name} holds a line break or another character that cannot be printed.")
     return values
+
+
+def home_name(holder: str, personal_account_id: int | None = None) -> str:
+    """The name of an account's folder among a sandboxed server's homes."""
+    if personal_account_id is not None:
+        return f"account-{personal_account_id}"
+    return f"holder-{quote(holder, safe='')}" if holder else "tenant"

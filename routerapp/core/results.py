@@ -1,7 +1,9 @@
 """Tool results that the gateway writes itself, or has to adapt."""
 
 from routerapp.core.text import well_formed
-from routerapp.core.wire import Json, as_list, as_object, as_text, compact
+from routerapp.core.wire import Json, as_list, as_object, as_text, compact, is_small
+
+_MOST_BLOCKS = 1000
 
 
 def text_result(text: str) -> Json:
@@ -14,10 +16,11 @@ def error_result(text: str) -> Json:
 
 def reason_of(result: Json) -> str:
     """What a result with `isError` says went wrong."""
-    texts = (as_text(as_object(block).get("text")) for block in as_list(result.get("content")))
+    texts = (as_text(as_object(block).get("text")) for block in as_list(result.get("content"))[:_MOST_BLOCKS])
     if text := "\n".join(filter(None, texts)):
         return text
-    return compact(data) if (data := result.get("structuredContent")) else "The tool gave no reason."
+    data = result.get("structuredContent")
+    return compact(data) if data and is_small(data) else "The tool gave no reason."
 
 
 def with_object_content(result: Json) -> Json:

@@ -8,7 +8,7 @@ import contextvars
 import logging
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
-from typing import Any, TypeVar, TypeVarTuple
+from typing import Any, Generic, TypeVar, TypeVarTuple
 from weakref import WeakValueDictionary
 
 from routerapp.core.errors import ToolcribError
@@ -102,6 +102,19 @@ async def off_loop(tenant: str, job: Callable[[*Arguments], T], *arguments: *Arg
     # A thread cannot be cancelled, so the turn lasts until the job has ended.
     running.add_done_callback(lambda _: turn.release())
     return await asyncio.shield(running)
+
+
+class computed_once(Generic[T]):
+    """`cached_property` without its lock, which before Python 3.12 all instances share, and so all tenants."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, instance: object, owner: type | None = None) -> T:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value: T = vars(instance).setdefault(self._compute.__name__, self._compute(instance))
+        return value
 
 
 async def is_set_within(event: asyncio.Event, seconds: float) -> bool:

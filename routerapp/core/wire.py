@@ -5,20 +5,26 @@ The standard library is the one codec that keeps big integers and lone surrogate
 
 import json
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
+from routerapp.core import large_json
 from routerapp.core.errors import RpcError
 from routerapp.core.limits import MAX_NESTING
 from routerapp.core.protocol import INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR
+from routerapp.core.tasks import off_loop
 
 Json = dict[str, Any]
 RequestId = str | int
+T = TypeVar("T")
 
 _REVISION_WITH_BATCHES = "2025-03-26"
 _MAX_BATCH = 100
-# This many values take about a millisecond to encode.
-_SMALL = 5000
 _CONTAINERS = frozenset({dict, list})
+_COLLECTIONS = (dict, list)
+# This many values, or this many bytes of them, take a millisecond or two to encode or parse.
+_FEW_VALUES = 5000
+FEW_BYTES = 64 * 1024
 
 
 class TooDeepError(ValueError):
@@ -40,6 +46,7 @@ def _finite_or_null(text: str) -> float | None:
 
 _decoder = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
 _lenient_decoder = json.JSONDecoder(parse_float=_finite_or_null, parse_constant=_finite_or_null)
+_plain_decoder = json.JSONDecoder()
 _ascii_encoder = json.JSONEncoder(separators=(",", ":"), check_circular=False)
 _text_encoder = json.JSONEncoder(separators=(",", ":"), check_circular=False, ensure_ascii=False)
 
@@ -56,35 +63,64 @@ def decode_leniently(data: bytes | bytearray | str) -> Any:
 
 def _parse(decoder: json.JSONDecoder, text: str) -> Any:
     try:
-        value = decoder.decode(text)
+        value = decoder.decode(text) if len(text) <= FEW_BYTES else large_json.decode(decoder, text)
     except RecursionError:
         raise TooDeepError from None
-    if text.count("[") + text.count("{") > MAX_NESTING:
+    if len(text) > FEW_BYTES or text.count("[") + text.count("{") > MAX_NESTING:
         _check_nesting(value)
     return value
 
 
+def decode_stored(text: str) -> Any:
+    """What the gateway encoded itself, which needs no checks."""
+    return _plain_decoder.decode(text) if len(text) <= FEW_BYTES else large_json.decode(_plain_decoder, text)
+
+
 def encode(value: object) -> bytes:
     """One line of ASCII, for a peer."""
-    return _ascii_encoder.encode(value).encode("ascii")
+    if is_small(value):
+        return _ascii_encoder.encode(value).encode("ascii")
+    return b"".join(piece.encode("ascii") for piece in large_json.pieces(_ascii_encoder, value, is_small))
 
 
 def compact(value: object) -> str:
     """Text for a model or a person, where escapes would only cost tokens."""
-    return _text_encoder.encode(value)
+    if is_small(value):
+        return _text_encoder.encode(value)
+    return "".join(large_json.pieces(_text_encoder, value, is_small))
 
 
-def is_small(value: object, most: int = _SMALL, characters_per_value: int = 16) -> bool:
+async def encode_fairly(tenant: str, value: object) -> bytes:
+    if is_small(value):
+        return _ascii_encoder.encode(value).encode("ascii")
+    return await off_loop(tenant, encode, value)
+
+
+async def fairly(tenant: str, about: object, job: Callable[[], T]) -> T:
+    """Runs a job whose time grows with the value `about`: at once if that is small, and otherwise off the loop."""
+    return job() if is_small(about) else await off_loop(tenant, job)
+
+
+def with_large_fields_encoded(fields: Json) -> Json:
+    """An equal object that is quick to encode, however often. Its large fields must not be changed."""
+    return {
+        name: value if is_small(value) else large_json.remembering(_ascii_encoder, value, is_small)
+        for name, value in fields.items()
+    }
+
+
+def is_small(value: object, most: int = _FEW_VALUES, characters_per_value: int = 64) -> bool:
     """Whether it holds at most this many values. It takes no longer to find out than such a value would."""
     waiting: list[Any] = [value]
-    while waiting:
-        kind = type(node := waiting.pop())
-        if kind is str:
+    for node in waiting:
+        if isinstance(node, str):
             most -= len(node) // characters_per_value
-        elif kind is dict or kind is list:
+        elif isinstance(node, _COLLECTIONS):
             if (most := most - len(node)) < 0:
                 return False
-            waiting += node.values() if kind is dict else node
+            waiting += node.values() if isinstance(node, dict) else node
+        elif type(node) is int:
+            most -= node.bit_length() >> 6
     return most >= 0
 
 

@@ -17,6 +17,7 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, KNOWN_PROTOCOL_VERSIO
 from routerapp.core import wire
 from routerapp.core.errors import NO_OAUTH, RpcError, ToolcribError
 from routerapp.core.protocol import HEADER_MISMATCH, METHOD_NOT_FOUND, REQUEST_CANCELLED
+from routerapp.core.tasks import off_loop
 from routerapp.core.wire import Json
 from routerapp.endpoint.asgi import (
     ClientGoneError,
@@ -34,8 +35,10 @@ from routerapp.endpoint.asgi import (
 from routerapp.gateway.metrics import report_refusal
 from routerapp.gateway.runtime import Gateway
 from routerapp.gateway.sessions.sessions import Client, Exchange, has_envelope
-from routerapp.gateway.tenants.directory import LiveTenant
+from routerapp.gateway.sessions.streams import NoRoomForStreamError
+from routerapp.gateway.tenants.live import LiveTenant
 from routerapp.store.snapshots import Principal
+from routerapp.web.refusals import address_of, log_refused_key
 
 logger = logging.getLogger(__name__)
 
@@ -53,6 +56,9 @@ async def mcp_endpoint(scope: Scope, receive: Receive, send: Send) -> None:
         await McpRequest(gateway, tenant, principal, scope, headers, receive, send).serve()
     except HttpError as error:
         report_refusal(error.status)
+        if error.status == 401:
+            address = address_of((scope.get("client") or [""])[0], headers.get("x-forwarded-for", ""))
+            log_refused_key(scope["url_route"]["kwargs"]["tenant"], address, was_sent="authorization" in headers)
         await send_refusal(send, error)
 
 
@@ -158,7 +164,11 @@ class McpRequest:
         body = await read_body(self.receive, self.headers.get("content-length", ""))
         message = None
         try:
-            message = wire.parse_message(body)
+            if len(body) <= wire.FEW_BYTES:
+                message = wire.parse_message(body)
+            else:
+                message = await off_loop(self.tenant.snapshot.slug, wire.parse_message, body)
+            del body
             if isinstance(message, list):
                 await self._take_batch(wire.checked_batch(message, self._handshake_client().version))
             else:
@@ -172,15 +182,15 @@ class McpRequest:
     async def _get(self) -> None:
         client = self._session_client()
         reply = self._reply()
-        reply.open_stream()
-        serving = asyncio.create_task(
-            self.gateway.streams.serve_session(self.tenant, self.principal, client, reply.emit)
-        )
-        reply.watch(serving.cancel)
         try:
-            await asyncio.wait([serving])
+            with self.gateway.streams.of_session(self.tenant, self.principal, client, reply.emit) as stream:
+                reply.open_stream()
+                reply.watch(stream.closed.set, is_standing=True)
+                await stream.closed.wait()
+        except NoRoomForStreamError as error:
+            headers = [(b"retry-after", b"30"), (b"connection", b"close")]
+            raise HttpError(429 if error.is_own_limit else 503, error.message, headers) from None
         finally:
-            serving.cancel()
             reply.close()
         await reply.finish(200, None)
 
@@ -205,7 +215,7 @@ class McpRequest:
 
     async def _answer(self, client: Client, message: Json, reply: Reply) -> None:
         exchange = self._exchange(client, message, reply)
-        reply.watch(exchange.hang_up)
+        reply.watch(exchange.hang_up, is_standing=exchange.method == "subscriptions/listen")
         try:
             response = await self.gateway.dispatcher.answer(exchange)
         finally:
@@ -242,11 +252,13 @@ class McpRequest:
             raise HttpError(503, "The gateway is stopping. The request did not run.", [(b"retry-after", b"1")])
         outlet = reply.emit if reply.takes_stream else None
         exchange = self.gateway.sessions.new_exchange(self.tenant, self.principal, client, message, outlet)
-        exchange.headers = self.headers if client.stateless else None
+        exchange.headers = self.headers
         return exchange
 
     def _reply(self, headers: Headers = ()) -> Reply:
-        return Reply(self.receive, self.send, self.headers.get("accept", "").lower(), headers)
+        return Reply(
+            self.receive, self.send, self.tenant.snapshot.slug, self.headers.get("accept", "").lower(), headers
+        )
 
     def _is_stateless(self, message: Json) -> bool:
         return has_envelope(message) or self.headers.get("mcp-protocol-version") in MODERN_PROTOCOL_VERSIONS

@@ -1,14 +1,17 @@
 """HTTP over ASGI: reads a body, and sends a response whole or as an event stream."""
 
 import asyncio
+import logging
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any
 
 from routerapp.core import wire
 from routerapp.core.errors import RpcError
-from routerapp.core.limits import BODY_TOO_LARGE, MAX_BODY_BYTES
+from routerapp.core.limits import BODY_TOO_LARGE, MAX_BODY_BYTES, MAX_UNSENT_BYTES, MIB
 from routerapp.core.protocol import INVALID_REQUEST
+
+logger = logging.getLogger(__name__)
 
 Scope = dict[str, Any]
 Receive = Callable[[], Awaitable[Mapping[str, Any]]]
@@ -18,8 +21,9 @@ Headers = Iterable[tuple[bytes, bytes]]
 # Most calls end sooner than this, and so never pay for a task that watches their connection.
 _WATCH_AFTER_SECONDS = 0.05
 _KEEP_ALIVE_SECONDS = 10
-_MAX_BACKLOG = 10_000
+_OVERFLOW = f"Messages are dropped past the limit of {MAX_UNSENT_BYTES // MIB} MiB that the client has yet to read."
 _COMMENT = b": keep-alive\n\n"
+_JSON = (b"content-type", b"application/json")
 _STREAM_HEADERS = (
     (b"content-type", b"text/event-stream"),
     (b"cache-control", b"no-cache, no-transform"),
@@ -55,7 +59,7 @@ async def read_body(receive: Receive, declared_length: str) -> bytes:
 
 
 async def send_json(send: Send, status: int, value: object, headers: Headers = ()) -> None:
-    await send_body(send, status, wire.encode(value), [(b"content-type", b"application/json"), *headers])
+    await send_body(send, status, wire.encode(value), (_JSON, *headers))
 
 
 async def send_refusal(send: Send, error: HttpError) -> None:
@@ -75,18 +79,24 @@ async def send_body(send: Send, status: int, body: bytes, headers: Headers) -> N
 class Reply:
     """The response to one request: plain JSON if only the answer is sent, or else an event stream."""
 
-    def __init__(self, receive: Receive, send: Send, accept: str, headers: Headers = ()) -> None:
+    def __init__(self, receive: Receive, send: Send, tenant: str, accept: str, headers: Headers = ()) -> None:
+        self._tenant = tenant
         self.takes_stream = "text/event-stream" in accept
         self._takes_json = not self.takes_stream or "application/json" in accept or "*/*" in accept
         self._receive, self._send, self._headers = receive, send, headers
         self._loop = asyncio.get_running_loop()
         self._backlog: deque[bytes] = deque()
-        self._started = self._ended = False
+        self._backlog_bytes = 0
+        self._started = self._ended = self._has_overflowed = False
+        self._on_overflow: Callable[[], object] | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._watcher: asyncio.Task[None] | None = None
         self._writer: asyncio.Task[None] | None = None
 
-    def watch(self, on_disconnect: Callable[[], object]) -> None:
+    def watch(self, on_disconnect: Callable[[], object], *, is_standing: bool = False) -> None:
+        """A standing stream ends rather than lose a message, so that its client connects again and looks."""
+        self._on_overflow = on_disconnect if is_standing else None
+
         def begin() -> None:
             self._watcher = asyncio.create_task(self._await_disconnect(on_disconnect))
             self._timer = self._loop.call_later(_KEEP_ALIVE_SECONDS, self._keep_alive)
@@ -97,17 +107,29 @@ class Reply:
         # daphne sends the headers only with the first chunk of the body.
         self._write(_COMMENT)
 
-    def emit(self, message: object) -> None:
-        if len(self._backlog) < _MAX_BACKLOG:
-            self._write(_event(message))
+    def emit(self, message: object) -> bool:
+        """False if it is dropped, because the client is not reading."""
+        if self._backlog_bytes < MAX_UNSENT_BYTES:
+            event = _event(wire.encode(message))
+            if not self._backlog or self._backlog_bytes + len(event) <= MAX_UNSENT_BYTES:
+                self._write(event)
+                return True
+        if not self._has_overflowed:
+            self._has_overflowed = True
+            logger.warning("A client of %s is not reading. %s", self._tenant, _OVERFLOW)
+            self._write(f": {_OVERFLOW}\n\n".encode())
+            if self._on_overflow:
+                self._on_overflow()
+        return False
 
     async def finish(self, status: int, message: object | None) -> None:
         """Without a message, the response is a stream that just ends."""
         self.close()
-        if message is not None and self._writer is None and (self._takes_json or status != 200):
-            await send_json(self._send, status, message, self._headers)
+        body = None if message is None else await wire.encode_fairly(self._tenant, message)
+        if body is not None and self._writer is None and (self._takes_json or status != 200):
+            await send_body(self._send, status, body, (_JSON, *self._headers))
             return
-        self._backlog.append(_COMMENT if message is None else _event(message))
+        self._backlog.append(_COMMENT if body is None else _event(body))
         if self._writer:
             await self._writer
         await self._flush()
@@ -124,6 +146,7 @@ class Reply:
         if self._ended:
             return
         self._backlog.append(chunk)
+        self._backlog_bytes += len(chunk)
         if self._writer is None or self._writer.done():
             self._writer = asyncio.create_task(self._flush())
 
@@ -133,11 +156,14 @@ class Reply:
             headers = [*_STREAM_HEADERS, *self._headers]
             await self._send({"type": "http.response.start", "status": 200, "headers": headers})
         while self._backlog:
-            await self._send({"type": "http.response.body", "body": self._backlog.popleft(), "more_body": True})
+            chunk = self._backlog.popleft()
+            self._backlog_bytes -= len(chunk)
+            await self._send({"type": "http.response.body", "body": chunk, "more_body": True})
 
     def _keep_alive(self) -> None:
         if self.takes_stream or self._writer:
-            self._write(_COMMENT)
+            if not self._backlog:
+                self._write(_COMMENT)
             self._timer = self._loop.call_later(_KEEP_ALIVE_SECONDS, self._keep_alive)
 
     async def _await_disconnect(self, on_disconnect: Callable[[], object]) -> None:
@@ -146,5 +172,5 @@ class Reply:
         on_disconnect()
 
 
-def _event(message: object) -> bytes:
-    return b"event: message\ndata: %b\n\n" % wire.encode(message)
+def _event(message: bytes) -> bytes:
+    return b"event: message\ndata: %b\n\n" % message

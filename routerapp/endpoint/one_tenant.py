@@ -9,7 +9,7 @@ from routerapp.endpoint.app import McpRequest, check_host_and_origin, headers_of
 from routerapp.endpoint.asgi import HttpError, Receive, Scope, Send, send_refusal
 from routerapp.endpoint.lifespan import lifespan
 from routerapp.gateway.runtime import Gateway
-from routerapp.gateway.tenants.directory import LiveTenant
+from routerapp.gateway.tenants.live import LiveTenant
 
 
 @dataclass(frozen=True)

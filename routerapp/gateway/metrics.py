@@ -1,4 +1,4 @@
-"""What a worker counts: usage for the admin's charts, Prometheus metrics, and a log line for each call.
+"""What a worker counts: usage for the admin's charts, Prometheus metrics, and a log line for each call and change.
 
 No label takes its value from a request. Under `--workers`, prometheus-client adds up every worker's files.
 """
@@ -15,9 +15,9 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, gene
 from routerapp.catalog.options import ViewName
 from routerapp.core.statuses import ERRORS, REFUSED
 from routerapp.core.wire import Json
-from routerapp.store.audit import AuditEntry, is_alive
+from routerapp.store.audit import AuditEntry, claim_changes, is_alive
 from routerapp.store.snapshots import Principal
-from routerapp.store.thread import StoreThread
+from routerapp.store.thread import DatabaseAwayError, StoreThread
 from routerapp.store.usage import CalledTool, Counts, add_usage
 
 FLUSH_SECONDS = 1
@@ -68,17 +68,22 @@ class Usage:
         counts, self._counts = self._counts, Counts()
         if counts:
             # Cancelling a job that still waits for the thread would drop it, and these counts with it.
-            await asyncio.shield(self._writer.run(add_usage, counts))
+            try:
+                await asyncio.shield(self._writer.run(add_usage, counts))
+            except DatabaseAwayError:
+                self._counts.add(counts)
+                raise
 
 
 logger = logging.getLogger("routerapp.calls")
+_changes = logging.getLogger("routerapp.changes")
 
 MAX_LABELLED_SERVERS = 2000
 # Not a valid slug or server name.
 _OTHER = ("(other)", "(other)")
 _BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 # Neither the arguments nor the error, which often quotes them.
-_LOGGED = ("key", "user", "client", "method", "server", "tool", "status", "duration_ms", "result_bytes")
+_LOGGED = ("key", "user", "client", "method", "server", "tool", "status", "duration_ms", "result_bytes", "trace_id")
 
 _registry = CollectorRegistry()
 _calls = Counter("toolcrib_calls", "Calls that have ended.", ["tenant", "server", "status"], registry=_registry)
@@ -94,6 +99,16 @@ def report_call(entry: AuditEntry, *, of_known_server: bool) -> None:
         fields = {"audit_id": entry.id, "tenant": entry.tenant_slug} | {name: getattr(entry, name) for name in _LOGGED}
         summary = (entry.id, entry.tenant_slug, entry.server, entry.tool, entry.status)
         logger.info("Call %s of %s to %r %r: %s", *summary, extra={"fields": fields})
+
+
+async def log_changes(thread: StoreThread) -> None:
+    """With the names of the settings, and none of their values."""
+    for change in await thread.run(claim_changes):
+        fields = {"event": "change", "change_id": change.pk, "tenant": change.tenant_slug or None}
+        fields |= {name: getattr(change, name) for name in ("actor", "via", "action", "kind", "name")}
+        fields["settings"] = list(change.details)
+        place = f" of {change.tenant_slug}" if change.tenant_slug else ""
+        _changes.info("Change by %s (%s): %s%s", change.actor, change.via, change, place, extra={"fields": fields})
 
 
 def report_refusal(status: int) -> None:

@@ -3,9 +3,10 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import ClassVar
 
-from routerapp.core.limits import DRAIN_SECONDS
+from routerapp.core.limits import CANCEL_SECONDS, DRAIN_SECONDS
 from routerapp.core.tasks import Background
 from routerapp.gateway import metrics
 from routerapp.gateway.bus import Bus
@@ -30,8 +31,9 @@ from routerapp.gateway.sessions.questions import Questions
 from routerapp.gateway.sessions.sessions import Sessions, Work
 from routerapp.gateway.sessions.streams import Streams
 from routerapp.gateway.tenants import directory
-from routerapp.gateway.tenants.directory import LiveTenant
 from routerapp.gateway.tenants.listings import Listings
+from routerapp.gateway.tenants.live import LiveTenant
+from routerapp.gateway.tracing import Tracer
 from routerapp.store import approvals, results
 from routerapp.store.credentials import auth_for
 from routerapp.store.specs import this_host
@@ -48,6 +50,7 @@ class Gateway:
     def __init__(self) -> None:
         self.loop = asyncio.get_running_loop()
         self.stopping = False
+        self._draining: asyncio.Task[None] | None = None
         self._running: set[Work] = set()
         self.background = Background()
         self.reader = StoreThread("reader")
@@ -86,6 +89,7 @@ class Gateway:
         large_results = LargeResults(self._bulk)
         invoker = Invoker(self.directory, guards, self.audit, self.usage, self.pool, self._parking, large_results)
         self._interpreter = Interpreter()
+        self._tracer = Tracer.from_environment()
         router = Router(invoker, self.listings)
         self.dispatcher = Dispatcher(
             self._running,
@@ -95,6 +99,7 @@ class Gateway:
             Prompts(router, invoker, self.listings, self.pool),
             Resources(router, invoker, self.listings, self.streams),
             Listener(router, invoker, self.streams, self.pool),
+            self._tracer,
         )
 
         self.background.repeat(directory.POLL_SECONDS, self.directory.poll)
@@ -108,7 +113,9 @@ class Gateway:
     def for_serving(cls) -> "Gateway":
         """Started on first use, because a bare `daphne` sends no lifespan events."""
         if cls.serving is None:
-            cls.serving = cls()
+            cls.serving = gateway = cls()
+            gateway.background.repeat(1, gateway._announcer.announce_due)
+            gateway.background.repeat(1, partial(metrics.log_changes, gateway.writer))
         return cls.serving
 
     @classmethod
@@ -129,17 +136,15 @@ class Gateway:
             children=self.pool.children,
         )
 
-    def begin_stopping(self) -> None:
-        """Take no new request, and end the streams that would never end by themselves."""
+    def begin_stopping(self, drain_seconds: float = DRAIN_SECONDS) -> "asyncio.Task[None]":
+        """Take no new request, end the standing streams, and answer every request in flight within the time."""
         self.stopping = True
         self.streams.close_all()
+        self._draining = self._draining or self.background.start(self._drain(drain_seconds))
+        return self._draining
 
     async def stop(self, drain_seconds: float = DRAIN_SECONDS) -> None:
-        self.begin_stopping()
-        await self._wait_for_work(drain_seconds)
-        for work in self._running:
-            work.cancel("The gateway stopped before this request finished. It may have had some effect.")
-        await self._wait_for_work(5)
+        await self.begin_stopping(drain_seconds)
         await self._parking.close()
         await self._interpreter.close()
         await self.pool.close()
@@ -154,6 +159,14 @@ class Gateway:
             await self.usage.flush()
         await self.background.cancel()
         await asyncio.gather(self.reader.close(), self.writer.close())
+        if self._tracer:
+            await asyncio.to_thread(self._tracer.close)
+
+    async def _drain(self, seconds: float) -> None:
+        await self._wait_for_work(seconds)
+        for work in self._running:
+            work.cancel("The gateway stopped before this request finished. It may have had some effect.")
+        await self._wait_for_work(CANCEL_SECONDS)
 
     async def _wait_for_work(self, seconds: float) -> None:
         if tasks := [work.task for work in self._running if work.task]:
@@ -174,7 +187,7 @@ class Gateway:
 
     async def _check(self) -> None:
         self.set_gauges()
-        self.streams.check()
+        await self.streams.check()
         self._cancel_unauthorised()
 
     def _cancel_unauthorised(self) -> None:

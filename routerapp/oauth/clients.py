@@ -19,7 +19,7 @@ from routerapp.core.text import clip
 from routerapp.core.wire import Json
 from routerapp.store.specs import this_host
 from routerapp.upstream.errors import AddressRefusedError, UpstreamError
-from routerapp.upstream.network.http_client import open_client
+from routerapp.upstream.network.as_httpx import open_client
 from tenants.models import App
 from tenants.models.bearer import digest_of
 

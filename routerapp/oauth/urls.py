@@ -18,7 +18,7 @@ from oauthlib.oauth2 import OAuth2Error
 
 from routerapp.core.errors import NO_OAUTH
 from routerapp.oauth import clients, consent, tokens
-from routerapp.web.login import client_address
+from routerapp.web.refusals import client_address
 from tenants.models import Tenant
 
 View = Callable[[HttpRequest], HttpResponse]

@@ -27,7 +27,7 @@ from requests import RequestException
 
 from routerapp.control.access.sso import Claims, sign_on
 from routerapp.people.login import destination, refused, too_many
-from routerapp.web.login import client_address
+from routerapp.web.refusals import client_address, log_failed_login
 
 logger = logging.getLogger(__name__)
 
@@ -49,6 +49,7 @@ class Adapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
         try:
             user = sign_on(Claims(sent.get("id_token", {}), sent.get("userinfo", {})))
         except ValidationError as refusal:
+            log_failed_login(request, "sso")
             raise ImmediateHttpResponse(refused(request, " ".join(refusal.messages), 403)) from None
         auth.login(request, user, "django.contrib.auth.backends.ModelBackend")
         request.session.set_expiry(None)
@@ -57,6 +58,7 @@ class Adapter(DefaultSocialAccountAdapter):  # type: ignore[misc]
     def on_authentication_error(
         self, request: HttpRequest, provider: Any, exception: Exception | None = None, **details: Any
     ) -> None:
+        log_failed_login(request, "sso")
         if exception:
             raise ImmediateHttpResponse(_failed(request, exception))
         if "state" not in details["extra_context"]:

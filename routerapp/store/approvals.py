@@ -23,6 +23,9 @@ MAX_PENDING_PER_KEY = 20
 MAX_PENDING_PER_TENANT = 200
 MAX_ARGUMENT_BYTES = MIB
 _PENDING_FOR = timedelta(hours=24)
+_CLAIMED_FOR = timedelta(seconds=15)
+# By the number of attempts so far.
+_RETRY_AFTER = {1: timedelta(seconds=2), 2: timedelta(seconds=30)}
 _LISTED_FOR = timedelta(days=7)
 
 
@@ -64,6 +67,11 @@ class Announcement:
     approval: wire.Json
 
 
+def check_size(arguments: object) -> None:
+    if len(wire.compact(arguments).encode("utf-8", "surrogatepass")) > MAX_ARGUMENT_BYTES:
+        raise NotFiledError(f"its arguments pass the limit of {MAX_ARGUMENT_BYTES // MIB} MiB. Send less at a time.")
+
+
 @transaction.atomic
 def use_or_file(request: Request) -> Verdict:
     hold_tenant(pk=request.tenant_id)
@@ -93,10 +101,21 @@ def give_back(approval_id: str, rounds: int) -> None:
     Approval.objects.filter(pk=approval_id, state=State.USED, rounds=rounds).update(state=state, rounds=rounds - 1)
 
 
-def announcement_of(approval_id: str) -> Announcement | None:
-    if (webhook := Webhook.objects.filter(tenant__approvals=approval_id).first()) is None:
+def due_announcements() -> list[str]:
+    return list(Approval.objects.filter(announce_at__lte=timezone.now()).values_list("pk", flat=True))
+
+
+def claim_announcement(approval_id: str) -> Announcement | None:
+    """None if another worker has it. It falls due again unless `record_delivery` follows, as after a crash."""
+    now = timezone.now()
+    due = Approval.objects.filter(pk=approval_id, announce_at__lte=now)
+    if not due.update(announce_at=now + _CLAIMED_FOR, announcements=F("announcements") + 1):
         return None
-    approval = Approval.objects.defer("arguments").get(pk=approval_id)
+    webhook = Webhook.objects.filter(tenant__approvals=approval_id).first()
+    approval = Approval.objects.defer("arguments").filter(pk=approval_id, expires_at__gt=now).first()
+    if webhook is None or approval is None:
+        Approval.objects.filter(pk=approval_id).update(announce_at=None)
+        return None
     about: wire.Json = {"id": approval.pk, "tenant": webhook.tenant.slug, "key": approval.key_name}
     about["user"] = approval.user_name or None
     about |= {"server": approval.server.name, "tool": approval.tool, "url": approval.url}
@@ -104,6 +123,9 @@ def announcement_of(approval_id: str) -> Announcement | None:
 
 
 def record_delivery(approval_id: str, error: str) -> None:
+    approval = Approval.objects.filter(pk=approval_id)
+    pause = _RETRY_AFTER.get(approval.values_list("announcements", flat=True).first() or 0) if error else None
+    approval.update(announce_at=pause and timezone.now() + pause)
     webhook = Webhook.objects.filter(tenant__approvals=approval_id)
     webhook.update(last_sent_at=timezone.now(), last_error=wire.storable(error))
 
@@ -118,8 +140,6 @@ def sweep() -> None:
 
 def _file(request: Request) -> Approval:
     now, arguments = timezone.now(), wire.compact(request.arguments)
-    if len(arguments.encode("utf-8", "surrogatepass")) > MAX_ARGUMENT_BYTES:
-        raise NotFiledError(f"its arguments pass the limit of {MAX_ARGUMENT_BYTES // MIB} MiB. Send less at a time.")
     pending = Approval.objects.filter(tenant=request.tenant_id, state=State.PENDING, expires_at__gt=now)
     person = request.principal.person
     own = pending.filter(key=request.principal.key_pk, app=request.principal.app_pk, user=person.id if person else None)
@@ -142,4 +162,5 @@ def _file(request: Request) -> Approval:
         arguments=arguments,
         fingerprint=request.fingerprint,
         expires_at=now + _PENDING_FOR,
+        announce_at=now if Webhook.objects.filter(tenant=request.tenant_id).exists() else None,
     )

@@ -15,7 +15,7 @@ from django.db.backends.utils import CursorWrapper
 from django.db.models.functions import Now
 
 from routerapp.core.statuses import CallStatus
-from tenants.models import AuditRow, Worker
+from tenants.models import AuditRow, Change, Worker
 
 NAME_LENGTH = AuditRow.NAME_LENGTH
 
@@ -23,7 +23,7 @@ _TABLE = AuditRow._meta.db_table
 _OUTCOME_COLUMNS = "status, error, duration_ms, result_bytes"
 _COLUMNS = (
     '"time", tenant_id, tenant_slug, "key", key_id, "user", client, method, server, server_id, tool, arguments, '
-    f"approval, decided_by, parent, worker, {_OUTCOME_COLUMNS}"
+    f"approval, decided_by, parent, trace_id, worker, {_OUTCOME_COLUMNS}"
 )
 _ROWS_PER_STATEMENT = 500
 _SILENCE = timedelta(seconds=30)
@@ -48,6 +48,7 @@ class AuditEntry:
     approval: str | None = None
     decided_by: str | None = None
     parent: int | None = None
+    trace_id: str | None = None
     status: CallStatus = CallStatus.RUNNING
     error: str = ""
     duration_ms: float | None = None
@@ -73,7 +74,7 @@ def _insert(cursor: CursorWrapper, entries: Sequence[AuditEntry], worker: int) -
         (
             *(adapt(datetime.fromtimestamp(entry.time, UTC)), entry.tenant_id, entry.tenant_slug, entry.key),
             *(entry.key_id, entry.user, entry.client, entry.method, entry.server, entry.server_id, entry.tool),
-            *(entry.arguments, entry.approval, entry.decided_by, entry.parent, worker),
+            *(entry.arguments, entry.approval, entry.decided_by, entry.parent, entry.trace_id, worker),
             *(entry.status.value, entry.error, entry.duration_ms, entry.result_bytes),
         )
         for entry in entries
@@ -103,6 +104,17 @@ def delete_batch(before: float) -> int:
     if ids := list(old.values_list("pk", flat=True)[:BATCH]):
         AuditRow.objects.filter(pk__in=ids).delete()
     return len(ids)
+
+
+def claim_changes() -> list[Change]:
+    """The changes of configuration that no worker has logged yet."""
+    # Read first, so that SQLite's one write lock is taken only when there is something to claim.
+    if not (waiting := Change.objects.filter(awaits_logging=True).order_by("pk")).exists():
+        return []
+    with transaction.atomic():
+        changes = list(waiting.select_for_update(skip_locked=True)[:BATCH])
+        Change.objects.filter(pk__in=[change.pk for change in changes]).update(awaits_logging=False)
+    return changes
 
 
 def beat(worker: int) -> None:

@@ -15,15 +15,15 @@ from routerapp.upstream.spec import ServerSpec
 from tenants.models import Credential, Server
 
 if TYPE_CHECKING:
-    import httpx2
     from mcp.client.oauth import OAuthStore, StoreKey
 
+    from routerapp.upstream.network.http_client import Auth
     from routerapp.upstream.oauth.account import Account
 
 DOCUMENT_PATH = "/oauth/client-metadata.json"
 
 
-def auth_for(spec: ServerSpec) -> "httpx2.Auth | None":
+def auth_for(spec: ServerSpec) -> "Auth | None":
     """For one connection to a server, from its expanded spec. The database is first read by the first request."""
     if spec.oauth is None:
         return None

@@ -35,7 +35,10 @@ def changes_waiting(server: Server, accepted: Accepted, listing: Listing) -> dic
 def screened_listing(server: Server) -> tuple[Listing, frozenset[str]]:
     """What a model may see of the server, and the tools that are withheld."""
     listing, accepted = listing_of(server), accepted_of(server)
-    return accepted.screen(listing) if accepted else (listing, frozenset())
+    if accepted is None:
+        return listing, frozenset()
+    screened, withheld = accepted.screen(listing)
+    return screened.interned(), withheld
 
 
 def save_pins(server: Server, accepted: Accepted, listing: Listing) -> None:

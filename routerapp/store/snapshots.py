@@ -9,7 +9,8 @@ from uuid import UUID
 
 from django.conf import settings
 from django.contrib.auth.models import User
-from django.db.models import OuterRef, Q, QuerySet, Subquery
+from django.db.models import OuterRef, Q, QuerySet, Subquery, TextField
+from django.db.models.functions import Cast
 from django.utils import timezone
 
 from routerapp.catalog.filters import ToolFilter
@@ -21,7 +22,7 @@ from routerapp.core.wire import storable
 from routerapp.store.pins import accepted_of, screened_listing
 from routerapp.store.specs import settings_for, spec_of, state_of
 from routerapp.upstream.spec import Owner, ServerSpec
-from tenants.models import Account, App, Key, Server, StoredListing, Tenant, TokenPair
+from tenants.models import Account, App, Key, Server, ServerState, StoredListing, Tenant, TokenPair
 from tenants.models.base import CALLING_ROLES
 from tenants.revisions import accounts_revision
 
@@ -145,6 +146,13 @@ def load_tenant_at(slug: str) -> TenantSnapshot | None:
     return _snapshot(tenant) if tenant else None
 
 
+def unread_listings(slug: str) -> dict[str, str]:
+    """As JSON text, by their digests: the tenant's that are not in memory. The caller parses them in another thread."""
+    states = ServerState.objects.filter(server__tenant__slug=slug, server__enabled=True).exclude(digest="")
+    unread = [digest for digest in states.values_list("digest", flat=True) if Listing.in_memory(digest) is None]
+    return dict(states.filter(digest__in=unread).values_list("digest", Cast("listing", TextField()))) if unread else {}
+
+
 def slug_of(tenant_id: int) -> str:
     return Tenant.objects.values_list("slug", flat=True).get(pk=tenant_id)
 
@@ -162,9 +170,12 @@ def load_accounts(tenant_id: int, after: int = 0) -> AccountChanges:
     revision = accounts_revision(tenant_id)
     accounts = list(Account.objects.filter(tenant=tenant_id, revision__gt=after).defer("stderr_tail"))
     stored = StoredListing.objects.filter(pk__in={account.listing_id for account in accounts})
+    held = {pk: (Listing.in_memory(digest), digest) for pk, digest in stored.values_list("pk", "digest")}
     listings: dict[int | None, tuple[Listing, str]] = {
-        row.pk: (Listing(**row.content).interned(), row.digest) for row in stored
+        pk: (each, digest) for pk, (each, digest) in held.items() if each
     }
+    for row in stored.exclude(pk__in=list(listings)):
+        listings[row.pk] = Listing(**row.content).interned(row.digest), row.digest
     listings[None] = Listing(), ""
     if any(account.listing_id not in listings for account in accounts):  # one was replaced between the two reads
         return load_accounts(tenant_id, after)
@@ -201,7 +212,8 @@ def load_tokens(slug: str, app_pks: Collection[int]) -> tuple[UUID | None, dict[
 def _snapshot(tenant: Tenant) -> TenantSnapshot:
     # The revision was read first, so an edit made while the rest loads is picked up by the next poll.
     enabled = tenant.servers.filter(enabled=True)
-    servers = enabled.select_related("state", "pins", "library_entry").prefetch_related("headers", "env")
+    servers = enabled.select_related("state", "pins", "library_entry").defer("state__listing")
+    servers = servers.prefetch_related("headers", "env")
     names = {server.pk: server.name for server in servers}
     callers = _callers(tenant)
     keys = {key.digest: _key(key) for key in tenant.keys.filter(revoked_at=None).select_related("user")}

@@ -35,7 +35,15 @@ def state_of(server: Server) -> ServerState:
 
 
 def listing_of(server: Server) -> Listing:
-    return Listing(**(state_of(server).listing or {}))
+    state = state_of(server)
+    if not state.digest:
+        return Listing(**(state.listing or {}))
+    if known := Listing.in_memory(state.digest):
+        return known
+    if "listing" in state.get_deferred_fields():
+        state.refresh_from_db(fields=["digest", "listing"])  # together, since they may have changed
+    listing = Listing(**(state.listing or {}))
+    return listing.interned(state.digest) if state.digest else listing
 
 
 def settings_for(frozen: Any, row: Model, **converted: Any) -> dict[str, Any]:

@@ -71,8 +71,10 @@ def _record(spec: ServerSpec, holder: str, stderr_tail: str, listing: Listing | 
 
 
 def _record_for_tenant(server: Server, stderr_tail: str, listing: Listing | None, seen: dict[str, Any]) -> None:
-    state, _ = ServerState.objects.get_or_create(server=server)
-    news = _update(state, stderr_tail, seen | ({"listing": vars(listing)} if listing else {}))
+    state, _ = ServerState.objects.defer("listing").get_or_create(server=server)
+    if listing and (digest := listing.digest()) != state.digest:
+        seen = seen | {"digest": digest, "listing": vars(listing)}
+    news = _update(state, stderr_tail, seen)
     if listing and "listing" in news:
         old = listing if state.listing is None else Listing(**state.listing)
         update_pins(server, old, listing)

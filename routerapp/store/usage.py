@@ -30,6 +30,14 @@ class Counts:
     used_keys: set[int] = field(default_factory=set)
     used_apps: set[int] = field(default_factory=set)
 
+    def add(self, other: "Counts") -> None:
+        for tenant_id, amounts in other.by_tenant.items():
+            self.by_tenant[tenant_id].update(amounts)
+        for called, amounts in other.by_tool.items():
+            self.by_tool[called].update(amounts)
+        self.used_keys |= other.used_keys
+        self.used_apps |= other.used_apps
+
     def __bool__(self) -> bool:
         return bool(self.by_tenant or self.used_keys or self.used_apps)
 

@@ -5,12 +5,10 @@ Failed logins count together for one user name from one address, so that nobody 
 
 import math
 from datetime import timedelta
-from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
 from typing import Any
 
 from axes.helpers import get_client_username
 from axes.models import AccessAttempt
-from django.conf import settings
 from django.contrib.auth.forms import PasswordChangeForm
 from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse
@@ -20,6 +18,7 @@ from django.utils import timezone
 from routerapp.control.access.users import change_own_password, current_locks
 from routerapp.control.actor import Actor, Via
 from routerapp.core.wire import Json
+from routerapp.web.refusals import client_address
 
 _FAILED_NAMES_A_MINUTE = 30
 
@@ -54,25 +53,3 @@ def locked_out(request: HttpRequest, response: HttpResponse, credentials: Json |
     page = render(request, "people/locked_out.html", context, status=429)
     page["Retry-After"] = seconds
     return page
-
-
-def client_address(request: HttpRequest) -> str | None:
-    """The nearest hop that is not a trusted proxy. Whatever stands before it in the header may be forged."""
-    hops = [*request.headers.get("X-Forwarded-For", "").split(","), request.META.get("REMOTE_ADDR", "")]
-    client = None
-    for address in map(_parse, reversed(hops)):
-        client = address or client
-        if not address or not any(address in network for network in settings.TOOLCRIB_TRUSTED_PROXIES):
-            break
-    if isinstance(client, IPv6Address) and not client.is_loopback:
-        # One subscriber holds a whole /64.
-        client = IPv6Network((int(client), 64), strict=False).network_address
-    return str(client) if client else None
-
-
-def _parse(hop: str) -> IPv4Address | IPv6Address | None:
-    try:
-        address = ip_address(hop.strip())
-    except ValueError:
-        return None
-    return getattr(address, "ipv4_mapped", None) or address

@@ -51,6 +51,9 @@ class Approval(models.Model):
     expires_at = models.DateTimeField("expires", db_index=True)
     decided_by = models.CharField(max_length=200, blank=True)
     decided_at = models.DateTimeField("decided", null=True)
+    # When its webhook is next due, if at all, and how often it has been tried.
+    announce_at = models.DateTimeField(null=True, db_index=True)
+    announcements = models.PositiveIntegerField(default=0)
 
     objects = TenantQuerySet.as_manager()
 

@@ -50,6 +50,7 @@ class AuditRow(LogRow):
     decided_by = models.TextField(null=True)  # noqa: DJ001
     # The row of the script that made the call.
     parent = models.BigIntegerField(null=True)
+    trace_id = models.TextField("trace ID", null=True)  # noqa: DJ001
 
     class Meta:
         ordering = ["-id"]
@@ -92,10 +93,15 @@ class Change(LogRow):
     kind = models.CharField(max_length=32)
     name = models.CharField(max_length=200)
     details = VerbatimJSONField(default=dict)
+    # Until a gateway has written it to its log, whichever process made the change.
+    awaits_logging = models.BooleanField(default=True, editable=False)
 
     class Meta:
         ordering = ["-id"]
-        indexes = [models.Index(fields=["tenant", "id"], name="change_by_tenant")]
+        indexes = [
+            models.Index(fields=["tenant", "id"], name="change_by_tenant"),
+            models.Index(fields=["id"], condition=models.Q(awaits_logging=True), name="change_to_log"),
+        ]
 
     def __str__(self) -> str:
         return f"{self.action} {self.kind} {self.name}"

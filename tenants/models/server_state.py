@@ -21,6 +21,8 @@ class ServerState(models.Model):
     checked_at = models.DateTimeField(null=True)
 
     listing = VerbatimJSONField(null=True)
+    # Of the listing, so that a gateway which holds it need not read it again. Empty if it is not known.
+    digest = models.CharField(max_length=64, blank=True, default="")
     tool_count = models.PositiveIntegerField(default=0)
     era = models.CharField(max_length=16, blank=True)
     transport = models.CharField(max_length=8, blank=True)

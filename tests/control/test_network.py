@@ -11,7 +11,7 @@ import pytest
 from config.environment import proxy_url
 from routerapp.control.servers.changes import save_server
 from routerapp.upstream.errors import UpstreamError
-from routerapp.upstream.network.http_client import open_client
+from routerapp.upstream.network.as_httpx import open_client
 from routerapp.upstream.network.tls import Certificates
 from routerapp.upstream.spec import Host
 from tests.harness.oauth import OPERATOR

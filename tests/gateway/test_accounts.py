@@ -8,7 +8,7 @@ from routerapp.catalog.listing import Listing, ServerStatus
 from routerapp.control.access.keys import add_key, revoke_key
 from routerapp.control.actor import Actor
 from routerapp.control.servers.changes import save_server
-from routerapp.gateway.tenants.directory import LiveTenant
+from routerapp.gateway.tenants.live import LiveTenant
 from routerapp.store.credentials import CredentialStore
 from routerapp.store.snapshots import load_accounts, load_tenant, revisions_of
 from routerapp.store.specs import spec_of

@@ -21,7 +21,8 @@ from pathlib import Path
 # None of these reads the environment or installs an event loop when it is imported.
 _LIBRARIES = """
     click.testing cryptography.fernet cryptography.x509 django.contrib.admin django.core.handlers.asgi
-    django.core.management django.db.migrations.executor django.template.defaulttags environ httpx httpx2 jsonschema_rs
+    django.core.management django.db.migrations.executor django.template.defaulttags environ
+    aiohttp httpx httpx2 jsonschema_rs
     limits.aio.strategies mcp rich.table twisted.internet.asyncioreactor twisted.internet.endpoints twisted.web.http
     uvicorn wcmatch.fnmatch django.test h11 httpcore2 pycparser
 """

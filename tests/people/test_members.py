@@ -14,7 +14,7 @@ from routerapp.control.access.tokens import add_token
 from routerapp.control.access.users import add_user, save_user
 from routerapp.control.actor import Actor
 from routerapp.control.approvals import approve
-from routerapp.gateway.tenants.directory import LiveTenant
+from routerapp.gateway.tenants.live import LiveTenant
 from routerapp.store.approvals import announcement_of
 from routerapp.store.snapshots import load_tenant
 from tenants.models import Approval, AuditRow, Key, Membership, Tenant

@@ -3,7 +3,6 @@ import json
 import logging
 from dataclasses import replace
 
-import httpx2
 import pytest
 
 from routerapp.core.errors import RpcError
@@ -149,12 +148,11 @@ async def test_annotated_arguments_and_odd_names_are_mirrored_in_headers(rig):
     assert rig.received(spec, "resources/read")[0]["headers"]["mcp-name"] == "=?base64?c2FtcGxlOi8vbm90ZXMvw6k=?="
 
 
-class Bearer(httpx2.Auth):
+class Bearer:
     token = "stale-token"
 
-    def auth_flow(self, request):
-        request.headers["authorization"] = f"Bearer {self.token}"
-        yield request
+    def __call__(self, send):
+        return send(f"Bearer {self.token}")
 
 
 @each_http_kind
@@ -212,7 +210,7 @@ async def test_a_wrong_address_or_header_is_explained(rig, change, reason):
 async def test_an_outage_is_reported_and_so_is_the_recovery(rig, era):
     spec = rig.server(f"json-{era}")
     await rig.pool.listing(Account(spec))
-    rig.servers[spec.id].stop()
+    await asyncio.to_thread(rig.servers[spec.id].stop)  # the loop goes on, and sees its idle sockets close
 
     with pytest.raises(UpstreamError, match=r"Cannot connect to 127\.0\.0\.1"):
         await rig.call(spec, "echo", text="hi")

@@ -1,17 +1,19 @@
 """Bounds on the validator's work, found before it starts.
 
-It cannot be interrupted, and it runs on the event loop that all tenants share. Twenty references that each name
-the next one twice would hold it for minutes, and listing a million errors would exhaust memory.
+It cannot be interrupted, and even in a thread it stops the event loop that all tenants share.
+Twenty references that each name the next one twice would hold it for minutes, and listing a million errors would
+exhaust memory.
 """
 
 import math
+import re
 from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
 from routerapp.catalog.schemas.pattern_cost import PatternCost
 from routerapp.catalog.schemas.walk import DEFINITIONS, IN_PLACE, subschemas, target
-from routerapp.core.wire import Json, as_list, as_object, as_text, compact
+from routerapp.core.wire import Json, as_list, as_object, as_text, compact, is_small
 
 _MAX_SCHEMA_LENGTH = 1_000_000
 _MAX_SUBSCHEMAS = 20_000
@@ -25,8 +27,12 @@ _MAX_UNFOLDED = 2000
 _MAX_STEPS = 20_000
 _COMPARISONS_PER_STEP = 50
 _PATTERN_MOVES_PER_STEP = 1000
+_COMPARED_CHARACTERS_PER_STEP = 200
 _COPIED_CHARACTERS_PER_STEP = 2000  # each error carries a copy of the value that it is about
 
+_MAX_VALUES = 1_000_000
+
+_LONG_NUMBER = re.compile(r"\d{16}")
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 _OF_MEMBERS = ("patternProperties", "additionalProperties", "unevaluatedProperties")
 _OF_ITEMS = ("items", "prefixItems", "additionalItems", "unevaluatedItems", "contains")
@@ -46,6 +52,8 @@ class Effort:
 
     def is_quick(self, arguments: Json) -> bool:
         """Whether a valid-or-not check is quick. For most schemas, the arguments' length decides."""
+        if not is_small(arguments, _MAX_VALUES):
+            return False
         return self._steps_per_character * len(compact(arguments)) <= _MAX_STEPS or self.can_list_errors(arguments)
 
     def can_list_errors(self, arguments: Json) -> bool:
@@ -72,6 +80,9 @@ class Effort:
         self._named = [node for node in nodes if _identifier(node) or any(_anchors(node))]
         if len(nodes) > _MAX_SUBSCHEMAS or references > _MAX_REFERENCES or len(self._named) > _MAX_NAMED:
             return False
+        # The older drafts demand that an enum's values differ.
+        if sum(_steps_to_tell_apart(as_list(node.get("enum"))) for node in nodes) > _MAX_STEPS:
+            return False
         if sum(map(len, patterns)) > _MAX_PATTERN_TEXT:
             return False
         self._patterns = {pattern: PatternCost.of(pattern) for pattern in set(patterns)}
@@ -96,7 +107,7 @@ class Effort:
 
     def _weight(self, node: Json) -> float:
         costs = [self._patterns[pattern] for pattern in _patterns(node)]
-        if "multipleOf" in node or any(cost.backtracks for cost in costs):
+        if "multipleOf" in node or node.get("uniqueItems") or any(cost.backtracks for cost in costs):
             return math.inf
         comparisons = 1 + _choices(node) + len(_required_names(node))
         return comparisons / _COMPARISONS_PER_STEP + sum(cost.states for cost in costs) / _PATTERN_MOVES_PER_STEP
@@ -106,6 +117,8 @@ class Effort:
         missing = sum(as_text(name) not in as_object(value) for name in demanded)
         members = len(value) if isinstance(value, dict | list) else 0
         steps = (1 + missing + _choices(node) / _COMPARISONS_PER_STEP) * size + (members + len(demanded)) / 10
+        if node.get("uniqueItems") and isinstance(value, list):
+            steps += _steps_to_tell_apart(value)
         texts = [value] if isinstance(value, str) else as_object(value)
         for pattern in _patterns(node):
             moves = sum(map(self._patterns[pattern].to_match, islice(texts, _MAX_STEPS)))
@@ -141,6 +154,13 @@ class Effort:
             found += [each for each in self._named if fragment and fragment in _anchors(each)]
             self._targets[reference] = list({id(each): each for each in found if isinstance(each, dict)}.values())
         return self._targets[reference]
+
+
+def _steps_to_tell_apart(items: list[Any]) -> float:
+    """The validator hashes a number as a float. Items that hold larger integers collide, and are compared in pairs."""
+    text = compact(items)
+    is_safe = all(isinstance(item, str) for item in items) or not _LONG_NUMBER.search(text)
+    return 0 if is_safe else len(items) * len(text) / _COMPARED_CHARACTERS_PER_STEP
 
 
 def _patterns(node: Json) -> list[str]:

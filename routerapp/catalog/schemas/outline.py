@@ -76,5 +76,5 @@ class _Outline:
             elif len(parts := as_list(schema.get("allOf"))) == 1 and "properties" not in schema:
                 schema = parts[0]
             else:
-                return schema
+                return as_object(schema)
         return {}

@@ -13,7 +13,7 @@ from routerapp.catalog.schemas.pattern_cost import BACKTRACK_LIMIT
 from routerapp.catalog.schemas.problems import Path, describe, is_undecided, places_for_no_string
 from routerapp.core.errors import ToolcribError
 from routerapp.core.text import clip, well_formed_json
-from routerapp.core.wire import Json, TooDeepError, as_list, as_object, compact, decode
+from routerapp.core.wire import Json, TooDeepError, as_list, as_object, compact, decode, decode_stored
 
 _PATTERNS = jsonschema_rs.FancyRegexOptions(backtrack_limit=BACKTRACK_LIMIT)
 _MAX_OUTLINED = 100
@@ -131,7 +131,7 @@ def _unquoted(arguments: Json, places: set[Path]) -> Json | None:
     """A copy with the JSON text at these places parsed, or None if there was none to parse."""
     if not places:
         return None
-    result, changed = json.loads(compact(arguments)), False
+    result, changed = decode_stored(compact(arguments)), False
     for place in filter(None, places):
         with suppress(LookupError, ValueError):
             container, key = _locate(result, place)

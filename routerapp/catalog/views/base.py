@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from itertools import accumulate
 
 from routerapp.catalog import apps
@@ -22,6 +22,7 @@ from routerapp.core.errors import RpcError
 from routerapp.core.protocol import INVALID_PARAMS
 from routerapp.core.results import error_result, text_result
 from routerapp.core.statuses import CallStatus
+from routerapp.core.tasks import computed_once
 from routerapp.core.text import one_line, quoted, well_formed
 from routerapp.core.wire import Json
 
@@ -47,7 +48,7 @@ class View:
         self.catalog = catalog
         self.options = options
 
-    @cached_property
+    @computed_once
     def tools(self) -> list[Json]:
         own = [{"name": name, **built_in.define(), "_meta": ALWAYS_LOAD} for name, built_in in self._built_ins.items()]
         listed = [self._listed(tool, name) for name, tool in self._as_themselves.items()]
@@ -56,7 +57,7 @@ class View:
             listed = [{field: value for field, value in tool.items() if field != "outputSchema"} for tool in listed]
         return own + listed
 
-    @cached_property
+    @computed_once
     def app_tools(self) -> list[Json]:
         """Listed only to a host of MCP Apps, which keeps them from its model."""
         names = {tool.qualified_name: (name, tool) for name, tool in self._app_routes.items() if not tool.for_model}
@@ -120,15 +121,15 @@ class View:
     def _shows_as_itself(self, tool: Tool) -> bool:
         return tool.direct
 
-    @cached_property
+    @computed_once
     def _built_ins(self) -> dict[str, BuiltIn]:
         return self._own_tools() | self._common_tools()
 
-    @cached_property
+    @computed_once
     def _as_themselves(self) -> dict[str, Tool]:
         return self._named(self.catalog.tools(), reserved=self._built_ins)
 
-    @cached_property
+    @computed_once
     def _app_routes(self) -> dict[str, Tool]:
         """An app calls its server's tools by their own names. Those that are for it alone also have flat names.
 
@@ -148,14 +149,14 @@ class View:
         # Own names come last, so that `app_tools` lists a tool under that one if it can.
         return flat | {tool.name: tool for tool in for_app.values() if claims[tool.name] == 1}
 
-    @cached_property
+    @computed_once
     def _namespace(self) -> Namespace:
         return Namespace(self.catalog.servers)
 
     def _listed(self, tool: Tool, name: str) -> Json:
         return apps.with_pages_renamed(listed_tool(tool, name), partial(self._namespace.expose_uri, tool.server))
 
-    @cached_property
+    @computed_once
     def _hidden(self) -> dict[str, Tool]:
         """Hidden tools under the names that they would have had, so that the audit row can say `denied`."""
         hidden = list(self.catalog.hidden_tools())

@@ -1,15 +1,14 @@
 """The flat view: every exposed tool as itself, for clients that defer tools on their own."""
 
-from functools import cached_property
-
 from routerapp.catalog.tools import Tool
 from routerapp.catalog.views import health
 from routerapp.catalog.views.base import BuiltIn, View
+from routerapp.core.tasks import computed_once
 from routerapp.core.text import one_line, well_formed
 
 
 class FlatView(View):
-    @cached_property
+    @computed_once
     def instructions(self) -> str:
         """Each server's own, as a direct connection would have given them."""
         sections = [health.notice(self.catalog.servers)]

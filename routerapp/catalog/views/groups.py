@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 from routerapp.catalog.grouping import HELP, Group, group_tools
 from routerapp.catalog.names import did_you_mean, exposed_names
@@ -15,6 +15,7 @@ from routerapp.catalog.views.help import description, group_help, subcommand_hel
 from routerapp.catalog.views.outcomes import Invocation, Outcome, Refusal, Reply
 from routerapp.core.results import error_result, text_result
 from routerapp.core.statuses import CallStatus
+from routerapp.core.tasks import computed_once
 from routerapp.core.text import quoted
 from routerapp.core.wire import Json
 
@@ -35,7 +36,7 @@ class _Command:
 
 
 class GroupsView(View):
-    @cached_property
+    @computed_once
     def instructions(self) -> str:
         return " ".join(filter(None, [_INSTRUCTIONS, self._name_servers(), health.notice(self.catalog.servers)]))
 
@@ -59,11 +60,11 @@ class GroupsView(View):
                 return self._refuse_missing(tool.server, tool.name, command.arguments, self._unknown_name(name))
         return super()._resolve_unlisted(name, arguments)
 
-    @cached_property
+    @computed_once
     def _groups(self) -> dict[str, Group]:
         return self._grouped(self.catalog.tools())
 
-    @cached_property
+    @computed_once
     def _hidden_groups(self) -> dict[str, Group]:
         """Only so that the audit row can say `denied`."""
         return self._grouped(self.catalog.hidden_tools())

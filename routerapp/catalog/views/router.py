@@ -1,7 +1,6 @@
 """The router view: `get_tool_schema`, whose description holds the catalog, and `invoke_tool`."""
 
 from collections.abc import Mapping
-from functools import cached_property
 
 from routerapp.catalog.schemas.validation import as_arguments, unwrapped
 from routerapp.catalog.tools import InvalidArgumentsError
@@ -11,6 +10,7 @@ from routerapp.catalog.views.budget import Overview, overview
 from routerapp.catalog.views.outcomes import Invocation, Outcome, Refusal
 from routerapp.core.results import error_result
 from routerapp.core.statuses import CallStatus
+from routerapp.core.tasks import computed_once
 from routerapp.core.text import quoted
 from routerapp.core.wire import Json, as_text, compact
 
@@ -36,7 +36,7 @@ _INVOKE_SCHEMA: Json = {
 
 
 class RouterView(View):
-    @cached_property
+    @computed_once
     def instructions(self) -> str:
         servers = self._name_servers(_FEW_NAMES_LENGTH) if self._overview.is_crowded else self._name_servers()
         return f"Find tools with get_tool_schema and run them with invoke_tool. {servers}".strip()
@@ -51,11 +51,11 @@ class RouterView(View):
             "invoke_tool": BuiltIn(self._define_invoke, self._invoke),
         }
 
-    @cached_property
+    @computed_once
     def _lookup(self) -> lookup.Lookup:
         return lookup.Lookup(self.catalog, self.options)
 
-    @cached_property
+    @computed_once
     def _overview(self) -> Overview:
         return overview(self.catalog, _LOOKUP_USAGE, self.options.catalog_budget)
 

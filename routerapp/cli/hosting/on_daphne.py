@@ -1,4 +1,4 @@
-"""daphne, with what it lacks: a limit on bodies before it buffers them, lifespan events, and a graceful stop."""
+"""daphne, with what it lacks: a limit on bodies, backpressure, lifespan events and a graceful stop."""
 
 import asyncio
 import signal
@@ -15,6 +15,7 @@ asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())
 from daphne.http_protocol import HTTPFactory, WebRequest  # noqa: E402
 from daphne.server import Server, twisted_loop  # noqa: E402
 from twisted.internet import defer, reactor  # noqa: E402
+from twisted.web import http  # noqa: E402
 
 from routerapp.core import wire  # noqa: E402
 from routerapp.core.limits import BODY_TOO_LARGE, MAX_BODY_BYTES  # noqa: E402
@@ -30,6 +31,7 @@ _REFUSAL = (
     b"content-length: %d\r\n\r\n%b" % (len(_BODY), _BODY)
 )
 _reactor: Any = reactor
+_HTTPChannel: Any = http.HTTPChannel
 
 
 def run_daphne(application: Application, listener: socket.socket, ready: Callable[[], None] = lambda: None) -> None:
@@ -75,6 +77,12 @@ class _GracefulServer(Server):  # type: ignore[misc]
         self.connections[protocol]["application_instance"].add_done_callback(partial(self._forget, protocol))
         return queue
 
+    async def handle_reply(self, protocol: Any, message: Any) -> None:
+        """Waits, as uvicorn does, until the client has read what was sent before."""
+        if not protocol.has_room.is_set():
+            await protocol.has_room.wait()
+        await super().handle_reply(protocol, message)
+
     def _forget(self, protocol: Any, task: "asyncio.Task[None]") -> None:
         """daphne sweeps once a second, by when a request has aged into the slowest kind of garbage collection."""
         if protocol.finished and not task.cancelled() and not task.exception():
@@ -113,6 +121,7 @@ class _BoundedRequest(WebRequest):  # type: ignore[misc]
     def __init__(self, *arguments: Any) -> None:
         # daphne never looks at what Twisted would parse, which takes a tenth of a call's time.
         super().__init__(*arguments, parsePOSTFormSubmission=False)
+        self.has_room = self.channel.has_room
 
     def gotLength(self, length: int | None) -> None:
         super().gotLength(length)
@@ -146,11 +155,33 @@ class _BoundedRequest(WebRequest):  # type: ignore[misc]
         self.channel.callLater(_LINGER_SECONDS, self.channel.loseConnection)
 
 
+class _Channel(_HTTPChannel):  # type: ignore[misc]
+    """One connection. Twisted pauses it while its socket's buffer is full."""
+
+    requestFactory = _BoundedRequest
+
+    def __init__(self, factory: HTTPFactory) -> None:
+        super().__init__()
+        self.factory, self.timeOut, self.callLater = factory, factory.timeOut, _reactor.callLater
+        self.has_room = asyncio.Event()
+        self.has_room.set()
+
+    def pauseProducing(self) -> None:
+        self.has_room.clear()
+        super().pauseProducing()
+
+    def resumeProducing(self) -> None:
+        self.has_room.set()
+        super().resumeProducing()
+
+    def connectionLost(self, reason: Any) -> None:
+        super().connectionLost(reason)
+        self.has_room.set()
+
+
 class _BoundedFactory(HTTPFactory):  # type: ignore[misc]
-    def buildProtocol(self, addr: Any) -> Any:
-        protocol = super().buildProtocol(addr)
-        protocol.requestFactory = _BoundedRequest
-        return protocol
+    def buildProtocol(self, addr: Any) -> _Channel:
+        return _Channel(self)
 
     def log(self, request: Any) -> None:
         """Twisted would format an access line for every request, only for daphne to throw it away."""

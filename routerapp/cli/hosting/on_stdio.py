@@ -14,7 +14,7 @@ from routerapp.core.protocol import INTERNAL_ERROR, METHOD_NOT_FOUND
 from routerapp.core.wire import Json
 from routerapp.gateway.runtime import Gateway
 from routerapp.gateway.sessions.sessions import Client, Exchange, has_envelope
-from routerapp.gateway.tenants.directory import LiveTenant
+from routerapp.gateway.tenants.live import LiveTenant
 from routerapp.store.snapshots import Principal
 
 _SECONDS_TO_BEGIN = 0.02
@@ -132,5 +132,8 @@ class _Conversation:
 
     def _open_session(self, params: Json) -> None:
         self._client = replace(Client.from_handshake(params), session=self._client.session)
-        streams = self._gateway.streams
-        self._gateway.background.start(streams.serve_session(self._tenant, self._principal, self._client, self._send))
+        self._gateway.background.start(self._pass_on_changes())
+
+    async def _pass_on_changes(self) -> None:
+        with self._gateway.streams.of_session(self._tenant, self._principal, self._client, self._send) as stream:
+            await stream.closed.wait()

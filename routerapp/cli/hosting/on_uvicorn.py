@@ -1,17 +1,20 @@
 """uvicorn, in this process or as several workers under its own process manager."""
 
+import multiprocessing
 import os
 import signal
 import socket
 import tempfile
+import threading
 from importlib import import_module
+from multiprocessing.process import BaseProcess
 from typing import Any
 
 import uvicorn
 from uvicorn.supervisors import Multiprocess
 
 from routerapp.cli.bootstrap import bind_our_packages
-from routerapp.core.limits import DRAIN_SECONDS
+from routerapp.core.limits import CANCEL_SECONDS, DRAIN_SECONDS
 
 
 def run_uvicorn(listener: socket.socket, workers: int) -> None:
@@ -28,7 +31,8 @@ def run_uvicorn(listener: socket.socket, workers: int) -> None:
         proxy_headers=False,
         # Longer than a balancer's, so that it is never we who close a connection that is about to be used.
         timeout_keep_alive=75,
-        timeout_graceful_shutdown=DRAIN_SECONDS,
+        # Longer than the gateway's own, since uvicorn would answer a call that it cancels with a 500.
+        timeout_graceful_shutdown=DRAIN_SECONDS + CANCEL_SECONDS,
         timeout_worker_healthcheck=30,
     )
     # Once it has stopped, uvicorn raises the signal again. A graceful stop should end with status 0.
@@ -38,12 +42,27 @@ def run_uvicorn(listener: socket.socket, workers: int) -> None:
         # Each worker keeps its metrics in files here, so that any of them can report the sum.
         with tempfile.TemporaryDirectory(prefix="toolcrib-metrics-") as folder:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
-            Multiprocess(config, sockets=[listener]).run()
+            _Supervisor(config, sockets=[listener]).run()
     else:
         uvicorn.Server(config).run(sockets=[listener])
 
 
+class _Supervisor(Multiprocess):
+    def keep_subprocess_alive(self) -> None:
+        # While we hold the worker's end of its pipe too, a ping to one that has just died waits out its timeout.
+        for worker in self.processes:
+            worker.child_conn.close()
+        super().keep_subprocess_alive()
+
+
+def _stop_with(supervisor: BaseProcess) -> None:
+    supervisor.join()
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
 def load_application() -> Any:
     """Called in each worker, on its event loop. The database is up to date by then."""
+    if supervisor := multiprocessing.parent_process():
+        threading.Thread(target=_stop_with, args=[supervisor], name="supervisor-watch", daemon=True).start()
     bind_our_packages()
     return import_module("config.asgi").application

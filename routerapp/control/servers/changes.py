@@ -195,7 +195,7 @@ class ServerEdit:
         """The rest was learned with the tenant's credential."""
         sample = vars(listing_of(self.draft).as_sample()) if state_of(self.draft).listing else None
         ServerState.objects.filter(server=self.draft).update(
-            listing=sample, status=ServerStatus.UNKNOWN.value, reason="", stderr_tail=""
+            listing=sample, digest="", status=ServerStatus.UNKNOWN.value, reason="", stderr_tail=""
         )
 
     def _warn_of_sign_out(self) -> None:

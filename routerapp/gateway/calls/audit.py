@@ -16,6 +16,7 @@ from routerapp.core.tasks import Background
 from routerapp.core.wire import Json, storable
 from routerapp.gateway.calls.call import Call, CallError
 from routerapp.gateway.metrics import Usage, report_call
+from routerapp.gateway.tracing import Span
 from routerapp.store.audit import BATCH, NAME_LENGTH, AuditEntry, beat, commit, delete_batch, leave, settle_refused
 from routerapp.store.thread import DatabaseAwayError, StoreThread
 
@@ -159,6 +160,9 @@ class CallRecord:
             arguments=arguments if tenant.log_arguments else None,
             parent=call.step.script_row if call.step else None,
         )
+        if call.span:
+            self.entry.trace_id = call.span.trace_id
+            call.span = self._span_under(call.span)
 
     async def commit(self) -> None:
         """Refuses the call if its row cannot be written."""
@@ -194,6 +198,14 @@ class CallRecord:
         else:
             self.end(CallStatus.OK, result_bytes=size)
 
+    def _span_under(self, parent: Span) -> Span:
+        call, entry = self._call, self.entry
+        server = call.server if self._of_known_server else None
+        span = parent.child({"toolcrib.tenant": entry.tenant_slug, "toolcrib.server": server}, is_sent=bool(server))
+        if call.tool or (server and call.method == "prompts/get"):
+            span.name_target(entry.tool)
+        return span
+
     def _begin(self) -> "asyncio.Future[None]":
         if verdict := self._call.verdict:
             self.entry.approval, self.entry.decided_by = verdict.id, verdict.decided_by or None
@@ -212,6 +224,8 @@ class CallRecord:
         entry = self.entry
         self._usage.count_call(entry, of_known_tool=self._of_known_tool)
         report_call(entry, of_known_server=self._of_known_server)
+        if span := self._call.span:
+            span.end("" if entry.status == CallStatus.OK else entry.status.value, {"toolcrib.audit.id": entry.id})
 
 
 def _secrets_of_every_server(call: Call) -> list[str]:

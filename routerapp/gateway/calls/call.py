@@ -15,9 +15,11 @@ from routerapp.core.masking import Mask
 from routerapp.core.protocol import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND
 from routerapp.core.results import error_result
 from routerapp.core.statuses import CallStatus
-from routerapp.core.wire import Json, as_object
+from routerapp.core.wire import Json, as_object, encode, is_small
 from routerapp.gateway.sessions.sessions import Client, Exchange
-from routerapp.gateway.tenants.directory import LiveCatalog, LiveTenant
+from routerapp.gateway.tenants.catalogs import LiveCatalog
+from routerapp.gateway.tenants.live import LiveTenant
+from routerapp.gateway.tracing import Span
 from routerapp.store.approvals import Verdict
 from routerapp.store.snapshots import Principal
 from routerapp.upstream.parties import Caller
@@ -72,7 +74,13 @@ class Call:
     arguments: object = None
     tool: Tool | None = None
     step: Step | None = None
+    # While traces are on: its request's span, and its own once it has an audit row.
+    span: Span | None = None
+    # Whether work that reads all its params belongs off the loop.
+    is_large: bool = field(init=False)
 
+    # Of what is asked, to which a `requestState` is tied. It is worked out when it is first needed.
+    digest: str = ""
     # Set when this repeats a call that was answered with `input_required`.
     state: "RoundState | None" = None
     # The approval that this call has asked for, used or been denied.
@@ -87,10 +95,14 @@ class Call:
     # The secrets of each connection that the call was sent on, with variables expanded and OAuth tokens included.
     masks: list[Mask] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        self.is_large = not is_small(self.params)
+
     @classmethod
     def of(cls, exchange: Exchange, *, server: str = "", name: str = "", arguments: object = None) -> "Call":
         asked = exchange.tenant, exchange.principal, exchange.client, exchange.method, exchange.params
-        return cls(*asked, exchange, exchange.headers, server=server, name=name, arguments=arguments)
+        headers = exchange.headers if exchange.client.stateless else None
+        return cls(*asked, exchange, headers, server=server, name=name, arguments=arguments, span=exchange.span)
 
     @property
     def catalog(self) -> LiveCatalog:
@@ -99,7 +111,7 @@ class Call:
     @property
     def view(self) -> View:
         """A script names a server and a tool, as the router does, whatever its principal's view."""
-        return self.catalog.router if self.step else self.catalog.view
+        return self.catalog.compiled.router if self.step else self.catalog.view
 
     @property
     def takes_whole_results(self) -> bool:
@@ -116,6 +128,8 @@ class Call:
     def passed_on(self) -> Json:
         """The client's `_meta`, such as its progress token and trace context, without what describes this hop."""
         meta = {name: value for name, value in as_object(self.params.get("_meta")).items() if name not in _ENVELOPE}
+        if self.span:
+            meta |= self.span.context()
         return {"_meta": meta} if meta else {}
 
 
@@ -168,8 +182,13 @@ class RoundState:
             raise StaleStateError from None
 
 
-def _signer(call: Call) -> signing.TimestampSigner:
+def digest_of(call: Call) -> str:
     params = call.params
     asked = [call.method, params.get("name"), params.get("uri"), params.get("arguments") or {}]
-    digest = hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()
+    # Only the standard encoder sorts keys, and it cannot take turns with other threads.
+    return hashlib.sha256(json.dumps(asked, sort_keys=True).encode() if is_small(asked) else encode(asked)).hexdigest()
+
+
+def _signer(call: Call) -> signing.TimestampSigner:
+    digest = call.digest or digest_of(call)
     return signing.TimestampSigner(salt=f"toolcrib.round.{call.tenant.snapshot.id}.{call.principal.id}.{digest}")

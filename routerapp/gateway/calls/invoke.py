@@ -16,10 +16,11 @@ from routerapp.core import wire
 from routerapp.core.errors import RpcError
 from routerapp.core.results import error_result
 from routerapp.core.statuses import CallStatus
+from routerapp.core.tasks import off_loop
 from routerapp.core.wire import Json, as_list, as_object
 from routerapp.gateway.calls import rounds
 from routerapp.gateway.calls.audit import AuditLog, CallRecord
-from routerapp.gateway.calls.call import Call, CallError, RoundState, StaleStateError
+from routerapp.gateway.calls.call import Call, CallError, RoundState, StaleStateError, digest_of
 from routerapp.gateway.calls.parking import Parking
 from routerapp.gateway.guards import Guard
 from routerapp.gateway.metrics import Usage
@@ -36,6 +37,8 @@ from routerapp.upstream.errors import (
     UpstreamTimeoutError,
 )
 from routerapp.upstream.pool.pool import Pool
+
+_FEW_BLOCKS = 1000
 
 
 class Invoker:
@@ -59,6 +62,9 @@ class Invoker:
         self._guards_on: dict[tuple[int, str], tuple[object, list[Guard]]] = {}
 
     async def invoke(self, call: Call) -> Json:
+        if call.is_large and call.client.stateless:
+            with self.recording_cancellation(call):
+                call.digest = await off_loop(call.tenant.snapshot.slug, digest_of, call)
         try:
             call.state = RoundState.open(call)
             if call.state and call.state.parked:
@@ -111,7 +117,7 @@ class Invoker:
                 result = await script(record.entry.id)
             else:
                 result = await (self._read_result(call) if call.tool is READ_RESULT else self._forward(call))
-            size = len(wire.encode(result))
+            size = len(await wire.encode_fairly(call.tenant.snapshot.slug, result))
             reply = await self._shorten(call, result, size)
         except CallError as error:
             await record.fail(error)
@@ -131,9 +137,10 @@ class Invoker:
     async def _admit(self, call: Call) -> None:
         if self._directory.is_stale:
             await self._require_fresh_settings(call)
-        if call.tool:
-            _match_headers(call, call.tool)
-            _validate(call, call.tool)
+        if call.tool and (call.is_large or not call.tool.has_small_schema):
+            await off_loop(call.tenant.snapshot.slug, _check, call, call.tool)
+        elif call.tool:
+            _check(call, call.tool)
         # Each of a script's calls is guarded. If the script held a place in flight too, they might get none.
         for guard in () if call.tool is RUN_CODE else self._guards_for(call):
             await guard.admit(call)
@@ -152,7 +159,7 @@ class Invoker:
         tenant = call.tenant
         revision = tenant.snapshot.revision
         try:
-            await self._directory.poll()
+            await self._directory.catch_up(tenant.snapshot.slug)
         except DatabaseAwayError:
             reason = "the gateway cannot reach its database or write its audit log"
         else:
@@ -180,9 +187,10 @@ class Invoker:
             if isinstance(error, SignInNeededError) and call.account.spec.is_personal:
                 raise rounds.account_needed(call) from None
             raise _failure(call.server, error) from None
-        if call.tool and all(as_object(block).get("type") == "text" for block in as_list(result.get("content"))):
+        if call.tool and _is_only_text(result):
             return result
-        return call.catalog.namespace.expose_links(call.server, result)
+        namespace = (await call.tenant.listed_for(call.principal)).namespace
+        return await wire.fairly(call.tenant.snapshot.slug, result, lambda: namespace.expose_links(call.server, result))
 
     async def _send(self, call: Call, answers: Json) -> Json:
         account = call.account
@@ -233,6 +241,19 @@ def _may_have_to_park(call: Call) -> bool:
     return call.account.spec.detected_era != "stateless"
 
 
+def _check(call: Call, tool: Tool) -> None:
+    _match_headers(call, tool)
+    try:
+        call.arguments = tool.check(call.arguments)
+    except InvalidArgumentsError as error:
+        raise CallError(CallStatus.INVALID, str(error), call.view.explain_invalid(tool, error)) from None
+
+
+def _is_only_text(result: Json) -> bool:
+    blocks = as_list(result.get("content"))
+    return len(blocks) < _FEW_BLOCKS and all(as_object(block).get("type") == "text" for block in blocks)
+
+
 def _match_headers(call: Call, tool: Tool) -> None:
     """A proxy in front of us may have routed on the Mcp-Param-* headers, so they must agree with the body."""
     if call.headers and call.arguments is call.params.get("arguments"):
@@ -242,13 +263,6 @@ def _match_headers(call: Call, tool: Tool) -> None:
         droppable = {name.lower(): value for name, value in due.items() if "_" in name}
         if mismatch := validate_mcp_param_headers(tool.input_schema, arguments, {**droppable, **call.headers}):
             raise CallError(CallStatus.INVALID, mismatch.message, RpcError(mismatch.code, mismatch.message))
-
-
-def _validate(call: Call, tool: Tool) -> None:
-    try:
-        call.arguments = tool.check(call.arguments)
-    except InvalidArgumentsError as error:
-        raise CallError(CallStatus.INVALID, str(error), call.catalog.view.explain_invalid(tool, error)) from None
 
 
 def _failure(server: str, error: UpstreamError) -> CallError:

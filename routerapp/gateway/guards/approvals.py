@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 from functools import partial
 
+from routerapp.core import wire
 from routerapp.core.errors import ToolcribError
 from routerapp.core.statuses import CallStatus
 from routerapp.core.tasks import Background
@@ -38,6 +39,7 @@ class Approvals:
     async def _ask(self, call: Call) -> CallError | None:
         try:
             tenant_id, server_id = call.tenant.snapshot.id, call.account.spec.id
+            await wire.fairly(call.tenant.snapshot.slug, call.arguments, partial(approvals.check_size, call.arguments))
             request = Request(tenant_id, call.principal, call.client.name, server_id, call.name, call.arguments)
             if call.state and call.state.approval:
                 return await self._continue(call, request, call.state.approval, call.state.rounds)

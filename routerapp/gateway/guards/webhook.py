@@ -7,21 +7,17 @@ import html
 import logging
 import time
 
-import httpx2
-
 from routerapp.core import wire
 from routerapp.core.tasks import Background
 from routerapp.core.text import clip, label
-from routerapp.store.approvals import Announcement, announcement_of, record_delivery
+from routerapp.store.approvals import Announcement, claim_announcement, due_announcements, record_delivery
 from routerapp.store.specs import this_host
 from routerapp.store.thread import StoreThread
 from routerapp.upstream.errors import AddressRefusedError, UpstreamError
-from routerapp.upstream.network.http_client import open_client
 
 logger = logging.getLogger(__name__)
 
 _MAX_NAME_LENGTH = 200
-_PAUSES = (0, 2, 30)
 _PATIENCE_SECONDS = 10
 _PATIENCE_AT_STOP_SECONDS = 3
 
@@ -42,20 +38,26 @@ class Announcer:
         if self._deliveries:
             await asyncio.wait(self._deliveries, timeout=_PATIENCE_AT_STOP_SECONDS)
 
+    async def announce_due(self) -> None:
+        """Retries are stored, so that any worker makes them, even after a restart."""
+        for approval_id in await self._thread.run(due_announcements):
+            self.announce(approval_id)
+
     async def _deliver(self, approval_id: str) -> None:
-        for pause in _PAUSES:
-            await asyncio.sleep(pause)
-            if (announcement := await self._thread.run(announcement_of, approval_id)) is None:
-                return
+        if announcement := await self._thread.run(claim_announcement, approval_id):
             error = await _post(announcement)
             await self._thread.run(record_delivery, approval_id, error)
-            if not error:
-                return
-            logger.warning("The webhook of %s failed. %s", announcement.approval["tenant"], error)
+            if error:
+                logger.warning("The webhook of %s failed. %s", announcement.approval["tenant"], error)
 
 
 async def _post(announcement: Announcement) -> str:
     """What went wrong, if anything. It quotes neither the URL's path nor the answer, which is not even read."""
+    # A gateway with only stdio servers and no webhook never loads an HTTP client.
+    import httpx2
+
+    from routerapp.upstream.network.as_httpx import open_client
+
     if not announcement.secret:
         return "Its secret was discarded. Set the webhook again."
     body = wire.encode({"type": "approval.requested", "text": _text(announcement), "data": announcement.approval})

@@ -28,6 +28,7 @@ from routerapp.gateway.methods.resources import Resources
 from routerapp.gateway.methods.tools import Tools
 from routerapp.gateway.sessions.questions import Questions
 from routerapp.gateway.sessions.sessions import Client, Exchange, Sessions, Work
+from routerapp.gateway.tracing import Tracer
 
 logger = logging.getLogger(__name__)
 
@@ -49,7 +50,9 @@ class Dispatcher:
         prompts: Prompts,
         resources: Resources,
         listener: Listener,
+        tracer: Tracer | None,
     ) -> None:
+        self._tracer = tracer
         self._running = running
         self._sessions = sessions
         self._questions = questions
@@ -80,6 +83,28 @@ class Dispatcher:
 
     async def answer(self, exchange: Exchange) -> Json | None:
         """The response to a request, or None if its client cancelled it."""
+        if self._tracer and (exchange.method in self._handshake or exchange.method in self._stateless):
+            return await self._traced(self._tracer, exchange)
+        return await self._answer(exchange)
+
+    async def _traced(self, tracer: Tracer, exchange: Exchange) -> Json | None:
+        attributes = {
+            "jsonrpc.request.id": str(exchange.id)[:100],
+            "mcp.protocol.version": exchange.client.version,
+            "mcp.session.id": exchange.client.session,
+            "network.transport": "tcp" if exchange.headers else "pipe",
+            "toolcrib.tenant": exchange.tenant.snapshot.slug,
+        }
+        carriers = as_object(exchange.params.get("_meta")), exchange.headers or {}
+        span = exchange.span = tracer.serve(exchange.method, attributes, *carriers)
+        response = None
+        try:
+            response = await self._answer(exchange)
+        finally:
+            span.end(_error_type(response))
+        return response
+
+    async def _answer(self, exchange: Exchange) -> Json | None:
         try:
             result = await self._run(exchange, exchange.method, self._result(exchange))
         except RpcError as error:
@@ -108,7 +133,11 @@ class Dispatcher:
         methods = self._stateless if exchange.client.stateless else self._handshake
         if exchange.method not in methods:
             raise RpcError(METHOD_NOT_FOUND, f"Method not found: {exchange.method[:100]}")
-        return _for_era(exchange, await methods[exchange.method](exchange))
+        result = await methods[exchange.method](exchange)
+        needs_object = exchange.method == "tools/call" and not exchange.client.stateless
+        if needs_object and not isinstance(result.get("structuredContent", {}), dict):
+            result = await wire.fairly(exchange.tenant.snapshot.slug, result, partial(with_object_content, result))
+        return _for_era(exchange, result)
 
     async def _run(self, work: Work, method: str, result: Awaitable[Json]) -> Json | None:
         """`Work.cancel` interrupts this task, and None says that the client did so. Every failure is an `RpcError`."""
@@ -134,14 +163,20 @@ class Dispatcher:
             self._running.discard(work)
 
 
+def _error_type(response: Json | None) -> str:
+    if response is None:
+        return "cancelled"
+    if "error" in response:
+        return str(response["error"]["code"])
+    return "tool_error" if response["result"].get("isError") is True else ""
+
+
 def _without_result_type(result: Json) -> Json:
     return {name: value for name, value in result.items() if name != "resultType"}
 
 
 def _for_era(exchange: Exchange, result: Json) -> Json:
     if not exchange.client.stateless:
-        if exchange.method == "tools/call" and not isinstance(result.get("structuredContent", {}), dict):
-            result = with_object_content(result)
         return _without_result_type(result)
     result = {"resultType": "complete", **result}
     if exchange.method in CACHEABLE_METHODS and result["resultType"] == "complete":

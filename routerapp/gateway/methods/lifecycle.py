@@ -19,11 +19,11 @@ _RELAYED: Json = {
 
 
 async def initialize(exchange: Exchange) -> Json:
-    return {"protocolVersion": exchange.client.version, "serverInfo": SERVER_INFO, **_introduction(exchange)}
+    return {"protocolVersion": exchange.client.version, "serverInfo": SERVER_INFO, **await _introduction(exchange)}
 
 
 async def discover(exchange: Exchange) -> Json:
-    return {"supportedVersions": list(MODERN_PROTOCOL_VERSIONS), **_introduction(exchange)}
+    return {"supportedVersions": list(MODERN_PROTOCOL_VERSIONS), **await _introduction(exchange)}
 
 
 async def ping(exchange: Exchange) -> Json:
@@ -37,9 +37,9 @@ async def set_log_level(sessions: Sessions, exchange: Exchange) -> Json:
     return {}
 
 
-def _introduction(exchange: Exchange) -> Json:
+async def _introduction(exchange: Exchange) -> Json:
     # Some clients add tools of their own for each capability, so leave out one that no server turns out to have.
-    catalog = exchange.catalog
+    catalog = await exchange.tenant.listed_for(exchange.principal)
     unsure = bool(catalog.unlisted or catalog.unconnected) or not catalog.entries
     offered = {name for entry in catalog.entries for name in entry.listing.capabilities}
     relayed = {name: features for name, features in _RELAYED.items() if unsure or name in offered}

@@ -11,7 +11,7 @@ from routerapp.gateway.calls.invoke import Invoker
 from routerapp.gateway.methods.routing import Router
 from routerapp.gateway.sessions.sessions import Exchange
 from routerapp.gateway.sessions.streams import LISTS, Stream, Streams
-from routerapp.gateway.tenants.directory import LiveTenant
+from routerapp.gateway.tenants.live import LiveTenant
 from routerapp.upstream.pool.pool import Pool
 
 _SUBSCRIPTION_ID = "io.modelcontextprotocol/subscriptionId"
@@ -27,6 +27,7 @@ class Listener:
     async def listen(self, exchange: Exchange) -> Json:
         if exchange.outlet is None:
             raise RpcError(INVALID_REQUEST, "subscriptions/listen needs an Accept header that lists text/event-stream.")
+        self._streams.check_room(exchange.tenant, exchange.principal)
         lists, uris = _wanted(exchange.params.get("notifications"))
         tag = {"_meta": {_SUBSCRIPTION_ID: exchange.id}}
 

@@ -7,8 +7,8 @@ from routerapp.gateway.calls.call import Call
 from routerapp.gateway.calls.invoke import Invoker
 from routerapp.gateway.methods.routing import Router
 from routerapp.gateway.sessions.sessions import Exchange
-from routerapp.gateway.tenants.directory import LiveTenant
 from routerapp.gateway.tenants.listings import Listings
+from routerapp.gateway.tenants.live import LiveTenant
 from routerapp.upstream.pool.pool import Pool
 
 

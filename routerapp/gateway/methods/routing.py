@@ -9,8 +9,8 @@ from routerapp.core.wire import Json, as_text, text_param
 from routerapp.gateway.calls.call import Call, CallError
 from routerapp.gateway.calls.invoke import Invoker
 from routerapp.gateway.sessions.sessions import Exchange
-from routerapp.gateway.tenants.directory import LiveTenant
 from routerapp.gateway.tenants.listings import Listings
+from routerapp.gateway.tenants.live import LiveTenant
 from routerapp.store.snapshots import Principal
 from routerapp.upstream.spec import Account
 
@@ -23,6 +23,7 @@ class Router:
         self._listings = listings
 
     async def locate(self, exchange: Exchange, route: Route, exposed: str) -> tuple[Account, str]:
+        await exchange.tenant.listed_for(exchange.principal)
         with suppress(RpcError):
             return route(exchange.tenant, exchange.principal, exposed)
         await self._listings.await_new(exchange.tenant, exchange.principal)

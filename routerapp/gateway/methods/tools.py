@@ -5,6 +5,7 @@ from dataclasses import replace
 from routerapp.catalog import apps, quirks
 from routerapp.catalog.views.outcomes import Invocation, Outcome, Refusal, Search
 from routerapp.catalog.views.run_code import RUN_CODE
+from routerapp.core import wire
 from routerapp.core.errors import RpcError
 from routerapp.core.protocol import INVALID_PARAMS
 from routerapp.core.statuses import CallStatus
@@ -36,11 +37,14 @@ class Tools:
 
     async def call_tool(self, call: Call) -> Json:
         outcome = await self._resolve(call)
+        if call.span and not call.step and not isinstance(outcome, Refusal):
+            call.span.name_target(call.params["name"])
         if call.step or not call.client.name.startswith(quirks.GEMINI_CLI):
             return await self._carry_out(call, outcome)
         if isinstance(outcome, Invocation):
             quirks.drop_wait_for_previous(outcome.tool, outcome.arguments)
-        return quirks.result_for_gemini(await self._carry_out(call, outcome))
+        result = await self._carry_out(call, outcome)
+        return await wire.fairly(call.tenant.snapshot.slug, result, lambda: quirks.result_for_gemini(result))
 
     async def _carry_out(self, call: Call, outcome: Outcome) -> Json:
         if isinstance(outcome, Invocation):
@@ -66,11 +70,11 @@ class Tools:
             error = RpcError(INVALID_PARAMS, 'Invalid params: "name" must be a string.')
             return Refusal("", "", arguments, CallStatus.INVALID, error.message, error)
         catalog = call.catalog
-        outcome = call.view.resolve(name, arguments)
+        outcome = await _ask_view(call, name)
         if catalog.unconnected and _may_change_by_connecting(outcome, catalog.unconnected):
             await self._listings.find_accounts(call.tenant, call.principal)
             catalog = call.catalog
-            outcome = call.view.resolve(name, arguments)
+            outcome = await _ask_view(call, name)
         if isinstance(outcome, Invocation) and outcome.tool.server in catalog.unlisted:
             return await self._from_own_listing(call, name, outcome)
         if isinstance(outcome, Invocation) or not catalog.unlisted:
@@ -84,7 +88,7 @@ class Tools:
                     await self._listings.await_new(call.tenant, call.principal)
         else:
             await self._listings.await_new(call.tenant, call.principal)
-        return call.view.resolve(name, arguments)
+        return await _ask_view(call, name)
 
     async def _from_own_listing(self, call: Call, name: str, outcome: Invocation) -> Outcome:
         """A personal server's tool may be known only from the sample, and differ for this person."""
@@ -94,7 +98,17 @@ class Tools:
         waiting = replace(call, server=tool.server, name=tool.name, arguments=outcome.arguments)
         with self._invoker.recording_cancellation(waiting):
             await self._listings.await_server(call.tenant, call.principal, tool.server)
-        return call.view.resolve(name, call.params.get("arguments"))
+        return await _ask_view(call, name)
+
+
+async def _ask_view(call: Call, name: str) -> Outcome:
+    arguments, view = call.params.get("arguments"), call.view
+    if not (call.is_large or call.catalog.compiled.has_many_tools):
+        return view.resolve(name, arguments)
+    outcome = await off_loop(call.tenant.snapshot.slug, view.resolve, name, arguments)
+    # A filter may have changed while the call waited for its turn.
+    is_current = not isinstance(outcome, Invocation) or view is call.view
+    return outcome if is_current else await _ask_view(call, name)
 
 
 def _may_change_by_connecting(outcome: Outcome, unconnected: frozenset[str]) -> bool:

@@ -12,6 +12,7 @@ from routerapp.core import wire
 from routerapp.core.errors import ToolcribError
 from routerapp.core.results import error_result
 from routerapp.core.statuses import CallStatus
+from routerapp.core.tasks import off_loop
 from routerapp.core.wire import Json
 from routerapp.gateway.calls.call import Call, CallError
 from routerapp.gateway.results import query
@@ -35,7 +36,7 @@ class LargeResults:
         self._locks: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def shorten(self, call: Call, result: Json, limit: int) -> Json:
-        if (long := await asyncio.to_thread(LongResult.of, result, limit)) is None:
+        if (long := await off_loop(call.tenant.snapshot.slug, LongResult.of, result, limit)) is None:
             return result
         try:
             handle = await self._thread.run(results.keep, call.tenant.snapshot.id, call.principal.id, long.text)
@@ -43,7 +44,7 @@ class LargeResults:
             # The call has run, and may not be safe to repeat.
             logger.warning("A long result could not be stored, and was passed on whole. %s", error)
             return result
-        return await asyncio.to_thread(long.stand_in, handle)
+        return await off_loop(call.tenant.snapshot.slug, long.stand_in, handle)
 
     async def read(self, call: Call, request: Json, limit: int) -> Json:
         offset, length = int(request.get("offset", 0)), limit * CHARACTERS_PER_TOKEN
@@ -56,7 +57,7 @@ class LargeResults:
             excerpt = await self._stored(call, request["handle"], offset, length)
         if offset > excerpt.total:
             raise CallError(CallStatus.INVALID, f"The offset is past the end, which is at {excerpt.total}.")
-        return await asyncio.to_thread(page, excerpt.text, offset, excerpt.total, limit)
+        return await off_loop(call.tenant.snapshot.slug, page, excerpt.text, offset, excerpt.total, limit)
 
     async def _stored(self, call: Call, handle: str, start: int, length: int | None) -> Excerpt:
         tenant_id, owner = call.tenant.snapshot.id, call.principal.id

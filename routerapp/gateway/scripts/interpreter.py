@@ -95,7 +95,7 @@ class Interpreter:
 
 
 def _explained(error: "MontyError") -> ScriptError:
-    frames = getattr(error, "traceback", list)()
+    frames = error.traceback() if hasattr(error, "traceback") else []
     line, cause = frames[-1].line if frames else None, error.exception()
     if getattr(error, "timed_out", False) or (isinstance(cause, TimeoutError) and "time limit exceeded" in str(cause)):
         return LimitError(f"{MAX_SCRIPT_CPU_SECONDS} seconds of CPU time", line)

@@ -65,8 +65,8 @@ class Script:
         finally:
             await self._settle(0)
         output = "".join(self._printed) + value
-        caught = self._waits_for_people()
-        return text_result("\n\n".join(filter(None, [output, *caught, caught and self._ran()])) or "No output.")
+        notes = [*caught, self._ran()] if (caught := self._waits_for_people()) else []
+        return text_result("\n\n".join(filter(None, [output, *notes])) or "No output.")
 
     async def _evaluate(self, code: str) -> str:
         tenant = self._call.tenant.snapshot
@@ -106,7 +106,9 @@ class Script:
         script, step = self._call, Step(self._row)
         principal = script.tenant.current(script.principal) or script.principal
         params = {"name": "invoke_tool", "arguments": request}
-        call = Call(script.tenant, principal, Client(name=script.client.name), "tools/call", params, step=step)
+        call = Call(
+            script.tenant, principal, Client(name=script.client.name), "tools/call", params, step=step, span=script.span
+        )
         self._made.append(_Made(call, step, asyncio.create_task(self._answer(call))))
         return self._made[-1].task
 

@@ -20,11 +20,14 @@ from routerapp.core.tasks import Background
 from routerapp.core.wire import Json, RequestId, as_object, as_text, storable, text_param
 from routerapp.gateway.bus import Bus
 from routerapp.gateway.sessions.questions import Questions
-from routerapp.gateway.tenants.directory import LiveCatalog, LiveTenant
+from routerapp.gateway.tenants.catalogs import LiveCatalog
+from routerapp.gateway.tenants.live import LiveTenant
+from routerapp.gateway.tracing import Span
 from routerapp.store import subscriptions
 from routerapp.store.snapshots import Principal
 from routerapp.store.thread import StoreThread
 
+# Returns False if it drops the message.
 Outlet = Callable[[Json], object]
 
 # The capabilities that reach an upstream, each with the features that it may declare.
@@ -117,8 +120,9 @@ class Exchange(Work):
     outlet: Outlet | None
     _questions: Questions
     _log_level_of: Callable[[str], str | None]
-    # A stateless request's, over HTTP.
+    # If it came over HTTP.
     headers: Mapping[str, str] | None = None
+    span: Span | None = None
     # The ids of the questions that the client has yet to answer.
     unanswered: set[str] = field(default_factory=set)
 
@@ -147,7 +151,8 @@ class Exchange(Work):
         with self._questions.expecting(self.client.session) as (question_id, answer):
             self.unanswered.add(question_id)
             try:
-                self.outlet(wire.request(question_id, method, params))
+                if self.outlet(wire.request(question_id, method, params)) is False:
+                    raise RpcError(INTERNAL_ERROR, "The client is not reading.")
                 return await answer
             except asyncio.CancelledError:
                 self.withdraw(question_id)

@@ -1,19 +1,22 @@
 """Standing streams (a session's GET, or `subscriptions/listen`), and the changes that reach them."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 
 from routerapp.core import wire
 from routerapp.core.errors import RpcError, ToolcribError
-from routerapp.core.limits import MAX_SUBSCRIPTIONS, TOO_MANY_SUBSCRIPTIONS
-from routerapp.core.protocol import INVALID_PARAMS
+from routerapp.core.limits import MAX_STREAMS, MAX_SUBSCRIPTIONS, TOO_MANY_SUBSCRIPTIONS
+from routerapp.core.protocol import INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST
 from routerapp.core.tasks import Background
 from routerapp.core.wire import Json
+from routerapp.gateway import process
 from routerapp.gateway.bus import Bus
 from routerapp.gateway.sessions.sessions import Client, Exchange, Outlet
-from routerapp.gateway.tenants.directory import Directory, LiveTenant
+from routerapp.gateway.tenants.directory import Directory
 from routerapp.gateway.tenants.listings import Listings
+from routerapp.gateway.tenants.live import LiveTenant
 from routerapp.store import subscriptions
 from routerapp.store.snapshots import Principal
 from routerapp.store.thread import DatabaseAwayError, StoreThread
@@ -21,6 +24,12 @@ from routerapp.upstream.pool.pool import Pool
 from routerapp.upstream.spec import Account
 
 LISTS = ("tools", "prompts", "resources")
+
+
+class NoRoomForStreamError(RpcError):
+    def __init__(self, reason: str, is_own_limit: bool) -> None:
+        super().__init__(INVALID_REQUEST if is_own_limit else INTERNAL_ERROR, reason)
+        self.is_own_limit = is_own_limit
 
 
 class Stream:
@@ -39,19 +48,28 @@ class Stream:
         self.closed = asyncio.Event()
         self.notify = notify
         self._pool = pool
-        self._seen = {name: self._list(name) for name in lists}
+        self._lists = lists
+        self._seen = tenant.catalog_for(principal).compiled
         self._followed: dict[str, tuple[Account, str] | None] = {}
 
-    def catch_up(self) -> None:
-        """Tell the client which of its lists differ from when it last heard, or close if its principal is invalid."""
+    def check_principal(self) -> None:
         if (principal := self.tenant.current(self.principal)) is None:
             self.closed.set()
-            return
-        self.principal = principal
-        for name, seen in self._seen.items():
-            self._seen[name] = self._list(name)
-            if self._seen[name] != seen:
-                self.notify(f"notifications/{name}/list_changed", {})
+        else:
+            self.principal = principal
+
+    async def catch_up(self) -> None:
+        """Tell the client which of its lists differ from when it last heard."""
+        seen, self._seen = self._seen, self.tenant.catalog_for(self.principal).compiled
+        if seen is not self._seen:
+            old, new = [await each.make_lists(self.tenant.snapshot.slug) for each in (seen, self._seen)]
+            for name in self._lists:
+                if old[name] != new[name]:
+                    self.notify(f"notifications/{name}/list_changed", {})
+
+    @property
+    def follows_resources(self) -> bool:
+        return bool(self._followed)
 
     def resource_updated(self, account: Account, uri: str) -> None:
         routes = filter(None, self._followed.values())
@@ -100,14 +118,6 @@ class Stream:
         with suppress(ToolcribError):
             await self._pool.unsubscribe(*route)
 
-    def _list(self, name: str) -> object:
-        catalog = self.tenant.catalog_for(self.principal)
-        if name == "tools":
-            return catalog.view.tools
-        if name == "prompts":
-            return catalog.namespace.prompts
-        return catalog.namespace.resources, catalog.namespace.resource_templates
-
 
 def _is_same_connection(one: Account, other: Account) -> bool:
     return (one.spec.revision, one.spec.generation) == (other.spec.revision, other.spec.generation)
@@ -136,14 +146,32 @@ class Streams:
         self._background = background
         self._stopping = False
         self._open: set[Stream] = set()
+        # By the tenant's slug, and then by the principal's id.
+        self._of_tenant: defaultdict[str, defaultdict[str, set[Stream]]] = defaultdict(lambda: defaultdict(set))
+        # The tenants whose streams are catching up, and whether they have changed again since that began.
+        self._catching_up: dict[str, bool] = {}
         self._by_session: dict[str, Stream] = {}
         bus.on("follow", self._follow_changed)
 
     def __len__(self) -> int:
         return len(self._open)
 
+    def check_room(self, tenant: LiveTenant, principal: Principal, session: str = "") -> None:
+        """Raises `NoRoomForStreamError`. A session's new stream takes the place of its old one."""
+        if session in self._by_session:
+            return
+        if len(self._of_tenant[tenant.snapshot.slug].get(principal.id, ())) >= MAX_STREAMS:
+            reason = f"This {principal.kind} has reached the limit of {MAX_STREAMS} standing streams. Close one first."
+            raise NoRoomForStreamError(reason, is_own_limit=True)
+        if limit := process.nearly_reached_file_limit():
+            reason = f"The gateway is near its limit of {limit:,} open files, so it opens no more standing streams."
+            raise NoRoomForStreamError(reason, is_own_limit=False)
+
     @contextmanager
     def holding(self, stream: Stream) -> Iterator[Stream]:
+        """Call `check_room` just before."""
+        of_tenant = self._of_tenant[stream.tenant.snapshot.slug]
+        of_tenant[stream.principal.id].add(stream)
         self._open.add(stream)
         if stream.session:
             # A message goes to one of a session's streams only, and the newest is the likeliest to be read.
@@ -156,15 +184,19 @@ class Streams:
         finally:
             stream.closed.set()
             self._open.discard(stream)
+            of_tenant[stream.principal.id].discard(stream)
+            if not of_tenant[stream.principal.id]:
+                del of_tenant[stream.principal.id]
             if self._by_session.get(stream.session) is stream:
                 del self._by_session[stream.session]
             self._background.start(stream.unfollow_all())
 
-    async def serve_session(self, tenant: LiveTenant, principal: Principal, client: Client, outlet: Outlet) -> None:
-        """Returns when the gateway closes the stream. Cancel it when the client goes."""
+    @contextmanager
+    def of_session(self, tenant: LiveTenant, principal: Principal, client: Client, outlet: Outlet) -> Iterator[Stream]:
+        self.check_room(tenant, principal, client.session)
         with self.holding(Stream(self._pool, tenant, principal, _notifier(outlet), session=client.session)) as stream:
             self._background.start(self._resume_subscriptions(stream))
-            await stream.closed.wait()
+            yield stream
 
     async def set_following(self, exchange: Exchange, uri: str, following: bool) -> None:
         session, principal = exchange.client.session, exchange.principal
@@ -179,21 +211,28 @@ class Streams:
         await self._bus.publish("follow", session=session, uri=uri, following=following)
 
     def tenant_changed(self, tenant: LiveTenant) -> None:
-        for stream in self._open:
-            if stream.tenant is tenant:
-                stream.catch_up()
-                self._background.start(stream.refollow())
+        slug = tenant.snapshot.slug
+        for stream in (streams := self._streams_of(slug)):
+            stream.check_principal()
+        if slug in self._catching_up:
+            self._catching_up[slug] = True
+        elif streams:
+            self._catching_up[slug] = True
+            self._background.start(self._catch_up(slug))
 
     def resource_updated(self, account: Account, uri: str) -> None:
-        for stream in self._open:
-            stream.resource_updated(account, uri)
+        for stream in self._streams_of(account.spec.tenant):
+            if stream.follows_resources:
+                stream.resource_updated(account, uri)
 
-    def check(self) -> None:
+    async def check(self) -> None:
         """Finds the changes that come with no edit: a principal expires, or a server comes up."""
         for stream in self._open:
-            if stream.tenant.current(stream.principal) is None:
-                stream.closed.set()
-            self._listings.keep_current(stream.tenant, stream.principal)
+            stream.check_principal()
+        callers = {(stream.tenant, stream.principal.id): stream.principal for stream in self._open}
+        for (tenant, _), principal in callers.items():
+            self._listings.keep_current(tenant, principal)
+            await asyncio.sleep(0)
 
     async def close_unrefreshed(self) -> None:
         """Ends the streams of apps whose token has expired, unless it was refreshed, perhaps through another worker."""
@@ -218,6 +257,22 @@ class Streams:
         self._stopping = True
         for stream in self._open:
             stream.closed.set()
+
+    def _streams_of(self, slug: str) -> list[Stream]:
+        return [stream for streams in self._of_tenant[slug].values() for stream in streams]
+
+    async def _catch_up(self, slug: str) -> None:
+        try:
+            while self._catching_up[slug]:
+                self._catching_up[slug] = False
+                for stream in self._streams_of(slug):
+                    if not stream.closed.is_set():
+                        await stream.catch_up()
+                    if stream.follows_resources:
+                        self._background.start(stream.refollow())
+                    await asyncio.sleep(0)
+        finally:
+            del self._catching_up[slug]
 
     async def _try_following(self, exchange: Exchange, uri: str) -> None:
         """The session's stream is on another worker or not open yet, but a refusal belongs in this answer."""

@@ -11,7 +11,8 @@ from functools import partial
 from routerapp.catalog.listing import Listing, ServerStatus
 from routerapp.core.errors import ToolcribError
 from routerapp.core.tasks import Background
-from routerapp.gateway.tenants.directory import Directory, LiveTenant
+from routerapp.gateway.tenants.directory import POLL_SECONDS, Directory
+from routerapp.gateway.tenants.live import LiveTenant
 from routerapp.store.snapshots import Principal
 from routerapp.store.states import record_failure, record_listing
 from routerapp.store.thread import DatabaseAwayError, StoreThread
@@ -22,6 +23,7 @@ logger = logging.getLogger(__name__)
 
 _GRACE_SECONDS = 5
 _RETRY_SECONDS = 15
+_REST_PER_LOAD = 4
 
 _AccountKey = tuple[int, str]
 
@@ -54,6 +56,9 @@ class Listings:
         self._next_retry: dict[_AccountKey, float] = {}
         self._finding = asyncio.Lock()
         self._found_at: dict[str, float] = {}
+        # By tenant: the load that has yet to begin, and the latest one.
+        self._next_load: dict[str, asyncio.Task[float]] = {}
+        self._last_load: dict[str, asyncio.Task[float]] = {}
 
     def start(self, tenant: LiveTenant) -> None:
         """Begin to list, as the tenant, the servers that have no listing for their present settings."""
@@ -79,7 +84,8 @@ class Listings:
 
     def keep_current(self, tenant: LiveTenant, principal: Principal) -> None:
         """Begin to list the principal's servers that are unlisted or down."""
-        self._keep_current(tenant, tenant.accounts_behind(principal, tenant.shared_accounts))
+        if not tenant.catalog_for(principal).is_settled:
+            self._keep_current(tenant, tenant.accounts_behind(principal, tenant.shared_accounts))
 
     async def await_new(self, tenant: LiveTenant, principal: Principal) -> None:
         """Give the principal's servers that nothing is known about a few seconds, counted once and side by side."""
@@ -91,6 +97,7 @@ class Listings:
         deadline = max((attempt.began + _GRACE_SECONDS for attempt in attempts), default=0)
         if (patience := deadline - time.monotonic()) > 0:
             await asyncio.wait([attempt.task for attempt in attempts], timeout=patience)
+        await tenant.listed_for(principal)
 
     async def await_server(self, tenant: LiveTenant, principal: Principal, server: str) -> None:
         """For a call that names this server, and so can wait as long as connecting may take."""
@@ -144,7 +151,26 @@ class Listings:
 
     async def _store(self, account: Account, record: Callable[[], None]) -> None:
         await self._writer.run(record)
-        await self._directory.catch_up(account.spec.tenant)
+        slug = account.spec.tenant
+        if slug not in self._next_load:
+            self._next_load[slug] = self._background.start(self._load(slug, self._last_load.get(slug)))
+            self._last_load[slug] = self._next_load[slug]
+        await asyncio.wait([self._next_load[slug]])
+
+    async def _load(self, slug: str, previous: "asyncio.Task[float] | None") -> float:
+        """Reports that arrive together share one load, or listing n servers would load n servers n times.
+
+        Returns the time before which the next should not begin.
+        """
+        try:
+            if previous:
+                with suppress(Exception):  # it has been logged
+                    await asyncio.sleep(await previous - time.monotonic())
+        finally:
+            del self._next_load[slug]
+        began = time.monotonic()
+        await self._directory.catch_up(slug)
+        return time.monotonic() + min((time.monotonic() - began) * _REST_PER_LOAD, POLL_SECONDS)
 
 
 def _key(account: Account) -> _AccountKey:

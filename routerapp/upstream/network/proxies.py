@@ -3,7 +3,6 @@
 import os
 from contextlib import suppress
 from dataclasses import dataclass, field
-from importlib.util import find_spec
 from ipaddress import ip_address, ip_network
 from urllib.parse import SplitResult, urlsplit
 from urllib.request import getproxies
@@ -60,8 +59,6 @@ def _problem(text: str) -> str:
         url = urlsplit(text)
         if url.scheme not in (*_DEFAULT_PORTS, *_SOCKS):
             return "it must start with http://, https://, socks5:// or socks5h://"
-        if url.scheme in _SOCKS and not find_spec("socksio"):
-            return "SOCKS needs `pip install socksio`"
         if url.hostname and url.port != 0 and text.isascii() and text.isprintable():
             return ""
     return "it is not a valid URL"

@@ -56,9 +56,10 @@ def explain_without_options(error: BaseException | None) -> str:
 
 
 def _tls_error(error: BaseException | None) -> BaseException | None:
-    while error and not isinstance(error, ssl.SSLError):
-        error = error.__cause__ or error.__context__
-    return error
+    """The innermost, because aiohttp's wrappers are of the same classes and have none of the details."""
+    if error is None:
+        return None
+    return _tls_error(error.__cause__ or error.__context__) or (error if isinstance(error, ssl.SSLError) else None)
 
 
 def _untrusted(error: ssl.SSLCertVerificationError) -> str:

@@ -1,11 +1,11 @@
 """Puts the access token on a connection's requests. It is kept in memory until it expires or is rejected."""
 
 import time
-from collections.abc import AsyncGenerator
 
 import httpx2
 from mcp.client.oauth import AuthorizationRequiredError, Challenge, OAuthError, Tokens, UserAuth
 
+from routerapp.upstream.network.http_client import Response, Send
 from routerapp.upstream.oauth.account import Account
 from routerapp.upstream.oauth.errors import translated
 
@@ -13,7 +13,7 @@ from routerapp.upstream.oauth.errors import translated
 _MAX_ATTEMPTS = 3
 
 
-class TokenAuth(httpx2.Auth):
+class TokenAuth:
     def __init__(self, account: Account) -> None:
         self._account = account
         self._stored: UserAuth | None = None
@@ -21,25 +21,30 @@ class TokenAuth(httpx2.Auth):
         self._loaded = False
         self._accepted: Tokens | None = None
 
-    async def async_auth_flow(self, request: httpx2.Request) -> AsyncGenerator[httpx2.Request, httpx2.Response]:
-        await request.aread()
+    async def __call__(self, send: Send) -> Response:
         started = time.time()
-        with translated():
-            if not self._loaded or (self._tokens and self._tokens.expires_soon):
+        if not self._loaded or (self._tokens and self._tokens.expires_soon):
+            with translated():
                 await self._load()
-            for attempt in range(1, _MAX_ATTEMPTS + 1):
-                sent = self._tokens
-                if sent:
-                    request.headers["Authorization"] = f"Bearer {sent.access_token}"
-                response = yield request
-                challenge = Challenge.from_response(response, self._account.url)
-                if challenge is None:
-                    self._accepted = sent
-                    return
-                was_new = attempt > 1 and sent is not None and sent.issued_at >= started
+        attempt = 0
+        while True:
+            sent, attempt = self._tokens, attempt + 1
+            response = await send(f"Bearer {sent.access_token}" if sent else "")
+            if (challenge := self._challenge_in(response)) is None:
+                self._accepted = sent
+                return response
+            response.release()
+            was_new = attempt > 1 and sent is not None and sent.issued_at >= started
+            with translated():
                 if was_new or attempt == _MAX_ATTEMPTS:
                     raise await self._still_rejected(challenge)
                 await self._replace(sent, challenge)
+
+    def _challenge_in(self, response: Response) -> Challenge | None:
+        if response.ok:
+            return None
+        as_httpx = httpx2.Response(response.status, headers=list(response.raw_headers))
+        return Challenge.from_response(as_httpx, self._account.url)
 
     async def _load(self) -> None:
         stored = await self._open()

@@ -8,7 +8,7 @@ from mcp.client.oauth import OAuthUnavailableError
 
 from routerapp.core.wire import encode
 from routerapp.upstream.errors import UpstreamError
-from routerapp.upstream.network.http_client import open_client
+from routerapp.upstream.network.as_httpx import open_client
 from routerapp.upstream.network.tls import Certificates
 from routerapp.upstream.spec import Host, ServerSpec
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import random
 import time
 from collections.abc import Callable
 from typing import Protocol
@@ -99,7 +100,7 @@ class Connection:
 
     async def _read_listing(self) -> None:
         began = time.monotonic()
-        self.listing = (await read_listing(self.session, self._list_timeout)).interned()
+        self.listing = await read_listing(self.session, self._list_timeout)
         self._listed_at, self._confirmed = began, {}
 
     def _lists(self, accepted: Json) -> bool:
@@ -113,7 +114,8 @@ class Connection:
 
     async def _keep_fresh(self, refresh_seconds: float) -> None:
         while True:
-            await is_set_within(self._stale, refresh_seconds)
+            # Servers that were started together would otherwise all be listed at the same moment.
+            await is_set_within(self._stale, refresh_seconds * random.uniform(0.5, 1))
             self._stale.clear()
             try:
                 await self.refresh()

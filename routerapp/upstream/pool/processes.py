@@ -1,7 +1,11 @@
 """The limit on child processes."""
 
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import cache
 from typing import Protocol
+from weakref import WeakValueDictionary
 
 from routerapp.upstream.errors import NoRoomError
 
@@ -62,3 +66,27 @@ class ProcessLimit:
             f"The gateway is at its limit of {self._limit} server processes (TOOLCRIB_MAX_CHILDREN), and all of them "
             "are busy. Try again shortly."
         )
+
+
+_STARTS_AT_ONCE = 8
+# A start that takes longer is probably waiting for something, and not computing.
+_TURN_SECONDS = 0.5
+
+
+class Starts:
+    """Lets a few of a tenant's servers start at a time. A hundred at once would take the processor from every call."""
+
+    def __init__(self) -> None:
+        self._turns: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+
+    @asynccontextmanager
+    async def turn(self, tenant: str) -> AsyncIterator[None]:
+        turns = self._turns.setdefault(tenant, asyncio.Semaphore(_STARTS_AT_ONCE))
+        await turns.acquire()
+        release = cache(turns.release)  # only the first call has any effect
+        timer = asyncio.get_running_loop().call_later(_TURN_SECONDS, release)
+        try:
+            yield
+        finally:
+            timer.cancel()
+            release()

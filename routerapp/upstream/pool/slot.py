@@ -23,7 +23,7 @@ from routerapp.upstream.errors import (
 from routerapp.upstream.parties import Observer
 from routerapp.upstream.pool.backoff import Backoff
 from routerapp.upstream.pool.connection import Connection
-from routerapp.upstream.pool.processes import ProcessLimit
+from routerapp.upstream.pool.processes import ProcessLimit, Starts
 from routerapp.upstream.pool.subscriptions import Subscriptions
 from routerapp.upstream.session.dialer import AuthFor, Dialer
 from routerapp.upstream.session.features import LocalClient
@@ -46,6 +46,7 @@ class Shared:
     observer: Observer
     auth_for: AuthFor
     processes: ProcessLimit
+    starts: Starts = field(default_factory=Starts)
     tasks: Tasks = field(default_factory=Tasks)
     connections: set[Connection] = field(default_factory=set)
     # The slots of people's accounts that have a connection, by the server's id.
@@ -194,21 +195,22 @@ class Slot:
         shared = self._shared
         await self._backoff.wait()
         permit = None
-        if self.spec.transport == "stdio":
-            # The last process may still hold a port or a lock that the next one needs.
-            if previous:
-                await asyncio.wait([previous])
-            permit = await shared.processes.acquire(self)
-            stack.callback(permit.release)
-        session = await Dialer(
-            self._as_detected,
-            shared.host,
-            shared.auth_for,
-            self._still_starting,
-            holder=self.account.holder,
-            slow=self._is_slow,
-            local_client=shared.local_client,
-        ).connect()
+        # The last process may still hold a port or a lock that the next one needs.
+        if previous and self.spec.transport == "stdio":
+            await asyncio.wait([previous])
+        async with shared.starts.turn(self.spec.tenant):
+            if self.spec.transport == "stdio":
+                permit = await shared.processes.acquire(self)
+                stack.callback(permit.release)
+            session = await Dialer(
+                self._as_detected,
+                shared.host,
+                shared.auth_for,
+                self._still_starting,
+                holder=self.account.holder,
+                slow=self._is_slow,
+                local_client=shared.local_client,
+            ).connect()
         connection = Connection(session, self, self.spec.connect_timeout)
         shared.connections.add(connection)
         stack.callback(shared.connections.discard, connection)

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from routerapp.core.homes import home_name
+from routerapp.core.personal import home_name
 from routerapp.upstream.errors import SandboxError
 from routerapp.upstream.sandbox.mounts import HOME, Mounts
 from routerapp.upstream.sandbox.programs import Program

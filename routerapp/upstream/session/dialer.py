@@ -25,9 +25,9 @@ from routerapp.upstream.transports.stdio import StdioLink
 from routerapp.upstream.variables import Expansion
 
 if TYPE_CHECKING:
-    import httpx2
+    from routerapp.upstream.network.http_client import Auth
 
-AuthFor = Callable[[ServerSpec], "httpx2.Auth | None"]
+AuthFor = Callable[[ServerSpec], "Auth | None"]
 Greeting = Callable[[Session], Awaitable[None]]
 OnStarting = Callable[[StillStartingError], object]
 
@@ -134,7 +134,9 @@ class Dialer:
             return await self._try("stdio", greeting.initialize)
 
     async def _try(self, transport: Transport, greet: Greeting) -> Session:
-        session = Session(partial(self._link, transport), self._mask, Features(self._spec, self._local_client))
+        session = Session(
+            self._spec.tenant, partial(self._link, transport), self._mask, Features(self._spec, self._local_client)
+        )
         try:
             try:
                 async with asyncio.timeout(None) as timeout:

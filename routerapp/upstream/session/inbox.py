@@ -11,7 +11,7 @@ from typing import Protocol
 from routerapp.core import protocol, wire
 from routerapp.core.errors import RpcError
 from routerapp.core.protocol import severity
-from routerapp.core.tasks import Tasks
+from routerapp.core.tasks import Tasks, off_loop
 from routerapp.core.wire import Json, as_object
 from routerapp.upstream.errors import UpstreamError
 from routerapp.upstream.parties import Caller
@@ -21,6 +21,9 @@ from routerapp.upstream.session.questions import LIST_ROOTS, refusal_of
 # How long a server is assumed to go on with a cancelled call, which it need never answer.
 LINGER_SECONDS = 30
 MAX_OPEN_QUESTIONS = 1000
+_MAX_BATCH = 1000
+
+Data = bytes | bytearray | str
 
 _LIST_CHANGED = {f"notifications/{kind}/list_changed" for kind in ("tools", "prompts", "resources")}
 _VERSION = rb'"jsonrpc"\s*:\s*"2\.0"'
@@ -56,6 +59,7 @@ class Request:
     progress_token: object = None
     acknowledged: asyncio.Event | None = None
     position: Position | None = None
+    reply_bytes: int = 0
     reply: asyncio.Future[Json | UpstreamError] = field(default_factory=asyncio.Future)
     questions: dict[object, asyncio.Task[Json]] = field(default_factory=dict)
 
@@ -125,11 +129,13 @@ class Listener(Protocol):
 class Inbox:
     def __init__(
         self,
+        tenant: str,
         send: Callable[[Json], Awaitable[None]],
         tasks: Tasks,
         features: Features,
         hold_calls_for: Callable[[asyncio.Task[None]], None],
     ) -> None:
+        self.tenant = tenant
         self.requests = Requests()
         self.listener: Listener | None = None
         self.failure: UpstreamError | None = None
@@ -139,21 +145,15 @@ class Inbox:
         self._hold_calls_for = hold_calls_for
         self._open_questions = 0
 
-    def receive(self, data: bytes | bytearray | str, stream_of: Request | None = None, *, shared: bool = False) -> None:
+    async def receive(self, data: Data, stream_of: Request | None = None, *, shared: bool = False) -> None:
         """`stream_of` is the call whose response carried the data. A `shared` channel carries every call's."""
-        try:
-            decoded = wire.decode_leniently(data)
-        except ValueError as error:
-            self._unreadable(data, error)
-            return
-        for message in decoded if isinstance(decoded, list) else (decoded,):
-            # Servers also print JSON logs on their standard output.
-            if not isinstance(message, dict) or (shared and "jsonrpc" not in message):
-                continue
-            if "result" in message or "error" in message:
-                self._reply(message, stream_of, shared)
-            elif isinstance(message.get("method"), str):
-                self._incoming(message, self.requests.only() if shared else stream_of)
+        if len(data) <= wire.FEW_BYTES:
+            self.receive_small(data, stream_of, shared=shared)
+        else:
+            self._take(data, await off_loop(self.tenant, _decode_large, data), stream_of, shared)
+
+    def receive_small(self, data: Data, stream_of: Request | None = None, *, shared: bool = False) -> None:
+        self._take(data, _decode(data), stream_of, shared)
 
     def fail(self, error: UpstreamError) -> None:
         """Fail every request in flight, because the channel has broken."""
@@ -165,9 +165,23 @@ class Inbox:
         if self.listener:
             self.listener.lost(error)
 
-    def _reply(self, message: Json, stream_of: Request | None, shared: bool) -> None:
+    def _take(self, data: Data, messages: list[Json] | ValueError, stream_of: Request | None, shared: bool) -> None:
+        if isinstance(messages, ValueError):
+            return self._unreadable(data, messages)
+        for message in messages:
+            # Servers also print JSON logs on their standard output.
+            if shared and "jsonrpc" not in message:
+                continue
+            if "result" in message or "error" in message:
+                self._reply(message, len(data), stream_of, shared)
+            elif isinstance(message.get("method"), str):
+                self._incoming(message, self.requests.only() if shared else stream_of)
+        return None
+
+    def _reply(self, message: Json, size: int, stream_of: Request | None, shared: bool) -> None:
         request_id = message.get("id")
         if request := self.requests.find(request_id):
+            request.reply_bytes = size
             request.settle(message)
         elif request_id is not None:
             self.requests.answered_late(request_id)
@@ -175,7 +189,7 @@ class Inbox:
         elif "error" in message and (request := self.requests.only() if shared else stream_of):
             request.settle(message)
 
-    def _unreadable(self, data: bytes | bytearray | str, error: ValueError) -> None:
+    def _unreadable(self, data: Data, error: ValueError) -> None:
         """Other output is skipped, but a reply that cannot be read fails its call now rather than at the timeout."""
         data = data.encode(errors="replace") if isinstance(data, str) else data
         match = _LEADING_ID.match(data) or (data.startswith(b'{"result"') and _TRAILING_ID.search(data[-100:]))
@@ -259,3 +273,21 @@ class Inbox:
         if asking.cancelled() or not isinstance(asking.exception(), RpcError | None):
             raise RpcError(protocol.INTERNAL_ERROR, "The client did not answer.")
         return asking.result()
+
+
+def _decode(data: Data) -> list[Json] | ValueError:
+    try:
+        decoded = wire.decode_leniently(data)
+    except ValueError as error:
+        return error
+    return [each for each in (decoded[:_MAX_BATCH] if isinstance(decoded, list) else (decoded,)) if type(each) is dict]
+
+
+def _decode_large(data: Data) -> list[Json] | ValueError:
+    """What will be relayed is encoded here too, once, rather than on the loop or for each use."""
+    messages = _decode(data)
+    for message in () if isinstance(messages, ValueError) else messages:
+        for part in ("result", "params"):
+            if isinstance(fields := message.get(part), dict) and "tools" not in fields:
+                message[part] = wire.with_large_fields_encoded(fields)
+    return messages

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from routerapp.catalog import apps
-from routerapp.core import protocol
+from routerapp.core import protocol, wire
 from routerapp.core.errors import RpcError
 from routerapp.core.masking import Mask
 from routerapp.core.protocol import severity
-from routerapp.core.tasks import Tasks
+from routerapp.core.tasks import Tasks, off_loop
 from routerapp.core.wire import Json, as_object
 from routerapp.upstream.errors import NeverRanError, UpstreamError, UpstreamTimeoutError
 from routerapp.upstream.parties import Caller
@@ -24,10 +24,10 @@ _MAX_ROOTS_ROUNDS = 8
 
 
 class Session:
-    def __init__(self, make_link: Callable[[Inbox], Link], mask: Mask, features: Features) -> None:
+    def __init__(self, tenant: str, make_link: Callable[[Inbox], Link], mask: Mask, features: Features) -> None:
         self.tasks = Tasks()
         self.features = features
-        self.inbox = Inbox(self.send, self.tasks, features, self._hold_calls_for)
+        self.inbox = Inbox(tenant, self.send, self.tasks, features, self._hold_calls_for)
         self.link = make_link(self.inbox)
         self.mask = mask
         self.era: Era = "handshake"
@@ -80,6 +80,8 @@ class Session:
             raise self.masked(error) from None
         finally:
             self.inbox.requests.remove(request)
+        if request.reply_bytes > wire.FEW_BYTES and isinstance(reply, dict) and "result" not in reply:
+            return await off_loop(self.inbox.tenant, self._result_of, reply)
         return self._result_of(reply)
 
     async def send(self, message: Json) -> None:

@@ -8,9 +8,8 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -77,8 +76,12 @@ def describe_exit(status: int) -> str:
 
 def _spawn(spec: ServerSpec, stdin: IO[bytes], sandbox: Sandbox | None) -> subprocess.Popen[bytes]:
     command, cwd, pipe = _from_home(spec.command), _from_home(spec.cwd), subprocess.PIPE
-    start: Callable[..., subprocess.Popen[Any]]
-    start = partial(subprocess.Popen, stdin=stdin, stdout=pipe, stderr=pipe, bufsize=0, start_new_session=True)
+
+    def start(words: list[str], **options: Any) -> subprocess.Popen[bytes]:
+        return subprocess.Popen(
+            words, bufsize=0, stdin=stdin, stdout=pipe, stderr=pipe, start_new_session=True, **options
+        )
+
     if sandbox:
         with sandbox.command(command, cwd) as (words, descriptor):
             return start(words, env={}, cwd="/", pass_fds=[descriptor])

@@ -8,6 +8,7 @@ from routerapp.core.wire import Json, as_object, compact
 
 _NAME_FIELDS = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
 _PLAIN = re.compile(r"(?!=)[!-~]+")
+_TRACEPARENT = re.compile(r"00-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 _ANNOTATION = "x-mcp-header"
 
 
@@ -22,6 +23,12 @@ def mirrored_headers(message: Json, input_schema: Json | None) -> dict[str, str]
     except UnicodeEncodeError:
         raise RpcError(INVALID_PARAMS, "A value that this server takes as a header is not valid Unicode.") from None
     return headers
+
+
+def trace_headers(message: Json) -> dict[str, str]:
+    """A server that is traced by its HTTP framework looks for the trace here, and not in `_meta`."""
+    parent = as_object(message["params"].get("_meta")).get("traceparent")
+    return {"traceparent": parent} if isinstance(parent, str) and _TRACEPARENT.fullmatch(parent) else {}
 
 
 def invalid_annotation(tool: Json) -> str | None:

@@ -1,20 +1,24 @@
 """What both HTTP transports share: the client, redirects, bounded bodies, and the meaning of a failure."""
 
+import base64
 import re
-from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from http import HTTPStatus
 
+import aiohttp
 import httpx2
 
 from routerapp.core import wire
 from routerapp.core.limits import MAX_UPSTREAM_MESSAGE_BYTES
 from routerapp.core.masking import Mask
-from routerapp.core.tasks import Tasks
+from routerapp.core.tasks import Tasks, off_loop
 from routerapp.core.wire import Json
 from routerapp.upstream.errors import RejectedError, SignInNeededError, UpstreamError
-from routerapp.upstream.network.http_client import open_client, reason_of
+from routerapp.upstream.network.as_httpx import Body, dialled
+from routerapp.upstream.network.http_client import BAD_HEADER, USER_AGENT, Auth, HttpClient, Response, broken
 from routerapp.upstream.network.tls import Certificates
 from routerapp.upstream.session.inbox import Inbox
 from routerapp.upstream.spec import Host, ServerSpec
@@ -22,8 +26,11 @@ from routerapp.upstream.transports.link import TOO_LARGE, Link
 
 EVENT_STREAM = "text/event-stream"
 _MAX_REDIRECTS = 5
-_BAD_HEADER = "One of the server's headers has a name or value that HTTP does not allow."
-
+_REDIRECTS = (301, 302, 303, 307, 308)
+_HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9a-z]+")
+# httpx2's parser of event streams takes one of its own responses.
+_UTF8_EVENTS = httpx2.Headers({"content-type": f"{EVENT_STREAM}; charset=utf-8-sig"})
+_ANY_REQUEST = httpx2.Request("GET", "/")
 
 # The specification says 404, but many servers tell of a lost session only in words, and under any status.
 _LOST_SESSION = re.compile(
@@ -69,65 +76,78 @@ class ErrorResponse:
 
 
 class HttpLink(Link):
-    def __init__(self, inbox: Inbox, spec: ServerSpec, mask: Mask, host: Host, auth: httpx2.Auth | None) -> None:
+    def __init__(self, inbox: Inbox, spec: ServerSpec, mask: Mask, host: Host, auth: Auth | None) -> None:
         super().__init__(inbox)
         self._url = _parse_url(spec.url)
+        self._dialled = self._url, dialled(self._url)
         self._mask = mask
+        self._auth = auth
         self._credentials = ""
         self._tasks = Tasks()
         self._connect_timeout = spec.connect_timeout
-        if not all(name.isascii() for name in spec.headers):
-            raise UpstreamError(_BAD_HEADER)
-        # Compression would hold events back. Timeouts belong to whole calls, not to single reads.
-        headers = httpx2.Headers({"accept-encoding": "identity"})
-        headers.update({_as_bytes(name): _as_bytes(value) for name, value in spec.headers.items()})
-        certificates = Certificates(spec.ca_cert, spec.client_cert, spec.client_key)
-        self._client = open_client(host, spec.host_access, certificates, auth=auth, headers=headers, timeout=None)
+        # Compression would hold events back.
+        self._headers = {"accept-encoding": "identity", "user-agent": USER_AGENT} | _headers_of(spec)
+        if self._url.userinfo and not auth:
+            pair = f"{self._url.username}:{self._url.password}".encode()
+            self._headers["authorization"] = f"Basic {base64.b64encode(pair).decode()}"
+        self._mask_credentials(self._headers.get("authorization", ""))
+        self._client = HttpClient(host, spec.host_access, Certificates(spec.ca_cert, spec.client_cert, spec.client_key))
 
     async def close(self) -> None:
         await self._tasks.cancel()
-        await self._client.aclose()
+        await self._client.close()
 
     async def _request(
         self, method: str, url: httpx2.URL, headers: dict[str, str], body: Json | None = None
-    ) -> httpx2.Response:
-        """The caller closes the response."""
-        content = None if body is None else wire.encode(body)
+    ) -> Response:
+        """The caller releases the response."""
+        content = None if body is None else await wire.encode_fairly(self.inbox.tenant, body)
         for _ in range(_MAX_REDIRECTS):
-            if self._client.is_closed:
-                raise UpstreamError("The connection was closed.")
-            with self._translating():
-                request = self._client.build_request(method, url, headers=headers, content=content)
-                response = await self._client.send(request, stream=True)
-            self._mask_token(request)
-            if not response.has_redirect_location:
+            send = partial(self._send, method, url, self._headers | headers, content)
+            response = await (self._auth(send) if self._auth else send(""))
+            if response.status not in _REDIRECTS or "location" not in response.headers:
                 return response
-            await response.aclose()
+            response.release()
             target = self._redirected(url, response)
             if url == self._url:
                 self._url = target
             url = target
         raise UpstreamError(f"The server redirected more than {_MAX_REDIRECTS} times.")
 
-    def _mask_token(self, request: httpx2.Request) -> None:
+    async def _send(
+        self, method: str, url: httpx2.URL, headers: dict[str, str], content: bytes | None, credentials: str
+    ) -> Response:
+        if credentials:
+            self._mask_credentials(credentials)
+            headers = headers | {"authorization": credentials}
+        if url is not self._dialled[0]:
+            self._dialled = url, dialled(url)
+        try:
+            return await self._client.send(method, self._dialled[1], headers, content)
+        except TimeoutError as error:  # the system's own, since we set none
+            raise broken(error) from None
+
+    def _mask_credentials(self, credentials: str) -> None:
         """An OAuth token is in no setting, and the server may quote it in any answer."""
-        if (credentials := request.headers.get("authorization", "")) != self._credentials:
+        if credentials != self._credentials:
             self._credentials = credentials
             self._mask.add(credentials.rpartition(" ")[2])
 
-    def _redirected(self, url: httpx2.URL, response: httpx2.Response) -> httpx2.URL:
+    def _redirected(self, url: httpx2.URL, response: Response) -> httpx2.URL:
         target = self._within_origin(url, response.headers["location"])
-        if response.status_code not in (307, 308):
+        if response.status not in (307, 308):
             raise UpstreamError(
-                f"The server redirects to {target.path} with HTTP {response.status_code}, and only 307 and 308 are "
+                f"The server redirects to {target.path} with HTTP {response.status}, and only 307 and 308 are "
                 "followed. Correct the server's URL."
             )
         return target if target.query else target.copy_with(query=url.query or None)
 
     def _within_origin(self, url: httpx2.URL, reference: str) -> httpx2.URL:
         """Headers and tokens go with every request, so they must never be led elsewhere."""
-        with self._translating():
+        try:
             target = url.join(reference)
+        except (httpx2.InvalidURL, ValueError):
+            raise UpstreamError("The server points to an address that is not a valid URL.") from None
         if (target.scheme, target.host, target.port) != (url.scheme, url.host, url.port):
             raise UpstreamError(
                 f"The server points to another origin, {target.scheme}://{target.netloc.decode()}, which is not "
@@ -135,51 +155,66 @@ class HttpLink(Link):
             )
         return target.copy_with(userinfo=url.userinfo)
 
-    async def _read(self, response: httpx2.Response) -> bytearray:
+    async def _read(self, response: Response) -> bytearray:
+        """Also releases the response."""
         body = bytearray()
-        with self._translating():
-            async for chunk in response.aiter_bytes():
-                body += chunk
+        try:
+            while not response.content.at_eof():
+                body += await response.content.readany()
                 if len(body) > MAX_UPSTREAM_MESSAGE_BYTES:
                     raise UpstreamError(TOO_LARGE)
+        except (aiohttp.ClientError, OSError) as error:
+            raise broken(error) from None
+        finally:
+            response.release()
         return body
 
-    async def _events(self, response: httpx2.Response) -> AsyncIterator[httpx2.ServerSentEvent]:
-        response.encoding = "utf-8-sig"
-        with self._translating():
-            async for event in httpx2.EventSource(response, MAX_UPSTREAM_MESSAGE_BYTES):
+    async def _events(self, response: Response) -> AsyncIterator[httpx2.ServerSentEvent]:
+        stream = httpx2.Response(200, headers=_UTF8_EVENTS, stream=Body(response), request=_ANY_REQUEST)
+        try:
+            async for event in httpx2.EventSource(stream, MAX_UPSTREAM_MESSAGE_BYTES):
                 yield event
+        except httpx2.SSEError:
+            raise UpstreamError(TOO_LARGE) from None
+        except httpx2.HTTPError as error:
+            raise broken(error) from None
 
-    async def _refusal(self, response: httpx2.Response) -> ErrorResponse:
-        return ErrorResponse.of(response.status_code, await self._read(response))
+    async def _refusal(self, response: Response) -> ErrorResponse:
+        return await self._refusal_in(response, await self._read(response))
 
-    def _rejection(self, response: httpx2.Response, message: Json) -> UpstreamError:
-        status = response.status_code
+    async def _refusal_in(self, response: Response, body: bytearray) -> ErrorResponse:
+        if len(body) <= wire.FEW_BYTES:
+            return ErrorResponse.of(response.status, body)
+        return await off_loop(self.inbox.tenant, ErrorResponse.of, response.status, body)
+
+    def _rejection(self, response: Response, message: Json) -> UpstreamError:
+        status = response.status
         if status == HTTPStatus.UNAUTHORIZED:
             return SignInNeededError("The server answered HTTP 401: it needs a sign-in, or other credentials.")
         detail = f": {self._mask(str(message['error'].get('message')))[:300]}" if message else "."
         phrase = httpx2.codes.get_reason_phrase(status)
         return RejectedError(f"The server answered HTTP {status} {phrase}".rstrip() + detail, status)
 
-    @contextmanager
-    def _translating(self) -> Iterator[None]:
-        try:
-            yield
-        except httpx2.SSEError:
-            raise UpstreamError(TOO_LARGE) from None
-        except httpx2.LocalProtocolError:  # its text quotes the header
-            raise UpstreamError(_BAD_HEADER) from None
-        except (httpx2.HTTPError, httpx2.InvalidURL, httpx2.StreamError, OSError) as error:
-            raise UpstreamError(f"The connection to the server broke: {reason_of(error)}") from None
+
+def is_success(response: Response) -> bool:
+    return 200 <= response.status < 300
 
 
-def media_type(response: httpx2.Response) -> str:
-    content_type: str = response.headers.get("content-type", "")
-    return content_type.partition(";")[0].strip().lower()
+def is_client_error(response: Response) -> bool:
+    return 400 <= response.status < 500
 
 
-def _as_bytes(text: str) -> bytes:
-    return text.strip().encode(errors="replace")
+def media_type(response: Response) -> str:
+    return response.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
+def _headers_of(spec: ServerSpec) -> dict[str, str]:
+    headers = {
+        name.strip().lower(): value.strip().encode(errors="replace").decode() for name, value in spec.headers.items()
+    }
+    if not all(map(_HEADER_NAME.fullmatch, headers)):
+        raise UpstreamError(BAD_HEADER)
+    return headers
 
 
 def _parse_url(text: str) -> httpx2.URL:

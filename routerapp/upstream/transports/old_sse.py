@@ -7,8 +7,9 @@ import httpx2
 
 from routerapp.core.wire import Json
 from routerapp.upstream.errors import NeverRanError, RejectedError, UpstreamError
+from routerapp.upstream.network.http_client import Response
 from routerapp.upstream.session.inbox import Request
-from routerapp.upstream.transports.http_link import EVENT_STREAM, HttpLink, media_type
+from routerapp.upstream.transports.http_link import EVENT_STREAM, HttpLink, is_client_error, is_success, media_type
 
 
 class OldSseLink(HttpLink):
@@ -25,10 +26,10 @@ class OldSseLink(HttpLink):
 
     async def _open_stream(self) -> None:
         response = await self._request("GET", self._url, {"accept": EVENT_STREAM})
-        if not response.is_success or media_type(response) != EVENT_STREAM:
-            await response.aclose()
-            if response.is_success:
-                raise RejectedError("The server's answer is not an event stream. Check its URL.", response.status_code)
+        if not is_success(response) or media_type(response) != EVENT_STREAM:
+            response.release()
+            if is_success(response):
+                raise RejectedError("The server's answer is not an event stream. Check its URL.", response.status)
             raise self._rejection(response, {})
         self._endpoint: httpx2.URL | None = None
         self._announced = asyncio.Event()
@@ -44,29 +45,29 @@ class OldSseLink(HttpLink):
         assert self._endpoint
         response = await self._request("POST", self._endpoint, {"content-type": "application/json"}, message)
         try:
-            if not response.is_success:
+            if not is_success(response):
                 refusal = await self._refusal(response)
                 # Here a POST only hands a message over, so a client error means that it was not taken.
                 if refusal.status == HTTPStatus.NOT_FOUND or (
-                    response.is_client_error and refusal.says_session_is_lost
+                    is_client_error(response) and refusal.says_session_is_lost
                 ):
                     raise NeverRanError("The server has forgotten its session.")
                 raise self._rejection(response, refusal.message)
             await self._read(response)
         finally:
-            await response.aclose()
+            response.release()
 
-    async def _read_stream(self, response: httpx2.Response) -> None:
+    async def _read_stream(self, response: Response) -> None:
         try:
             async for event in self._events(response):
                 if event.event == "endpoint":
                     self._endpoint = self._within_origin(self._url, event.data.strip())
                     self._announced.set()
                 elif event.event == "message" and event.data and self._endpoint:
-                    self.inbox.receive(event.data, shared=True)
+                    await self.inbox.receive(event.data, shared=True)
             raise UpstreamError("The server closed its event stream.")
         except UpstreamError as error:
             self.inbox.fail(error)
         finally:
             self._announced.set()
-            await response.aclose()
+            response.release()

@@ -5,12 +5,14 @@ import fcntl
 import os
 import sys
 import termios
+from collections import deque
 from collections.abc import Callable
 from typing import IO
 
 from routerapp.core import wire
 from routerapp.core.limits import MAX_UPSTREAM_MESSAGE_BYTES
 from routerapp.core.masking import Mask
+from routerapp.core.tasks import Tasks
 from routerapp.core.wire import Json
 from routerapp.upstream.errors import NeverRanError, SandboxError, UpstreamError
 from routerapp.upstream.sandbox.bubblewrap import Sandbox, explain_failure
@@ -47,6 +49,14 @@ class PipeReader:
         for _ in range(16):
             if self._pipe.closed or not self._read():
                 return
+
+    def pause(self) -> None:
+        if not self._pipe.closed:
+            self._loop.remove_reader(self._descriptor)
+
+    def resume(self) -> None:
+        if not self._pipe.closed:
+            self._loop.add_reader(self._descriptor, self._read)
 
     def close(self) -> None:
         if not self._pipe.closed:
@@ -113,6 +123,9 @@ class StdioLink(Link):
         self._sandbox = sandbox
         self._child: Child | None = None
         self._line = bytearray()
+        self._waiting_lines: deque[bytes | bytearray] = deque()
+        self._parsing: asyncio.Task[None] | None = None
+        self._tasks = Tasks()
         self._errors = b""
         self._has_spoken = False
         self._bytes_sent = 0
@@ -141,7 +154,7 @@ class StdioLink(Link):
     async def deliver(self, request: Request, message: Json) -> None:
         if len(self._stdin.backlog) > MAX_UPSTREAM_MESSAGE_BYTES:
             raise UpstreamError("The server has stopped reading its input.")
-        line = wire.encode(message) + b"\n"
+        line = await wire.encode_fairly(self._spec.tenant, message) + b"\n"
         self._bytes_sent += len(line)
         if not self._stdin.write(line):
             self._expect_exit("The server closed its input.")
@@ -150,7 +163,7 @@ class StdioLink(Link):
 
     async def send(self, message: Json) -> None:
         if len(self._stdin.backlog) <= MAX_UPSTREAM_MESSAGE_BYTES:
-            self._stdin.write(wire.encode(message) + b"\n")
+            self._stdin.write(await wire.encode_fairly(self._spec.tenant, message) + b"\n")
 
     async def close(self) -> None:
         if self._child is None:
@@ -162,6 +175,7 @@ class StdioLink(Link):
         finally:
             self._stdout.close()
             self._stderr.close()
+            await self._tasks.cancel()
 
     def stderr_tail(self) -> str:
         return wire.storable(self._mask(self._errors.decode(errors="replace"))[-STDERR_TAIL_CHARACTERS:].strip())
@@ -185,8 +199,20 @@ class StdioLink(Link):
     def _on_line(self, line: bytes | bytearray) -> None:
         if len(line) > MAX_UPSTREAM_MESSAGE_BYTES:
             self._refuse_line()
+        elif self._waiting_lines or len(line) > wire.FEW_BYTES:
+            if not self._waiting_lines:
+                self._stdout.pause()
+                self._parsing = self._tasks.start(self._parse_waiting_lines())
+            self._waiting_lines.append(line)
         elif b"{" in line:
-            self.inbox.receive(line, shared=True)
+            self.inbox.receive_small(line, shared=True)
+
+    async def _parse_waiting_lines(self) -> None:
+        """A long line is parsed off the loop. Those behind it wait, since the order of messages matters."""
+        while self._waiting_lines:
+            await self.inbox.receive(self._waiting_lines[0], shared=True)
+            self._waiting_lines.popleft()
+        self._stdout.resume()
 
     def _refuse_line(self) -> None:
         self._line = bytearray()
@@ -209,4 +235,7 @@ class StdioLink(Link):
         asyncio.get_running_loop().call_later(_EXIT_STATUS_SECONDS, self._fail, otherwise)
 
     def _fail(self, reason: str) -> None:
-        self.inbox.fail(UpstreamError(reason, self.stderr_tail()))
+        if self._parsing and not self._parsing.done():  # it may hold the server's last reply
+            self._parsing.add_done_callback(lambda _: self._fail(reason))
+        else:
+            self.inbox.fail(UpstreamError(reason, self.stderr_tail()))

@@ -10,9 +10,17 @@ import httpx2
 from routerapp.core import protocol
 from routerapp.core.wire import Json
 from routerapp.upstream.errors import NeverRanError, RejectedError, SessionLostError, UpstreamError
+from routerapp.upstream.network.http_client import Response
 from routerapp.upstream.session.inbox import Position, Request
-from routerapp.upstream.transports.http_headers import mirrored_headers
-from routerapp.upstream.transports.http_link import EVENT_STREAM, ErrorResponse, HttpLink, media_type
+from routerapp.upstream.transports.http_headers import mirrored_headers, trace_headers
+from routerapp.upstream.transports.http_link import (
+    EVENT_STREAM,
+    ErrorResponse,
+    HttpLink,
+    is_client_error,
+    is_success,
+    media_type,
+)
 from routerapp.upstream.transports.link import TOO_LARGE
 
 _POST_HEADERS = {"content-type": "application/json", "accept": f"application/json, {EVENT_STREAM}"}
@@ -34,37 +42,32 @@ class StreamableLink(HttpLink):
 
     async def deliver(self, request: Request, message: Json) -> None:
         headers = mirrored_headers(message, request.input_schema) if request.stateless else self._session_headers()
-        response = await self._request("POST", self._url, _POST_HEADERS | headers, message)
-        if message["method"] == "initialize" and response.is_success:
+        response = await self._request("POST", self._url, _POST_HEADERS | headers | trace_headers(message), message)
+        if message["method"] == "initialize" and is_success(response):
             self._session_id = response.headers.get("mcp-session-id", "")
-        if response.is_success and media_type(response) == EVENT_STREAM:
+        if is_success(response) and media_type(response) == EVENT_STREAM:
             await self._follow(request, response)
             return
-        try:
-            body = await self._read(response)
-        finally:
-            await response.aclose()
-        if not response.is_success:
-            await self._refused(request, response, ErrorResponse.of(response.status_code, body))
+        body = await self._read(response)
+        if not is_success(response):
+            await self._refused(request, response, await self._refusal_in(response, body))
             return
-        self.inbox.receive(body, request)
+        await self.inbox.receive(body, request)
         if request.reply.done() and isinstance(reply := request.reply.result(), dict) and "error" in reply:
-            await self._check_session(request, response, ErrorResponse.of(response.status_code, body))
+            await self._check_session(request, response, await self._refusal_in(response, body))
         if not request.reply.done():
             kind = media_type(response)[:60] or "no content"
-            raise RejectedError(
-                f"The server's answer ({kind}) is not an MCP reply. Check its URL.", response.status_code
-            )
+            raise RejectedError(f"The server's answer ({kind}) is not an MCP reply. Check its URL.", response.status)
 
     async def send(self, message: Json) -> None:
         response = await self._request("POST", self._url, _POST_HEADERS | self._session_headers(), message)
         try:
-            if not response.is_success:
+            if not is_success(response):
                 raise self._rejection(response, (await self._refusal(response)).message)
             if media_type(response) != EVENT_STREAM:
                 await self._read(response)
         finally:
-            await response.aclose()
+            response.release()
 
     async def listen(self, position: Position, opened: Callable[[], None]) -> None:
         """Read the handshake era's GET stream until it ends. Raises `RejectedError` if the server has none."""
@@ -72,16 +75,16 @@ class StreamableLink(HttpLink):
         try:
             opened()
             async for event in self._events(response):
-                self._take(event, position, None)
+                await self._take(event, position, None)
         finally:
-            await response.aclose()
+            response.release()
 
     async def close(self) -> None:
         try:
             if self._session_id:
                 with suppress(UpstreamError, TimeoutError):
                     async with asyncio.timeout(_COURTESY_SECONDS):
-                        await (await self._request("DELETE", self._url, self._session_headers())).aclose()
+                        (await self._request("DELETE", self._url, self._session_headers())).release()
         finally:
             await super().close()
 
@@ -91,7 +94,7 @@ class StreamableLink(HttpLink):
             headers["mcp-session-id"] = self._session_id
         return headers
 
-    async def _follow(self, request: Request, response: httpx2.Response) -> None:
+    async def _follow(self, request: Request, response: Response) -> None:
         """A handshake-era server may hang up and expect a GET for the rest. That does not run the call again."""
         position = request.position or Position()
         while True:
@@ -110,35 +113,35 @@ class StreamableLink(HttpLink):
             except UpstreamError as error:
                 raise UpstreamError(f"The stream broke before the answer, and could not be resumed. {error}") from None
 
-    async def _read_until_reply(self, request: Request, response: httpx2.Response, position: Position) -> bool:
+    async def _read_until_reply(self, request: Request, response: Response, position: Position) -> bool:
         events = self._events(response)
         try:
             async for event in events:
-                self._take(event, position, request)
+                await self._take(event, position, request)
                 if request.reply.done():
                     self._tasks.start(_read_to_end(response, events))
                     return True
         except BaseException:
-            await response.aclose()
+            response.release()
             raise
         return False
 
-    def _take(self, event: httpx2.ServerSentEvent, position: Position, request: Request | None) -> None:
+    async def _take(self, event: httpx2.ServerSentEvent, position: Position, request: Request | None) -> None:
         position.advance(event.id, event.retry)
         if event.data and event.event == "message":
-            self.inbox.receive(event.data, request)
+            await self.inbox.receive(event.data, request)
 
-    async def _get(self, position: Position) -> httpx2.Response:
+    async def _get(self, position: Position) -> Response:
         headers = {"accept": EVENT_STREAM} | self._session_headers()
         if position.event_id:
             headers["last-event-id"] = position.event_id
         response = await self._request("GET", self._url, headers)
-        if response.is_success and media_type(response) == EVENT_STREAM:
+        if is_success(response) and media_type(response) == EVENT_STREAM:
             return response
-        await response.aclose()
+        response.release()
         raise self._rejection(response, {})
 
-    async def _refused(self, request: Request, response: httpx2.Response, refusal: ErrorResponse) -> None:
+    async def _refused(self, request: Request, response: Response, refusal: ErrorResponse) -> None:
         await self._check_session(request, response, refusal)
         status, message = refusal.status, refusal.message
         is_answer = message.get("id") == request.id or (status == HTTPStatus.BAD_REQUEST and self._session_id)
@@ -151,20 +154,20 @@ class StreamableLink(HttpLink):
         else:
             raise self._rejection(response, message)
 
-    async def _check_session(self, request: Request, response: httpx2.Response, refusal: ErrorResponse) -> None:
+    async def _check_session(self, request: Request, response: Response, refusal: ErrorResponse) -> None:
         """Raises if the refusal is due to a lost session.
 
         Apart from a 404, the refusal alone cannot tell: a browser tool that has run may also say "No active session".
         The session is lost if a harmless request is refused in the same way.
         """
-        session_id = response.request.headers.get("mcp-session-id")
+        session_id = response.request_info.headers.get("mcp-session-id")
         if not session_id or refusal.code in (protocol.METHOD_NOT_FOUND, protocol.UNSUPPORTED_VERSION):
             return
         is_not_found = refusal.status == HTTPStatus.NOT_FOUND
         if not (is_not_found or (_may_be_about_session(refusal) and await self._recurs(refusal, request, session_id))):
             return
         self._session_id = ""
-        if is_not_found or (response.is_client_error and refusal.says_session_is_lost):
+        if is_not_found or (is_client_error(response) and refusal.says_session_is_lost):
             raise NeverRanError("The server has forgotten its session.")
         raise SessionLostError(
             f"{str(self._rejection(response, refusal.message)).rstrip('.')}. It seems to have lost its session, so "
@@ -181,7 +184,7 @@ class StreamableLink(HttpLink):
                 try:
                     return media_type(response) != EVENT_STREAM and refusal.resembles(await self._refusal(response))
                 finally:
-                    await response.aclose()
+                    response.release()
         return False
 
 
@@ -196,7 +199,7 @@ def _may_be_about_session(refusal: ErrorResponse) -> bool:
     )
 
 
-async def _read_to_end(response: httpx2.Response, events: AsyncIterator[httpx2.ServerSentEvent]) -> None:
+async def _read_to_end(response: Response, events: AsyncIterator[httpx2.ServerSentEvent]) -> None:
     """Only a response that was read to its end leaves its socket reusable."""
     try:
         with suppress(TimeoutError):
@@ -204,4 +207,4 @@ async def _read_to_end(response: httpx2.Response, events: AsyncIterator[httpx2.S
                 async for _ in events:
                     pass
     finally:
-        await response.aclose()
+        response.release()

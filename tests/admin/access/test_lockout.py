@@ -8,7 +8,7 @@ from django.db.models import F
 from playwright.sync_api import expect
 
 from routerapp.control.access.tokens import add_token
-from routerapp.web.login import client_address
+from routerapp.web.refusals import client_address
 from tenants.models import Change
 from tests.admin.teams import OPERATOR
 from tests.api.world import Caller

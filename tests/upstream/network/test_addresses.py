@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from routerapp.upstream.errors import AddressRefusedError
+from routerapp.upstream.errors import AddressRefusedError, UpstreamError
 from routerapp.upstream.network.addresses import is_permitted
-from routerapp.upstream.network.http_client import open_client
+from routerapp.upstream.network.as_httpx import open_client
 from routerapp.upstream.spec import Account, Host
 
 LOOPBACK = (ip_network("127.0.0.0/8"),)
@@ -47,7 +47,7 @@ def test_wrapping_an_ipv4_address_in_ipv6_changes_nothing(address):
 @pytest.mark.anyio
 @pytest.mark.parametrize(
     ("kind", "name"),
-    [("json-handshake", "127.0.0.1"), ("json-stateless", "localhost"), ("sse-handshake", "2130706433")],
+    [("json-handshake", "127.0.0.1"), ("json-stateless", "localhost"), ("sse-handshake", "[::ffff:127.0.0.1]")],
 )
 async def test_without_host_access_loopback_is_refused_before_anything_is_sent(rig, kind, name):
     spec = rig.server(kind, host_access=False)
@@ -55,6 +55,14 @@ async def test_without_host_access_loopback_is_refused_before_anything_is_sent(r
     with pytest.raises(AddressRefusedError, match=r"TOOLCRIB_ALLOWED_NETWORKS, or give the server host access"):
         await rig.pool.listing(Account(replace(spec, url=spec.url.replace("127.0.0.1", name))))
 
+    assert [message["method"] for message in rig.received(spec)] == ["started"]
+
+
+@pytest.mark.anyio
+async def test_an_address_that_is_written_as_one_number_is_refused(rig):
+    spec = rig.server("json-handshake", host_access=False)
+    with pytest.raises(UpstreamError, match="canonical"):
+        await rig.pool.listing(Account(replace(spec, url=spec.url.replace("127.0.0.1", "2130706433"))))
     assert [message["method"] for message in rig.received(spec)] == ["started"]
 
 
