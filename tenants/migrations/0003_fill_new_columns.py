@@ -83,10 +83,21 @@ def fill_askers(apps: Any, schema_editor: Any) -> None:
         approvals.filter(key_name=caller).update(user=user, user_name=name)
 
 
+def keep_history_out_of_the_log(apps: Any, schema_editor: Any) -> None:
+    apps.get_model("tenants", "Change").objects.update(awaits_logging=False)
+
+
 class Migration(migrations.Migration):
-    dependencies = [("tenants", "0002_people_and_accounts")]
+    dependencies = [("tenants", "0002_people_accounts_and_library")]
 
     operations = [
         migrations.RunPython(fill, migrations.RunPython.noop)
-        for fill in (fill_server_ids, fill_refusals, fill_listings, fill_creators, fill_askers)
+        for fill in (
+            fill_server_ids,
+            fill_refusals,
+            fill_listings,
+            fill_creators,
+            fill_askers,
+            keep_history_out_of_the_log,
+        )
     ]

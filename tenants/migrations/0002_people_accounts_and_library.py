@@ -2,6 +2,7 @@ import django.core.validators
 import django.db.models.deletion
 import django.utils.timezone
 import tenants.fields
+import tenants.models.library
 import tenants.models.oauth
 import tenants.validators
 import uuid
@@ -89,6 +90,63 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='LibraryEntry',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('name', models.CharField(max_length=32, validators=[django.core.validators.RegexValidator('\\A[A-Za-z0-9][A-Za-z0-9_-]{0,31}\\Z', "Use up to 32 letters, digits, '_' and '-', and start with a letter or digit.")])),
+                ('description', models.TextField(blank=True, help_text='Tells the model what this server is for.', validators=[tenants.validators.validate_text])),
+                ('transport', models.CharField(choices=[('stdio', 'stdio (a command)'), ('http', 'Streamable HTTP'), ('sse', 'HTTP+SSE (old)')], default='http', max_length=8)),
+                ('url', models.TextField(blank=True, validators=[tenants.validators.validate_text], verbose_name='URL')),
+                ('command', models.TextField(blank=True, validators=[tenants.validators.validate_text])),
+                ('args', models.JSONField(blank=True, default=list, validators=[tenants.validators.validate_strings], verbose_name='arguments')),
+                ('host_access', models.BooleanField(default=False, help_text='May run a command, expand ${VAR} and reach private addresses. Only an operator grants it.')),
+                ('sandbox', models.BooleanField(default=True, help_text="Run the command with only the system's programs, a home of its own and the paths below.")),
+                ('read_paths', models.JSONField(blank=True, default=list, help_text='The absolute paths that a sandboxed server may read.', validators=[tenants.validators.validate_strings])),
+                ('write_paths', models.JSONField(blank=True, default=list, help_text='The absolute paths that a sandboxed server may read and change.', validators=[tenants.validators.validate_strings])),
+                ('network', models.BooleanField(default=True, help_text="On, a sandboxed server shares the host's network, loopback included. Off, it has none.")),
+                ('allowed_tools', models.JSONField(blank=True, help_text='Expose only these tools. Unset exposes every tool.', null=True, validators=[tenants.validators.validate_patterns])),
+                ('disabled_tools', models.JSONField(blank=True, default=list, help_text='Hide these tools, even if they are allowed.', validators=[tenants.validators.validate_patterns])),
+                ('compression_level', models.CharField(blank=True, choices=[('max', 'max'), ('high', 'high'), ('medium', 'medium'), ('low', 'low')], help_text='From max (names only) to low (full descriptions). Without one, the catalog budget decides.', max_length=8)),
+                ('direct_tools', models.JSONField(blank=True, default=list, help_text='List these as tools of their own, so they need no look-up.', validators=[tenants.validators.validate_patterns])),
+                ('approval_tools', models.JSONField(blank=True, default=list, help_text='Hold calls to these until an admin approves.', validators=[tenants.validators.validate_patterns], verbose_name='tools that need approval')),
+                ('read_only_tools', models.JSONField(blank=True, default=list, help_text='Read-only keys get these, beside those that the server marks.', validators=[tenants.validators.validate_patterns], verbose_name='read-only tools')),
+                ('pin_tools', models.BooleanField(default=False, help_text='Withhold a new or changed tool until an admin accepts it.')),
+                ('validate', models.BooleanField(default=True, help_text="Check a call's arguments against the tool's schema before forwarding it.", verbose_name='validate arguments')),
+                ('personal', models.BooleanField(default=False, help_text='Each person signs in to this server with OAuth, and calls it as themselves.')),
+                ('oauth_grant', models.CharField(blank=True, choices=[('authorization_code', 'Authorization Code'), ('client_credentials', 'Client Credentials')], help_text='A client ID alone implies authorization_code.', max_length=32, verbose_name='OAuth grant')),
+                ('client_id', models.TextField(blank=True, help_text='Of a client that is already registered.', validators=[tenants.validators.validate_text], verbose_name='client ID')),
+                ('client_secret', tenants.fields.EncryptedTextField(blank=True, help_text='Stored encrypted.', validators=[tenants.validators.validate_text])),
+                ('scope', models.TextField(blank=True, help_text='OAuth scopes, separated by spaces.', validators=[tenants.validators.validate_text])),
+                ('token_url', models.TextField(blank=True, help_text='The token endpoint, if it is not to be discovered.', validators=[tenants.validators.validate_text], verbose_name='token URL')),
+                ('issuer', models.TextField(blank=True, help_text='The authorization server, if it is not to be discovered.', validators=[tenants.validators.validate_text])),
+                ('client_auth', models.CharField(blank=True, choices=[('client_secret_basic', 'Basic header'), ('client_secret_post', 'Request body')], help_text='How the client secret is sent.', max_length=32, verbose_name='client authentication')),
+                ('send_resource', models.BooleanField(default=True, help_text='Turn off for a provider that refuses the resource parameter, such as Entra.')),
+                ('resource', models.TextField(blank=True, help_text="What tokens are requested for, if it is not the server's URL, such as api://my-app.", validators=[tenants.validators.validate_text, django.core.validators.RegexValidator('\\A([A-Za-z][A-Za-z0-9+.-]*:[^\\s#]+|[0-9A-Fa-f-]{36})\\Z', 'Give an absolute URI with no fragment, such as api://my-app, or an Entra application ID.')])),
+                ('auth_params', tenants.fields.VerbatimJSONField(blank=True, default=dict, help_text="Extra parameters for the provider's sign-in page, such as access_type=offline.", validators=[tenants.validators.validate_auth_params], verbose_name='authorization parameters')),
+                ('lenient_issuer', models.BooleanField(default=False, help_text='Accept a provider whose metadata or redirect does not name the expected issuer.')),
+                ('redirect_uri', models.TextField(blank=True, help_text='For `toolcrib login`, if already registered.', validators=[tenants.validators.validate_text], verbose_name='redirect URI')),
+                ('callback_port', models.PositiveIntegerField(blank=True, help_text='For `toolcrib login`.', null=True, validators=[django.core.validators.MaxValueValidator(65535)])),
+                ('ca_cert', models.TextField(blank=True, help_text="The authority that signed the server's certificate, as PEM.", validators=[tenants.validators.validate_text, tenants.validators.validate_certificates], verbose_name='CA certificate')),
+                ('client_cert', models.TextField(blank=True, help_text='For mutual TLS, as PEM. Any intermediate certificates follow it.', validators=[tenants.validators.validate_text, tenants.validators.validate_certificates], verbose_name='client certificate')),
+                ('client_key', tenants.fields.EncryptedTextField(blank=True, help_text="The client certificate's private key, as PEM with no passphrase. Stored encrypted.", validators=[tenants.validators.validate_text])),
+                ('connect_timeout', models.FloatField(default=30, help_text='In seconds.', validators=[django.core.validators.MinValueValidator(0.1), django.core.validators.MaxValueValidator(86400)])),
+                ('call_timeout', models.FloatField(default=300, help_text='In seconds.', validators=[django.core.validators.MinValueValidator(0.1), django.core.validators.MaxValueValidator(86400)])),
+                ('protocol', models.CharField(choices=[('auto', 'Auto'), ('handshake', 'Handshake'), ('stateless', 'Stateless')], default='auto', max_length=16)),
+                ('isolation', models.CharField(choices=[('tenant', 'One connection for the tenant'), ('key', 'One connection for each key'), ('person', 'One connection for each person and each service key')], default='tenant', help_text='Who shares a connection.', max_length=16)),
+                ('cwd', models.TextField(blank=True, help_text='The folder that the command runs in.', validators=[tenants.validators.validate_text], verbose_name='working folder')),
+                ('roots', models.JSONField(blank=True, default=list, help_text='The absolute folders that the server is given when it asks for roots. Needs host access.', validators=[tenants.validators.validate_strings])),
+                ('client_features', models.JSONField(blank=True, help_text='Which of elicitation, sampling and roots the server is told that its client supports.', null=True, validators=[tenants.validators.validate_client_features])),
+                ('headers', tenants.fields.EncryptedJSONField(blank=True, default=dict, editable=False)),
+                ('env', tenants.fields.EncryptedJSONField(blank=True, default=dict, editable=False)),
+                ('inputs', tenants.fields.VerbatimJSONField(blank=True, default=dict, editable=False, validators=[tenants.models.library.validate_inputs])),
+                ('created_at', models.DateTimeField(auto_now_add=True)),
+            ],
+            options={
+                'verbose_name_plural': 'library entries',
+                'ordering': ['name'],
+            },
+        ),
+        migrations.CreateModel(
             name='StoredListing',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -128,6 +186,16 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name='approval',
+            name='announce_at',
+            field=models.DateTimeField(db_index=True, null=True),
+        ),
+        migrations.AddField(
+            model_name='approval',
+            name='announcements',
+            field=models.PositiveIntegerField(default=0),
+        ),
+        migrations.AddField(
+            model_name='approval',
             name='user',
             field=models.ForeignKey(null=True, on_delete=django.db.models.deletion.SET_NULL, related_name='+', to=settings.AUTH_USER_MODEL),
         ),
@@ -163,8 +231,18 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name='auditrow',
+            name='trace_id',
+            field=models.TextField(null=True, verbose_name='trace ID'),
+        ),
+        migrations.AddField(
+            model_name='auditrow',
             name='user',
             field=models.TextField(null=True),
+        ),
+        migrations.AddField(
+            model_name='change',
+            name='awaits_logging',
+            field=models.BooleanField(default=True, editable=False),
         ),
         migrations.AddField(
             model_name='change',
@@ -238,13 +316,28 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name='server',
+            name='inputs',
+            field=tenants.fields.EncryptedJSONField(blank=True, default=dict, editable=False),
+        ),
+        migrations.AddField(
+            model_name='server',
             name='lenient_issuer',
             field=models.BooleanField(default=False, help_text='Accept a provider whose metadata or redirect does not name the expected issuer.'),
         ),
         migrations.AddField(
             model_name='server',
+            name='network',
+            field=models.BooleanField(default=True, help_text="On, a sandboxed server shares the host's network, loopback included. Off, it has none."),
+        ),
+        migrations.AddField(
+            model_name='server',
             name='personal',
             field=models.BooleanField(default=False, help_text='Each person signs in to this server with OAuth, and calls it as themselves.'),
+        ),
+        migrations.AddField(
+            model_name='server',
+            name='read_paths',
+            field=models.JSONField(blank=True, default=list, help_text='The absolute paths that a sandboxed server may read.', validators=[tenants.validators.validate_strings]),
         ),
         migrations.AddField(
             model_name='server',
@@ -258,8 +351,28 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name='server',
+            name='sandbox',
+            field=models.BooleanField(default=False, help_text="Run the command with only the system's programs, a home of its own and the paths below."),
+        ),
+        migrations.AddField(
+            model_name='server',
             name='validate',
             field=models.BooleanField(default=True, help_text="Check a call's arguments against the tool's schema before forwarding it.", verbose_name='validate arguments'),
+        ),
+        migrations.AddField(
+            model_name='server',
+            name='write_paths',
+            field=models.JSONField(blank=True, default=list, help_text='The absolute paths that a sandboxed server may read and change.', validators=[tenants.validators.validate_strings]),
+        ),
+        migrations.AddField(
+            model_name='serverstate',
+            name='digest',
+            field=models.CharField(blank=True, default='', max_length=64),
+        ),
+        migrations.AddField(
+            model_name='tenant',
+            name='code_mode',
+            field=models.BooleanField(default=False, help_text='Add the tool run_code, with which a model chains calls in a Python script.'),
         ),
         migrations.AddField(
             model_name='tenant',
@@ -431,6 +544,10 @@ class Migration(migrations.Migration):
             name='schema_style',
             field=models.CharField(choices=[('json', 'json'), ('signature', 'signature')], default='json', help_text="How a look-up shows a tool's arguments. A signature is shorter than JSON.", max_length=16),
         ),
+        migrations.AddIndex(
+            model_name='change',
+            index=models.Index(condition=models.Q(('awaits_logging', True)), fields=['id'], name='change_to_log'),
+        ),
         migrations.AddConstraint(
             model_name='key',
             constraint=models.UniqueConstraint(condition=models.Q(('revoked_at', None), ('user', None)), fields=('tenant', 'name'), name='one_live_key_per_name', violation_error_message='This tenant already has a key with that name.'),
@@ -520,6 +637,15 @@ class Migration(migrations.Migration):
             model_name='invitation',
             name='user',
             field=models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, related_name='invitation', to=settings.AUTH_USER_MODEL),
+        ),
+        migrations.AddConstraint(
+            model_name='libraryentry',
+            constraint=models.UniqueConstraint(fields=('name',), name='one_entry_per_name'),
+        ),
+        migrations.AddField(
+            model_name='server',
+            name='library_entry',
+            field=models.ForeignKey(blank=True, editable=False, null=True, on_delete=django.db.models.deletion.PROTECT, related_name='servers', to='tenants.libraryentry'),
         ),
         migrations.AddField(
             model_name='storedlisting',
