@@ -20,6 +20,7 @@ T = TypeVar("T")
 
 _REVISION_WITH_BATCHES = "2025-03-26"
 _MAX_BATCH = 100
+_BOM = "\ufeff"
 _CONTAINERS = frozenset({dict, list})
 _COLLECTIONS = (dict, list)
 # This many values, or this many bytes of them, take a millisecond or two to encode or parse.
@@ -53,12 +54,12 @@ _text_encoder = json.JSONEncoder(separators=(",", ":"), check_circular=False, en
 
 def decode(data: bytes | bytearray | str) -> Any:
     """Parse one JSON value, or raise ValueError."""
-    return _parse(_decoder, data if isinstance(data, str) else data.decode("utf-8-sig"))
+    return _parse(_decoder, data if isinstance(data, str) else data.decode().removeprefix(_BOM))
 
 
 def decode_leniently(data: bytes | bytearray | str) -> Any:
     """Parse a server's reply, which is too late to refuse. Bytes that are not UTF-8 become U+FFFD, and NaN null."""
-    return _parse(_lenient_decoder, data if isinstance(data, str) else data.decode("utf-8-sig", "replace"))
+    return _parse(_lenient_decoder, data if isinstance(data, str) else data.decode(errors="replace").removeprefix(_BOM))
 
 
 def _parse(decoder: json.JSONDecoder, text: str) -> Any:

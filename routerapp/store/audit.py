@@ -68,7 +68,7 @@ def commit(new: Sequence[AuditEntry], ended: Sequence[AuditEntry], worker: int) 
         entry.id = row_id
 
 
-def _insert(cursor: CursorWrapper, entries: Sequence[AuditEntry], worker: int) -> list[int]:
+def _insert(cursor: CursorWrapper, entries: Sequence[AuditEntry], worker: int) -> Sequence[int]:
     adapt = connection.ops.adapt_datetimefield_value
     rows = [
         (
@@ -80,8 +80,12 @@ def _insert(cursor: CursorWrapper, entries: Sequence[AuditEntry], worker: int) -
         for entry in entries
     ]
     values = ",".join([f"({','.join(['%s'] * len(rows[0]))})"] * len(rows))
-    cursor.execute(f"INSERT INTO {_TABLE} ({_COLUMNS}) VALUES {values} RETURNING id", list(chain(*rows)))
-    # Ids are given out in the order of the values, but SQLite may return them in any.
+    statement = f"INSERT INTO {_TABLE} ({_COLUMNS}) VALUES {values}"
+    # Ids are given out in the order of the values.
+    if connection.vendor == "sqlite":  # where reading each returned row would wait for the interpreter's lock
+        cursor.execute(statement, list(chain(*rows)))
+        return range(cursor.lastrowid - len(rows) + 1, cursor.lastrowid + 1)
+    cursor.execute(f"{statement} RETURNING id", list(chain(*rows)))
     return sorted(row_id for (row_id,) in cursor.fetchall())
 
 

@@ -89,7 +89,7 @@ class ServerSpec:
     def generation(self) -> str:
         return self.owner.generation if self.owner else ""
 
-    @property
+    @cached_property
     def lacks_account(self) -> bool:
         """Whether it is personal, and has no person's credentials. Nothing may connect with it then."""
         if not self.is_personal:

@@ -4,8 +4,9 @@ import asyncio
 import signal
 import socket
 from collections.abc import Awaitable, Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
+from urllib.parse import unquote
 
 import uvloop
 
@@ -14,7 +15,7 @@ asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())
 
 from daphne.http_protocol import HTTPFactory, WebRequest  # noqa: E402
 from daphne.server import Server, twisted_loop  # noqa: E402
-from twisted.internet import defer, reactor  # noqa: E402
+from twisted.internet import defer, reactor, tcp  # noqa: E402
 from twisted.web import http  # noqa: E402
 
 from routerapp.core import wire  # noqa: E402
@@ -23,6 +24,7 @@ from routerapp.core.limits import BODY_TOO_LARGE, MAX_BODY_BYTES  # noqa: E402
 Application = Callable[..., Awaitable[None]]
 
 _LAST_WRITES_SECONDS = 3
+_IDLE_SECONDS = 60
 # Closing a socket that has unread data resets it, and the client may then never read the refusal.
 _LINGER_SECONDS = 2
 _BODY = wire.encode(wire.error_response(None, wire.invalid_request(BODY_TOO_LARGE)))
@@ -45,7 +47,6 @@ class _GracefulServer(Server):  # type: ignore[misc]
             # daphne insists on an endpoint, but cannot describe a socket that is already bound.
             endpoints=["adopted"],
             signal_handlers=False,
-            request_buffer_size=MAX_BODY_BYTES // 16,
             # A session's call goes on when its client disconnects, bounded by the server's own call timeout.
             application_close_timeout=float("inf"),
             ready_callable=self._begin,
@@ -68,11 +69,11 @@ class _GracefulServer(Server):  # type: ignore[misc]
     async def _hear(self, event: dict[str, str]) -> None:
         if event["type"] == "lifespan.startup.complete":
             self._port = _reactor.adoptStreamPort(self._listener.fileno(), self._listener.family, _BoundedFactory(self))
+            self._port.transport = _Connection
             self._listener.close()  # Twisted has its own copy
             self._ready()
 
     def create_application(self, protocol: Any, scope: Any) -> Any:
-        scope["headers"] += protocol.dropped_param_headers()
         queue = super().create_application(protocol, scope)
         self.connections[protocol]["application_instance"].add_done_callback(partial(self._forget, protocol))
         return queue
@@ -137,22 +138,55 @@ class _BoundedRequest(WebRequest):  # type: ignore[misc]
             super().handleContentChunk(data)
 
     def process(self) -> None:
-        if not self._refused:
-            # No route takes a WebSocket, and an upgrade would bypass the application's answer.
-            self.requestHeaders.removeHeader(b"upgrade")
-            super().process()
-
-    def dropped_param_headers(self) -> list[tuple[bytes, bytes]]:
-        """daphne drops every header with `_` in its name, which a tool may choose for an Mcp-Param-* one."""
-        lines = self.requestHeaders.getAllRawHeaders()
-        dropped = ((name.lower(), values) for name, values in lines if b"_" in name)
-        return [(name, value) for name, values in dropped if name.startswith(b"mcp-param-") for value in values]
+        """Shorter than daphne's, which checks again what Twisted has checked, and takes WebSockets as no route does."""
+        if self._refused:
+            return
+        if not self.uri.isascii():
+            self.basic_error(400, b"Bad Request", "Invalid characters in the URL")
+            return
+        lines = ((name.lower(), values) for name, values in self.requestHeaders.getAllRawHeaders())
+        scope = {
+            "type": "http",
+            "http_version": self.clientproto.partition(b"/")[2].decode(),
+            "method": self.method.decode(),
+            "scheme": "http",
+            "path": unquote(self.path.decode()),
+            "raw_path": self.path,
+            "query_string": self.uri.partition(b"?")[2],
+            "headers": [(name, value) for name, values in lines if _is_unambiguous(name) for value in values],
+            "client": (self.client.host, self.client.port),
+            "server": (self.host.host, self.host.port),
+        }
+        self.application_queue = self.server.create_application(self, scope)
+        self.application_queue.put_nowait({"type": "http.request", "body": self.content.read()})
 
     def _refuse(self) -> None:
         self._refused = True
         self.channel.dataReceived = lambda data: None
         self.channel.write(_REFUSAL)
         self.channel.callLater(_LINGER_SECONDS, self.channel.loseConnection)
+
+
+def _is_unambiguous(header: bytes) -> bool:
+    """Django reads `_` as `-`, so one header could pose as another. A tool may choose it for an Mcp-Param-* one."""
+    return b"_" not in header or header.startswith(b"mcp-param-")
+
+
+class _Connection(tcp.Server):
+    """Twisted would wait to hear that the socket can be written to, which it nearly always can."""
+
+    _is_due = False
+
+    def startWriting(self) -> None:
+        if not self._is_due:
+            self._is_due = True
+            twisted_loop.call_soon(self._write_now)
+
+    def _write_now(self) -> None:
+        self._is_due = False
+        # The reactor takes over what is left to write, and finds any error again.
+        if self.connected and (self.doWrite() or self.dataBuffer):  # type: ignore[no-untyped-call]
+            super().startWriting()  # type: ignore[no-untyped-call]
 
 
 class _Channel(_HTTPChannel):  # type: ignore[misc]
@@ -162,9 +196,25 @@ class _Channel(_HTTPChannel):  # type: ignore[misc]
 
     def __init__(self, factory: HTTPFactory) -> None:
         super().__init__()
-        self.factory, self.timeOut, self.callLater = factory, factory.timeOut, _reactor.callLater
+        self.factory, self.callLater = factory, _reactor.callLater
         self.has_room = asyncio.Event()
         self.has_room.set()
+        self._was_active = False
+
+    def connectionMade(self) -> None:
+        super().connectionMade()
+        self.getHost, self.getPeer = cache(self.getHost), cache(self.getPeer)  # type: ignore[has-type]
+        self._idle_check = twisted_loop.call_later(_IDLE_SECONDS, self._close_if_idle)
+
+    def resetTimeout(self) -> None:
+        """Twisted's own timeout would set three timers for each request."""
+        self._was_active = True
+
+    def _close_if_idle(self) -> None:
+        if not (self._was_active or self._handlingRequest):
+            self.timeoutConnection()
+        self._was_active = self._handlingRequest
+        self._idle_check = twisted_loop.call_later(_IDLE_SECONDS, self._close_if_idle)
 
     def pauseProducing(self) -> None:
         self.has_room.clear()
@@ -176,6 +226,7 @@ class _Channel(_HTTPChannel):  # type: ignore[misc]
 
     def connectionLost(self, reason: Any) -> None:
         super().connectionLost(reason)
+        self._idle_check.cancel()
         self.has_room.set()
 
 

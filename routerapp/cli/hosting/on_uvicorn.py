@@ -1,5 +1,6 @@
 """uvicorn, in this process or as several workers under its own process manager."""
 
+import asyncio
 import multiprocessing
 import os
 import signal
@@ -11,6 +12,7 @@ from multiprocessing.process import BaseProcess
 from typing import Any
 
 import uvicorn
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.supervisors import Multiprocess
 
 from routerapp.cli.bootstrap import bind_our_packages
@@ -23,6 +25,7 @@ def run_uvicorn(listener: socket.socket, workers: int) -> None:
         factory=True,
         workers=workers,
         lifespan="on",
+        http=_Protocol,
         ws="none",
         log_config=None,
         access_log=False,
@@ -45,6 +48,40 @@ def run_uvicorn(listener: socket.socket, workers: int) -> None:
             _Supervisor(config, sockets=[listener]).run()
     else:
         uvicorn.Server(config).run(sockets=[listener])
+
+
+class _Protocol(HttpToolsProtocol):
+    def connection_made(self, transport: Any) -> None:
+        super().connection_made(transport)
+        self.transport = _PairedWrites(transport)  # type: ignore[assignment]
+
+
+class _PairedWrites:
+    """A transport that sends a response's head and body in one packet. Each packet wakes the client."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self.is_closing = transport, transport.is_closing
+        self._call_soon = asyncio.get_running_loop().call_soon
+        self._held: list[bytes] = []
+
+    def write(self, data: bytes) -> None:
+        self._held.append(data)
+        if len(self._held) == 1:
+            self._call_soon(self._flush)
+        else:
+            self._flush()
+
+    def close(self) -> None:
+        self._flush()
+        self._transport.close()
+
+    def _flush(self) -> None:
+        if self._held and not self.is_closing():
+            self._transport.writelines(self._held)
+        self._held = []
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
 
 
 class _Supervisor(Multiprocess):

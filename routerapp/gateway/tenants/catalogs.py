@@ -55,7 +55,7 @@ class Compiled:
         return {name: hashlib.sha256(wire.encode(listed)).digest() for name, listed in lists.items()}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class LiveCatalog:
     """The servers that one principal may use, each as it was listed for that principal's account."""
 
@@ -72,7 +72,7 @@ class LiveCatalog:
     def entries(self) -> tuple[ServerEntry, ...]:
         return self.compiled.entries
 
-    @property
+    @computed_once
     def view(self) -> View:
         return self.compiled.view
 

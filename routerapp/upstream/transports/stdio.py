@@ -7,6 +7,7 @@ import sys
 import termios
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from typing import IO
 
 from routerapp.core import wire
@@ -80,27 +81,35 @@ class PipeWriter:
         self._descriptor = pipe.fileno()
         self._loop = asyncio.get_running_loop()
         self.backlog = bytearray()
+        self._is_gathering = False
         os.set_blocking(self._descriptor, False)
 
     def write(self, data: bytes) -> bool:
-        """Returns False if nobody can read it."""
-        if self.backlog:
+        """Returns False if nobody can read it. After a write, what follows in this turn of the loop goes as one."""
+        if self._is_gathering:
             self.backlog += data
-        elif not self._pipe.closed and (written := self._write(data)) < len(data):
-            self.backlog += memoryview(data)[written:]
-            self._loop.add_writer(self._descriptor, self._flush)
+        elif not self._pipe.closed:
+            self.backlog += memoryview(data)[self._write(data) :]
+            self._is_gathering = True
+            self._loop.call_soon(self._flush)
         return not self._pipe.closed
 
     def close(self) -> None:
         if not self._pipe.closed:
+            with suppress(OSError):
+                os.write(self._descriptor, self.backlog)
             self._loop.remove_writer(self._descriptor)
             self._pipe.close()
             self.backlog = bytearray()
 
     def _flush(self) -> None:
-        written = self._write(self.backlog)
-        del self.backlog[:written]
-        if not self.backlog and not self._pipe.closed:
+        if self.backlog:
+            written = self._write(self.backlog)
+            del self.backlog[:written]
+        self._is_gathering = bool(self.backlog)
+        if self.backlog:
+            self._loop.add_writer(self._descriptor, self._flush)
+        elif not self._pipe.closed:
             self._loop.remove_writer(self._descriptor)
 
     def _write(self, data: bytes | bytearray) -> int:
