@@ -7,18 +7,16 @@ from django.urls import re_path
 os.environ["DJANGO_SETTINGS_MODULE"] = "config.settings"
 django_application = get_asgi_application()
 
-from routerapp.endpoint.app import mcp_endpoint, no_oauth, resource_metadata  # noqa: E402  (its models need Django to be set up)
+from routerapp.endpoint.app import no_oauth, resource_metadata, with_mcp_endpoint  # noqa: E402  (its models need Django to be set up)
 from routerapp.endpoint.body_limit import BodyLimit  # noqa: E402
 from routerapp.endpoint.cors import allowing_origins  # noqa: E402
 from routerapp.endpoint.lifespan import lifespan  # noqa: E402
 from routerapp.endpoint.probes import healthz, metrics, readyz  # noqa: E402
 
-_ENDPOINT = r"t/(?P<tenant>[^/]+)/mcp(?P<slash>/?)\Z"
+_METADATA = r"^\.well-known/oauth-protected-resource/t/(?P<tenant>[^/]+)/mcp(?P<slash>/?)\Z"
 
 routes = [
-    re_path(f"^{_ENDPOINT}", allowing_origins(mcp_endpoint)),  # type: ignore[arg-type]
-    re_path(r"^t/(?P<tenant>[^/]+)/key/mcp/?\Z", allowing_origins(mcp_endpoint), {"keys_only": True}),  # type: ignore[arg-type]
-    re_path(rf"^\.well-known/oauth-protected-resource/{_ENDPOINT}", allowing_origins(resource_metadata)),  # type: ignore[arg-type]
+    re_path(_METADATA, allowing_origins(resource_metadata)),  # type: ignore[arg-type]
     re_path(r"^\.well-known/oauth-authorization-server\Z", BodyLimit(django_application)),  # type: ignore[arg-type]
     # Where a client that got a 401 looks for OAuth metadata, and the endpoints that it guesses on finding none.
     re_path(r"^(t/[^/]+/(key/)?mcp/)?\.well-known/(oauth-|openid-configuration)", no_oauth),  # type: ignore[arg-type]
@@ -28,4 +26,4 @@ routes = [
     re_path(r"^metrics/?\Z", metrics),  # type: ignore[arg-type]
     re_path(r"", BodyLimit(django_application)),  # type: ignore[arg-type]
 ]
-application = ProtocolTypeRouter({"http": URLRouter(routes), "lifespan": lifespan})
+application = with_mcp_endpoint(ProtocolTypeRouter({"http": URLRouter(routes), "lifespan": lifespan}))

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -32,6 +33,7 @@ from routerapp.endpoint.asgi import (
     send_json,
     send_refusal,
 )
+from routerapp.endpoint.cors import Application, allowing_origins
 from routerapp.gateway.metrics import report_refusal
 from routerapp.gateway.runtime import Gateway
 from routerapp.gateway.sessions.sessions import Client, Exchange, has_envelope
@@ -42,23 +44,38 @@ from routerapp.web.refusals import address_of, log_refused_key
 
 logger = logging.getLogger(__name__)
 
+_PATH = re.compile(r"/t/([^/]+)(/key)?/mcp(/?)")
 _SCOPE = "mcp"
 # The stateless era gives these errors an HTTP status wherever they arise.
 _STATUS_BEARING = (METHOD_NOT_FOUND, MISSING_REQUIRED_CLIENT_CAPABILITY, HEADER_MISMATCH)
 
 
-async def mcp_endpoint(scope: Scope, receive: Receive, send: Send) -> None:
+def with_mcp_endpoint(others: Application) -> Application:
+    """Ahead of the router of other paths, which would take a twentieth of a call's time."""
+    endpoint = allowing_origins(_serve_mcp)
+
+    async def application(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http" and (path := _PATH.fullmatch(scope["path"].removeprefix(scope.get("root_path", "")))):
+            await endpoint({**scope, "mcp_path": path}, receive, send)
+        else:
+            await others(scope, receive, send)
+
+    return application
+
+
+async def _serve_mcp(scope: Scope, receive: Receive, send: Send) -> None:
+    slug, keys_only, slash = scope["mcp_path"].groups()
     gateway = Gateway.serving or Gateway.for_serving()
     headers = headers_of(scope)
     try:
         check_host_and_origin(headers)
-        tenant, principal = await _authenticate(gateway, headers, **scope["url_route"]["kwargs"])
+        tenant, principal = await _authenticate(gateway, headers, slug, slash, bool(keys_only))
         await McpRequest(gateway, tenant, principal, scope, headers, receive, send).serve()
     except HttpError as error:
         report_refusal(error.status)
         if error.status == 401:
             address = address_of((scope.get("client") or [""])[0], headers.get("x-forwarded-for", ""))
-            log_refused_key(scope["url_route"]["kwargs"]["tenant"], address, was_sent="authorization" in headers)
+            log_refused_key(slug, address, was_sent="authorization" in headers)
         await send_refusal(send, error)
 
 
@@ -98,7 +115,7 @@ def check_host_and_origin(headers: Mapping[str, str]) -> None:
 
 
 async def _authenticate(
-    gateway: Gateway, headers: Mapping[str, str], tenant: str, slash: str = "", keys_only: bool = False
+    gateway: Gateway, headers: Mapping[str, str], tenant: str, slash: str, keys_only: bool
 ) -> tuple[LiveTenant, Principal]:
     scheme, _, secret = headers.get("authorization", "").partition(" ")
     try:

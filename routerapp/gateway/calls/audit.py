@@ -26,6 +26,7 @@ _OUTCOME_DELAY_SECONDS = 0.02
 _RETRY_SECONDS = 0.5
 _PATIENCE_SECONDS = 12
 _BEAT_SECONDS = 2
+_QUIET_TURNS, _MOST_TURNS = 4, 30
 
 _Waiting = list[tuple[AuditEntry, "asyncio.Future[None]"]]
 
@@ -84,9 +85,19 @@ class AuditLog:
         last = False
         while not last:
             await self._work.wait()
+            await self._let_batch_fill()
             self._work.clear()
             last = self._closing
             await self._write()
+
+    async def _let_batch_fill(self) -> None:
+        """Requests that have already arrived reach the log within a few turns of the loop, and can share the commit."""
+        size, quiet_turns = len(self._new), 0
+        for _ in range(_MOST_TURNS):
+            await asyncio.sleep(0)
+            size, quiet_turns = len(self._new), quiet_turns + 1 if len(self._new) == size else 0
+            if quiet_turns == _QUIET_TURNS:
+                return
 
     async def _write(self) -> None:
         if self._timer:
