@@ -55,7 +55,9 @@ def with_mcp_endpoint(others: Application) -> Application:
     endpoint = allowing_origins(_serve_mcp)
 
     async def application(scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http" and (path := _PATH.fullmatch(scope["path"].removeprefix(scope.get("root_path", "")))):
+        if scope["type"] == "http" and (
+            path := _PATH.fullmatch(scope["path"].removeprefix(scope.get("root_path", "")))
+        ):
             await endpoint({**scope, "mcp_path": path}, receive, send)
         else:
             await others(scope, receive, send)
