@@ -14,7 +14,7 @@ Json = dict[str, Any]
 
 VERSIONS = {"handshake": "2025-11-25", "stateless": "2026-07-28"}
 _INFO = {"name": "relay", "version": "1"}
-_ENVELOPE = {
+ENVELOPE = {
     "io.modelcontextprotocol/protocolVersion": VERSIONS["stateless"],
     "io.modelcontextprotocol/clientInfo": _INFO,
     "io.modelcontextprotocol/clientCapabilities": {},
@@ -64,7 +64,7 @@ class Client(asyncio.Protocol):
         message = {"jsonrpc": "2.0", "id": next(self._ids), "method": method, "params": params}
         routing = ""
         if self._era == "stateless":
-            message["params"] = {**params, "_meta": _ENVELOPE}
+            message["params"] = {**params, "_meta": ENVELOPE}
             routing = f"mcp-method: {method}\r\n" + (f"mcp-name: {params['name']}\r\n" if "name" in params else "")
         reply = json.loads(_last_message(await self._post(message, routing)))
         if reply.get("id") != message["id"] or "result" not in reply:

@@ -12,13 +12,14 @@ from benchmarks.speed.ours import Toolcrib
 from benchmarks.speed.peers import peer
 from benchmarks.speed.processes import ECHO, free_port, listening
 
+# It has only the handshake era, and serves HTTP only in front of a command.
+_YARDSTICK = "mcp-proxy, handshake, stdio upstream"
+
 
 def over_stdio(folder: Path, rounds: int, seconds: float) -> None:
     with ExitStack() as running:
         entrants = _common_entrants(running, folder, ECHO)
-        # It has only the handshake era, and serves HTTP only in front of a command.
-        entrants["mcp-proxy, handshake"] = Entrant(*running.enter_context(peer("mcp-proxy", ECHO, folder)), "handshake")
-        figures_table("stdio upstream", interleaved(entrants, rounds, seconds))
+        figures_table("Stdio upstream", interleaved(entrants, rounds, seconds), _YARDSTICK)
 
 
 def over_http(folder: Path, rounds: int, seconds: float) -> None:
@@ -26,7 +27,7 @@ def over_http(folder: Path, rounds: int, seconds: float) -> None:
         port = free_port()
         running.enter_context(listening([*ECHO, port], port, folder, os.environ))
         entrants = _common_entrants(running, folder, [f"http://127.0.0.1:{port}/mcp"])
-        figures_table("HTTP upstream", interleaved(entrants, rounds, seconds))
+        figures_table("HTTP upstream", interleaved(entrants, rounds, seconds), _YARDSTICK)
 
 
 def key_and_app(folder: Path, rounds: int, seconds: float) -> None:
@@ -48,6 +49,7 @@ def _common_entrants(running: ExitStack, folder: Path, upstream: list[str]) -> d
     entrants = {f"{name}, {era}": Entrant(*gateway, era) for name, gateway in gateways.items() for era in ERAS}
     compressor, target = running.enter_context(peer("mcp-compressor", upstream, folder))
     return entrants | {
+        _YARDSTICK: Entrant(*running.enter_context(peer("mcp-proxy", ECHO, folder)), "handshake"),
         "mcp-compressor, handshake": Entrant(compressor, target, "handshake"),
         "mcp-compressor, handshake, TCP_QUICKACK": Entrant(compressor, replace(target, quick_ack=True), "handshake"),
     }

@@ -19,10 +19,11 @@ _NOT_INHERITED = ("TOOLCRIB_", "PYTHONDONTWRITEBYTECODE")
 
 class Toolcrib:
     def __init__(self, folder: Path) -> None:
-        self._home = Path(tempfile.mkdtemp(dir=folder))
-        self._port = free_port()
+        self.home = Path(tempfile.mkdtemp(dir=folder))
+        self.database = self.home / "toolcrib.sqlite3"
+        self.port = free_port()
         self._env = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
-        self._env |= {"TOOLCRIB_HOME": str(self._home), "PYTHONPATH": str(Path(__file__).parents[2])}
+        self._env |= {"TOOLCRIB_HOME": str(self.home), "PYTHONPATH": str(Path(__file__).parents[2])}
 
     def add_tenant(self, slug: str, upstream: list[str], *options: str) -> Target:
         self.cli("tenant", "add", slug)
@@ -41,16 +42,16 @@ class Toolcrib:
 
     @contextmanager
     def serving(self, server: str) -> Iterator[Server]:
-        command = [*_TOOLCRIB, "serve", "--server", server, "--port", self._port]
-        with listening(command, self._port, self._home, self._env) as running:
+        command = [*_TOOLCRIB, "serve", "--server", server, "--port", self.port]
+        with listening(command, self.port, self.home, self._env) as running:
             yield running
 
     def audited_calls(self) -> int:
-        with closing(sqlite3.connect(self._home / "toolcrib.sqlite3")) as database:
+        with closing(sqlite3.connect(self.database)) as database:
             return int(database.execute("SELECT count(*) FROM tenants_auditrow WHERE status = 'ok'").fetchone()[0])
 
     def _target(self, slug: str, key: str) -> Target:
-        return Target(self._port, f"/t/{slug}/mcp", _routed, key)
+        return Target(self.port, f"/t/{slug}/mcp", _routed, key)
 
     def _run(self, *command: str) -> str:
         return subprocess.run(command, env=self._env, capture_output=True, text=True, check=True).stdout

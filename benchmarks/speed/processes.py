@@ -16,7 +16,7 @@ _START_SECONDS = 120
 
 class Server:
     def __init__(self, pid: int) -> None:
-        self._process = psutil.Process(pid)
+        self.process = psutil.Process(pid)
 
     def cpu_seconds(self) -> float:
         return sum(sum(process.cpu_times()[:2]) for process in self._own())
@@ -25,10 +25,10 @@ class Server:
         return sum(process.memory_info().rss for process in self._own()) / 1e6
 
     def upstreams(self) -> list[psutil.Process]:
-        return [child for child in self._process.children(recursive=True) if child.cmdline()[:2] == ECHO]
+        return [child for child in self.process.children(recursive=True) if child.cmdline()[:2] == ECHO]
 
     def _own(self) -> set[psutil.Process]:
-        return {self._process, *self._process.children(recursive=True)}.difference(self.upstreams())
+        return {self.process, *self.process.children(recursive=True)}.difference(self.upstreams())
 
 
 def free_port() -> int:

@@ -109,7 +109,7 @@ def pieces(encoder: json.JSONEncoder, value: Any, is_small: IsSmall) -> Iterator
     """Together they are `encoder.encode(value)`, for an encoder with no spaces."""
     if isinstance(value, _Remembering) and value.encoder is encoder:
         yield from value.encoded
-    elif is_small(value):
+    elif is_small(value) or not isinstance(value, str | list | dict):
         yield encoder.encode(value)
     elif isinstance(value, str):
         yield '"'

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from config.logs import JsonFormatter, OncePerMinute, TextFormatter
 from tests.harness.client import RpcError
+from tests.harness.waiting import eventually
 
 
 def record(message, level=logging.WARNING, at=1_000_000, error=None):
@@ -79,3 +80,28 @@ def test_a_complaint_is_repeated_once_a_minute_and_hides_no_other():
     assert passes(record("another", at=1061))
     assert all(passes(record("failed", error=error)) for error in (KeyError(1), KeyError(2)))
     assert all(passes(record("news", logging.INFO)) for _ in range(2))
+
+
+def test_refusals_and_changes_are_lines_with_fields_and_no_secret(installation):
+    gateway = installation.serve(LOG_FORMAT="json")
+    tenant = gateway.new_tenant()
+    tenant.add_sample("sample", "-e", "API_KEY=upstream-secret")
+    csrf = gateway.http.get("/admin/login/").cookies["toolcrib_csrf"]
+
+    def events(name):
+        return [line for line in map(json.loads, gateway.log.splitlines()) if line.get("event") == name]
+
+    for name in ("admin", "password-in-the-wrong-box"):
+        gateway.http.post("/admin/login/", data={"username": name, "password": "guess", "csrfmiddlewaretoken": csrf})
+    gateway.http.get("/api/v1/tenants", headers={"authorization": "Bearer wrong-token"})
+    for _ in range(50):
+        gateway.http.post(tenant.url, headers={"authorization": "Bearer wrong-key"})
+    [added] = eventually(lambda: [line for line in events("change") if line["kind"] == "server"])
+
+    assert added.items() >= {"tenant": tenant.slug, "via": "cli", "action": "add", "name": "sample"}.items()
+    assert [line.get("user") for line in events("login_failed")] == ["admin", None]
+    assert [line["address"] for line in events("token_refused")] == ["127.0.0.1"]
+    assert len(events("key_refused")) == 20
+    assert events("key_refused")[-1].items() >= {"tenant": tenant.slug, "reason": "invalid"}.items()
+    for private in ("upstream-secret", "guess", "wrong-", tenant.key):
+        assert private not in gateway.log

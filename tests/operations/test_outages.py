@@ -1,9 +1,11 @@
 """A worker, the database and Redis each go away under load. Nothing runs unrecorded, and nothing needs a restart."""
 
 import json
+import time
 
 import pytest
 
+from routerapp.gateway.metrics import FLUSH_SECONDS
 from tests.harness.client import RpcError
 from tests.harness.waiting import eventually
 from tests.operations.traffic import Load, RoundRobinClient, client_of, readiness, statuses_by_text, texts_received
@@ -90,6 +92,19 @@ def test_while_the_database_is_away_calls_are_refused_and_none_runs(workers, tea
     assert not load.broken
     for worker, start in zip(workers, logged, strict=True):
         assert len(worker.log[start:].splitlines()) <= 15, worker.log[start:]
+
+
+def test_usage_that_was_counted_during_an_outage_is_stored_after_it(workers, team, postgres):
+    client = client_of(workers[0], team)
+    client.tools()
+
+    with postgres.stopped():
+        await_readiness(workers, HEALTHY | {"status": "unavailable", "database": "away"})
+        for _ in range(4):
+            client.tools()
+            time.sleep(FLUSH_SECONDS / 2)
+
+    eventually(lambda: team.json("usage")["listings"] == 5)
 
 
 def test_a_restart_of_the_database_between_requests_fails_none(workers, team, postgres):

@@ -8,7 +8,7 @@ from tests.harness.installation import TOOLCRIB
 from tests.harness.waiting import PATIENCE_SECONDS, eventually
 from tests.operations.services import suspended
 from tests.operations.traffic import client_of, operator_token, scrape
-from tests.servers.launch import text_of
+from tests.servers.launch import is_running, text_of
 
 
 def call_on_a_new_connection(client, tool):
@@ -88,3 +88,21 @@ def test_sqlite_flushes_each_commit_to_the_disk_on_macos_too(sqlite_home):
     said = sqlite_home.run("manage", "shell", "--no-imports", "-c", f"from django.db import connection; {ask}")
 
     assert said.stdout == "[(2,), (1,)]\n"
+
+
+def workers_of(supervisor):
+    children = psutil.Process(supervisor.process.pid).children()
+    return {each for each in children if not is_running(each.pid) or "spawn_main" in str(each.cmdline())}
+
+
+def test_a_dead_worker_is_replaced_and_no_worker_outlives_a_killed_supervisor(team):
+    pool = team.installation.serve("--workers", 2)
+    dead, kept = eventually(lambda: len(found := workers_of(pool)) == 2 and found)
+
+    dead.kill()
+    # A missed ping would take 30 s.
+    workers = eventually(lambda: dead not in (found := workers_of(pool)) and len(found) == 2 and found, seconds=20)
+    assert kept in workers
+
+    pool.kill()
+    eventually(lambda: not any(is_running(worker.pid) for worker in workers))

@@ -141,6 +141,22 @@ def test_a_delivery_that_fails_is_tried_again_and_no_redirect_is_followed(trusti
     assert "It answered with status 307." in trusting.log
 
 
+def test_a_retry_outlasts_the_gateway_that_owed_it(tmp_path, receiver):
+    with Installation(tmp_path, ALLOWED_NETWORKS="127.0.0.1/32") as installation:
+        tenant = installation.serve().new_tenant()
+        announcing(tenant, receiver)
+        receiver.statuses.append(503)
+        Agent(tenant).ask_for("echo", text="hi")
+        eventually(lambda: "status 503" in tenant.gateway.log)
+        tenant.gateway.kill()
+
+        installation.serve()
+
+        eventually(lambda: not tenant.json("webhook", "get")["last_error"])
+    assert len({headers["webhook-id"] for headers, _ in receiver.posts}) == 1
+    assert len(receiver.posts) == 2
+
+
 def test_a_call_from_the_command_line_is_announced_before_it_exits(trusting, receiver):
     tenant = trusting.new_tenant()
     announcing(tenant, receiver)

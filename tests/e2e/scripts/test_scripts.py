@@ -146,3 +146,12 @@ def test_a_runaway_ends_with_its_limit_while_a_neighbour_goes_on(coder, run, cod
     assert f"limit of {limit}" in runaway.result()
     assert len(coder.received()) <= 200
     assert run("1 + 1") == "2"
+
+
+def test_a_large_result_is_whole_inside_a_script(run):
+    code = """
+rows = {'rows': [{'n': n} for n in range(20000)], 'text': 'x' * 500000}
+got = await invoke('sample', 'result', {'result': {'content': [], 'structuredContent': rows}})
+[len(got['rows']), len(got['text']), got == rows]
+"""
+    assert run(code) == "[20000,500000,true]"
