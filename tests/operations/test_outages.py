@@ -104,7 +104,7 @@ def test_usage_that_was_counted_during_an_outage_is_stored_after_it(workers, tea
             client.tools()
             time.sleep(FLUSH_SECONDS / 2)
 
-    eventually(lambda: team.json("usage")["listings"] == 5)
+    eventually(lambda: team.json("usage")["totals"]["listings"] == 5)
 
 
 def test_a_restart_of_the_database_between_requests_fails_none(workers, team, postgres):
