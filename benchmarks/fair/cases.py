@@ -105,7 +105,7 @@ def unread_export(tenant: HeavyTenant) -> Load:
 
 def idle_streams(tenant: HeavyTenant) -> Load:
     _with_server(tenant)
-    keys = [tenant.add_key(f"listener-{number}") for number in range(8)]
+    keys = [tenant.add_key(f"listener-{number}") for number in range(5)]
 
     def load() -> None:
         for key in keys * 256:
@@ -137,7 +137,7 @@ CASES: dict[str, Case] = {
     "A change of 2,000 tools, with 100 streams": partial(tool_change, streams=100, tools=2000),
     "300 MB to a client that does not read": unread_stream,
     "An audit export that is not read": unread_export,
-    "2,048 idle streams, and one too many": idle_streams,
+    "1,280 idle streams, and one too many": idle_streams,
 }
 
 # The same load at one size and at ten times that.

@@ -253,6 +253,8 @@ class Masker:
             return kept
         if isinstance(value, list):
             return [self._copy(item) for item in value[:MAX_AUDITED_ARGUMENT_BYTES] if self._room >= 0]
+        if isinstance(value, int):
+            self._room -= value.bit_length() // 4  # fewer than its digits
         return self._copy_object(value) if isinstance(value, dict) else value
 
     def _copy_object(self, value: dict[str, Any]) -> dict[str, Any]:

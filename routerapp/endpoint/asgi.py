@@ -141,6 +141,8 @@ class Reply:
             self._timer.cancel()
         if self._watcher:
             self._watcher.cancel()
+        # They refer back to the request, whose memory would then wait for a garbage collection.
+        self._timer = self._watcher = self._on_overflow = None
 
     def _write(self, chunk: bytes) -> None:
         if self._ended:

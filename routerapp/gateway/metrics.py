@@ -107,7 +107,7 @@ async def log_changes(thread: StoreThread) -> None:
         fields = {"event": "change", "change_id": change.pk, "tenant": change.tenant_slug or None}
         fields |= {name: getattr(change, name) for name in ("actor", "via", "action", "kind", "name")}
         fields["settings"] = list(change.details)
-        place = f" of {change.tenant_slug}" if change.tenant_slug else ""
+        place = f" of {change.tenant_slug}" if change.tenant_slug and change.kind != "tenant" else ""
         _changes.info("Change by %s (%s): %s%s", change.actor, change.via, change, place, extra={"fields": fields})
 
 

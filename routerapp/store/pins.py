@@ -52,12 +52,12 @@ def update_pins(server: Server, old: Listing, new: Listing) -> None:
     if server.pin_tools:
         stored = _stored_pins(server)
         accepted = stored or Accepted.all_of(old)
-        if stored or _differences(old, new) or changes_waiting(server, accepted, new):
+        if stored or differences(old, new) or changes_waiting(server, accepted, new):
             save_pins(server, accepted, new)
 
 
-def record_relisting(server: Server, old: Listing, new: Listing) -> None:
-    if not (changes := _differences(old, new)):
+def record_relisting(server: Server, changes: list[Redefinition]) -> None:
+    if not changes:
         return
     Change.objects.create(
         time=timezone.now(),
@@ -88,7 +88,7 @@ def _stored_pins(server: Server) -> Accepted | None:
     return Accepted(pins.tools, pins.instructions) if pins else None
 
 
-def _differences(old: Listing, new: Listing) -> list[Redefinition]:
+def differences(old: Listing, new: Listing) -> list[Redefinition]:
     before = Accepted.all_of(old)
     removed = before.tools.keys() - {tool["name"] for tool in new.tools}
     return before.changes_in(new) + [Redefinition(name, before.tools[name], None) for name in sorted(removed)]

@@ -20,7 +20,7 @@ from routerapp.catalog.pins import Accepted
 from routerapp.catalog.tools import KeyScope, ServerEntry
 from routerapp.core.wire import storable
 from routerapp.store.pins import accepted_of, screened_listing
-from routerapp.store.specs import settings_for, spec_of, state_of
+from routerapp.store.specs import listings_of, settings_for, spec_of, state_of
 from routerapp.upstream.spec import Owner, ServerSpec
 from tenants.models import Account, App, Key, Server, ServerState, StoredListing, Tenant, TokenPair
 from tenants.models.base import CALLING_ROLES
@@ -215,6 +215,7 @@ def _snapshot(tenant: Tenant) -> TenantSnapshot:
     servers = enabled.select_related("state", "pins", "library_entry").defer("state__listing")
     servers = servers.prefetch_related("headers", "env")
     names = {server.pk: server.name for server in servers}
+    _kept_in_memory = listings_of(servers)
     callers = _callers(tenant)
     keys = {key.digest: _key(key) for key in tenant.keys.filter(revoked_at=None).select_related("user")}
     tokens = _tokens(tenant, tenant.apps.all())

@@ -1,5 +1,6 @@
 """A server's row as the frozen values that the upstream client and the catalog take."""
 
+from collections.abc import Collection
 from typing import Any, cast
 
 from django.conf import settings
@@ -36,14 +37,22 @@ def state_of(server: Server) -> ServerState:
 
 def listing_of(server: Server) -> Listing:
     state = state_of(server)
-    if not state.digest:
-        return Listing(**(state.listing or {}))
     if known := Listing.in_memory(state.digest):
         return known
     if "listing" in state.get_deferred_fields():
-        state.refresh_from_db(fields=["digest", "listing"])  # together, since they may have changed
+        return listings_of([server])[0]
     listing = Listing(**(state.listing or {}))
     return listing.interned(state.digest) if state.digest else listing
+
+
+def listings_of(servers: Collection[Server]) -> list[Listing]:
+    """For servers whose listings were deferred. One query reads those that are not in memory, with their states."""
+    held = [Listing.in_memory(state_of(server).digest) for server in servers]
+    unread = [server for server, known in zip(servers, held, strict=True) if known is None]
+    states = ServerState.objects.in_bulk([server.pk for server in unread])
+    for server in unread:
+        server.state = states.get(server.pk) or ServerState(server_id=server.pk)  # it may have just been removed
+    return list(map(listing_of, servers))
 
 
 def settings_for(frozen: Any, row: Model, **converted: Any) -> dict[str, Any]:

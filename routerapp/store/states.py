@@ -1,16 +1,19 @@
 """Stores what was learned from a server through an account, and tells the other gateways if it has changed."""
 
+from collections.abc import Callable
 from typing import Any
 from uuid import UUID
 
 from django.contrib.auth.models import User
 from django.db import transaction
+from django.db.models import Value
 from django.utils import timezone
 
 from routerapp.catalog.listing import Listing, ServerStatus
+from routerapp.catalog.pins import Redefinition
 from routerapp.core.masking import mask_text
-from routerapp.core.wire import storable
-from routerapp.store.pins import record_relisting, update_pins
+from routerapp.core.wire import Json, encode, storable
+from routerapp.store.pins import differences, record_relisting, update_pins
 from routerapp.store.snapshots import Person
 from routerapp.store.specs import state_of
 from routerapp.upstream.errors import SignInNeededError, StillStartingError, UpstreamError
@@ -21,13 +24,34 @@ from tenants.revisions import hold_tenant, touch_accounts, touch_tenant
 _STATUS_OF = {SignInNeededError: ServerStatus.NEEDS_SIGN_IN, StillStartingError: ServerStatus.STARTING}
 
 
+class _NewListing:
+    """The slow part of storing a listing. It is done before the transaction, for which every call on SQLite waits."""
+
+    def __init__(self, listing: Listing, server_id: int, holder: str) -> None:
+        self.listing, self.digest = listing, listing.digest()
+        self.text = Value(encode(vars(listing)).decode())
+        rows = Account.objects.filter(holder=holder) if holder else ServerState.objects.all()
+        digest = rows.filter(server=server_id).values_list("listing__digest" if holder else "digest", flat=True).first()
+        old = Listing.in_memory(digest) if digest and digest != self.digest else None
+        self._known = {digest: (old, differences(old, listing))} if old else {}
+
+    def since(self, digest: str, read: Callable[[], Json | None]) -> tuple[Listing, list[Redefinition]]:
+        """The stored listing with this digest, and the changes to it. A first listing is no change."""
+        if digest in self._known:
+            return self._known[digest]
+        if (stored := read()) is None:
+            return self.listing, []
+        return (old := Listing(**stored)), differences(old, self.listing)
+
+
 def record_listing(spec: ServerSpec, listing: Listing, era: Era, transport: Transport, holder: str = "") -> None:
     """With no `holder`, it is the tenant's account, which at a personal server keeps only a sample."""
     if spec.is_personal and not holder:
         listing = listing.as_sample()
     seen = {"status": ServerStatus.OK.value, "reason": "", "tool_count": len(listing.tools)}
     detected = {} if holder else {"era": era, "transport": transport}
-    _record(spec, holder, "", listing, listed_revision=UUID(spec.revision), **seen, **detected)
+    new = _NewListing(listing, spec.id, holder)
+    _record(spec, holder, "", new, listed_revision=UUID(spec.revision), **seen, **detected)
 
 
 def record_failure(spec: ServerSpec, error: UpstreamError, holder: str = "") -> None:
@@ -58,40 +82,40 @@ def drop_accounts(**lookup: object) -> None:
 
 
 @transaction.atomic
-def _record(spec: ServerSpec, holder: str, stderr_tail: str, listing: Listing | None, **seen_by_clients: Any) -> None:
+def _record(spec: ServerSpec, holder: str, stderr_tail: str, new: _NewListing | None, **seen_by_clients: Any) -> None:
     hold_tenant(servers=spec.id)
     # A report about settings that have since been edited says nothing about the server as it is now.
     current = Server.objects.select_for_update().filter(pk=spec.id, revision=spec.revision)
     if (server := current.only("tenant", "name", "pin_tools", "isolation", "personal").first()) is None:
         return
     if not holder:
-        _record_for_tenant(server, stderr_tail, listing, seen_by_clients)
+        _record_for_tenant(server, stderr_tail, new, seen_by_clients)
     elif (account := _account_of(server, holder)) and spec.generation in ("", account.generation.hex):
-        _record_for_account(server, account, stderr_tail, listing, seen_by_clients)
+        _record_for_account(server, account, stderr_tail, new, seen_by_clients)
 
 
-def _record_for_tenant(server: Server, stderr_tail: str, listing: Listing | None, seen: dict[str, Any]) -> None:
+def _record_for_tenant(server: Server, stderr_tail: str, new: _NewListing | None, seen: dict[str, Any]) -> None:
     state, _ = ServerState.objects.defer("listing").get_or_create(server=server)
-    if listing and (digest := listing.digest()) != state.digest:
-        seen = seen | {"digest": digest, "listing": vars(listing)}
-    news = _update(state, stderr_tail, seen)
-    if listing and "listing" in news:
-        old = listing if state.listing is None else Listing(**state.listing)
-        update_pins(server, old, listing)
-        record_relisting(server, old, listing)
-    if news:
+    if new and new.digest != state.digest:
+        old, changes = new.since(state.digest, lambda: state.listing)
+        ServerState.objects.filter(pk=state.pk).update(listing=new.text)
+        update_pins(server, old, new.listing)
+        record_relisting(server, changes)
+        seen = seen | {"digest": new.digest}
+    if _update(state, stderr_tail, seen):
         touch_tenant(server.tenant_id)
 
 
 def _record_for_account(
-    server: Server, account: Account, stderr_tail: str, listing: Listing | None, seen: dict[str, Any]
+    server: Server, account: Account, stderr_tail: str, new: _NewListing | None, seen: dict[str, Any]
 ) -> None:
-    if listing:
-        stored, is_new = server.listings.get_or_create(digest=listing.digest(), defaults={"content": vars(listing)})
+    if new:
+        listings = server.listings.defer("content")
+        stored, is_new = listings.get_or_create(server=server, digest=new.digest, defaults={"content": new.text})
         seen = seen | {"listing_id": stored.pk}
         # A change that reaches many accounts is recorded once.
-        if is_new and account.listing:
-            record_relisting(server, Listing(**account.listing.content), listing)
+        if is_new and (last := listings.filter(pk=account.listing_id or 0).first()):
+            record_relisting(server, new.since(last.digest, lambda: last.content)[1])
     news = _update(account, stderr_tail, seen)
     if "listing_id" in news:
         listings_changed(server)

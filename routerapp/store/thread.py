@@ -27,7 +27,8 @@ class DatabaseAwayError(ToolcribError):
 
 
 class StoreThread:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, is_urgent: bool = False) -> None:
+        self._is_urgent = is_urgent
         # Why the latest job failed, or empty if it did not.
         self.failure = ""
         self._executor = ThreadPoolExecutor(max_workers=1, thread_name_prefix=name)
@@ -69,6 +70,10 @@ class StoreThread:
     def _connect(self) -> None:
         if self._socket and _has_ended(self._socket):
             self._disconnect()
+        if self._is_urgent and connection.vendor == "sqlite" and connection.connection is None:
+            with connection.cursor() as cursor:
+                cursor.execute("PRAGMA busy_timeout = 1")
+            connection.execute_wrappers[:] = [_until_unlocked]
         if self._socket is None and connection.vendor == "postgresql":
             connection.ensure_connection()
             self._socket = socket.socket(fileno=os.dup(connection.connection.fileno()))
@@ -89,6 +94,17 @@ class StoreThread:
         if ours and busy_since and time.monotonic() - busy_since > _HANG_SECONDS:
             with suppress(OSError):
                 ours.shutdown(socket.SHUT_RDWR)
+
+
+def _until_unlocked(execute: Callable[..., T], *arguments: object) -> T:
+    """SQLite's own waiter soon tries only every 100 ms, and so misses the gaps between another writer's commits."""
+    deadline = time.monotonic() + _HANG_SECONDS
+    while True:
+        try:
+            return execute(*arguments)
+        except OperationalError as error:
+            if "database is locked" not in str(error) or time.monotonic() > deadline:
+                raise
 
 
 def _has_ended(idle: socket.socket) -> bool:

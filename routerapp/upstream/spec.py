@@ -85,7 +85,7 @@ class ServerSpec:
     def owned_by(self, owner: Owner) -> Self:
         return replace(self, owner=owner)
 
-    @property
+    @cached_property
     def generation(self) -> str:
         return self.owner.generation if self.owner else ""
 

@@ -19,7 +19,7 @@ def test_a_row_has_the_documented_fields(world):
     row = world.viewer.get(f"{AUDIT}/{world.call.pk}")
     assert (
         " ".join(row) == "id time tenant key client method server tool arguments status error duration_ms result_bytes"
-        " key_id user approval decided_by parent"
+        " key_id user approval decided_by parent trace_id"
     )
     assert (row["tenant"], row["arguments"]) == ("acme", {"text": PRIVATE})
     assert world.viewer.get(AUDIT) == {"items": [row], "next_cursor": None}

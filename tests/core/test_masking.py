@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from routerapp.core.limits import MAX_AUDITED_ARGUMENT_BYTES
 from routerapp.core.masking import Masker
+from routerapp.core.wire import compact
 
 SECRET = "s3cr3tV4lue0123456789"
 ANY_TEXT = st.text(st.characters(exclude_categories=()))
@@ -69,3 +70,11 @@ def test_any_arguments_become_bounded_json_that_a_database_takes(arguments):
     assert len(text.encode()) <= MAX_AUDITED_ARGUMENT_BYTES
     assert r"\u0000" not in text.replace(r"\\", "")
     json.loads(text)
+
+
+def test_long_numbers_count_towards_the_size_limit_by_their_digits(monkeypatch):
+    encoded = []
+    monkeypatch.setattr("routerapp.core.masking.compact", lambda value: encoded.append(compact(value)) or encoded[-1])
+
+    assert '"truncated":true' in Masker(()).arguments({"values": [10**3999] * 1000})
+    assert max(map(len, encoded)) < 20_000

@@ -15,9 +15,9 @@ from routerapp.control.access.users import add_user, save_user
 from routerapp.control.actor import Actor
 from routerapp.control.approvals import approve
 from routerapp.gateway.tenants.live import LiveTenant
-from routerapp.store.approvals import announcement_of
+from routerapp.store.approvals import claim_announcement
 from routerapp.store.snapshots import load_tenant
-from tenants.models import Approval, AuditRow, Key, Membership, Tenant
+from tenants.models import Approval, AuditRow, Key, Membership, Tenant, Webhook
 from tests.admin.forms import submit
 from tests.admin.teams import OPERATOR, add_call, add_member, add_team, logged_in
 from tests.admin.walk import autocomplete_urls, urls_about
@@ -113,10 +113,11 @@ def test_a_keys_name_is_unique_for_each_owner(team, ann):
 
 
 def test_approvals_name_the_person_and_nobody_approves_their_own(team, root):
+    Webhook.objects.get_or_create(tenant=team.tenant, defaults={"url": "https://hooks.example.com/x"})
     approval = ask(key_of(team.admin, team.tenant), team.local, "heron_write", {})
     api, client = api_of(team.admin), logged_in(team.admin)
     assert api.get(f"{API}/approvals/{approval.pk}")["user"] == "heron-admin"
-    assert announcement_of(approval.pk).approval["user"] == "heron-admin"
+    assert claim_announcement(approval.pk).approval["user"] == "heron-admin"
     assert "heron-admin (laptop)" in client.get("/admin/tenants/approval/").text
     assert "another admin must approve it" in client.get(page_url(approval)).text
 

@@ -4,7 +4,7 @@ import asyncio
 import signal
 import socket
 from collections.abc import Awaitable, Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any
 from urllib.parse import unquote
 
@@ -203,8 +203,14 @@ class _Channel(_HTTPChannel):  # type: ignore[misc]
 
     def connectionMade(self) -> None:
         super().connectionMade()
-        self.getHost, self.getPeer = cache(self.getHost), cache(self.getPeer)  # type: ignore[has-type]
+        self._host, self._peer = super().getHost(), super().getPeer()
         self._idle_check = twisted_loop.call_later(_IDLE_SECONDS, self._close_if_idle)
+
+    def getHost(self) -> Any:
+        return self._host
+
+    def getPeer(self) -> Any:
+        return self._peer
 
     def resetTimeout(self) -> None:
         """Twisted's own timeout would set three timers for each request."""

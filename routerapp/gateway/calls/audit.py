@@ -26,7 +26,7 @@ _OUTCOME_DELAY_SECONDS = 0.02
 _RETRY_SECONDS = 0.5
 _PATIENCE_SECONDS = 12
 _BEAT_SECONDS = 2
-_QUIET_TURNS, _MOST_TURNS = 4, 30
+_FILL_SECONDS, _QUIET_TURNS = 0.003, 4
 
 _Waiting = list[tuple[AuditEntry, "asyncio.Future[None]"]]
 
@@ -34,7 +34,7 @@ _Waiting = list[tuple[AuditEntry, "asyncio.Future[None]"]]
 class AuditLog:
     def __init__(self, background: Background) -> None:
         self._loop = asyncio.get_running_loop()
-        self._thread = StoreThread("audit")
+        self._thread = StoreThread("audit", is_urgent=True)
         self._worker = secrets.randbits(63)
         self._new: _Waiting = []
         self._ended: list[AuditEntry] = []
@@ -92,12 +92,10 @@ class AuditLog:
 
     async def _let_batch_fill(self) -> None:
         """Requests that have already arrived reach the log within a few turns of the loop, and can share the commit."""
-        size, quiet_turns = len(self._new), 0
-        for _ in range(_MOST_TURNS):
+        size, quiet_turns, deadline = len(self._new), 0, time.monotonic() + _FILL_SECONDS
+        while quiet_turns < _QUIET_TURNS and time.monotonic() < deadline:
             await asyncio.sleep(0)
             size, quiet_turns = len(self._new), quiet_turns + 1 if len(self._new) == size else 0
-            if quiet_turns == _QUIET_TURNS:
-                return
 
     async def _write(self) -> None:
         if self._timer:

@@ -1,6 +1,7 @@
 """The limit on child processes."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cache
@@ -68,20 +69,21 @@ class ProcessLimit:
         )
 
 
-_STARTS_AT_ONCE = 8
+_PROCESSES_AT_ONCE, _CONNECTIONS_AT_ONCE = max(2, os.cpu_count() or 0), 8
 # A start that takes longer is probably waiting for something, and not computing.
-_TURN_SECONDS = 0.5
+_TURN_SECONDS = 0.25
 
 
 class Starts:
     """Lets a few of a tenant's servers start at a time. A hundred at once would take the processor from every call."""
 
     def __init__(self) -> None:
-        self._turns: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+        self._turns: WeakValueDictionary[tuple[str, bool], asyncio.Semaphore] = WeakValueDictionary()
 
     @asynccontextmanager
-    async def turn(self, tenant: str) -> AsyncIterator[None]:
-        turns = self._turns.setdefault(tenant, asyncio.Semaphore(_STARTS_AT_ONCE))
+    async def turn(self, tenant: str, is_process: bool) -> AsyncIterator[None]:
+        at_once = _PROCESSES_AT_ONCE if is_process else _CONNECTIONS_AT_ONCE
+        turns = self._turns.setdefault((tenant, is_process), asyncio.Semaphore(at_once))
         await turns.acquire()
         release = cache(turns.release)  # only the first call has any effect
         timer = asyncio.get_running_loop().call_later(_TURN_SECONDS, release)

@@ -198,7 +198,7 @@ class Slot:
         # The last process may still hold a port or a lock that the next one needs.
         if previous and self.spec.transport == "stdio":
             await asyncio.wait([previous])
-        async with shared.starts.turn(self.spec.tenant):
+        async with shared.starts.turn(self.spec.tenant, self.spec.transport == "stdio"):
             if self.spec.transport == "stdio":
                 permit = await shared.processes.acquire(self)
                 stack.callback(permit.release)

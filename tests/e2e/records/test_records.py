@@ -29,7 +29,7 @@ def test_a_row_tells_two_keys_of_one_name_apart_and_says_who_decided(tenant):
     ]
     assert tenant.cli("audit", "--key-id", first, "--count") == "4"
     assert tenant.cli("audit", "--status", "error", "--count") == "1"
-    assert tenant.cli("audit", "--csv").splitlines()[0].endswith("result_bytes,key_id,user,approval,decided_by,parent")
+    assert tenant.cli("audit", "--csv").splitlines()[0].endswith("key_id,user,approval,decided_by,parent,trace_id")
 
 
 def test_a_tools_error_has_its_reason_masked_and_bounded(tenant):
