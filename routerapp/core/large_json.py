@@ -118,7 +118,7 @@ def pieces(encoder: json.JSONEncoder, value: Any, is_small: IsSmall) -> Iterator
         yield '"'
     else:
         is_dict = isinstance(value, dict)
-        members, separator = iter(value.items() if is_dict else value), "{" if is_dict else "["
+        members, separator = iter(value.items() if isinstance(value, dict) else value), "{" if is_dict else "["
         while batch := list(islice(members, _MEMBERS_AT_ONCE)):
             yield separator
             yield from _members(encoder, batch, is_dict, is_small)

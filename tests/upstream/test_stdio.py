@@ -1,6 +1,8 @@
 import asyncio
 import json
 import os
+import resource
+import subprocess
 import sys
 from dataclasses import replace
 
@@ -10,6 +12,7 @@ import pytest
 from routerapp.upstream.errors import UpstreamError
 from routerapp.upstream.probe import probe
 from routerapp.upstream.spec import Account, Host
+from routerapp.upstream.transports import reaper
 from tests.servers.launch import is_running
 from tests.upstream.rig import until
 
@@ -130,3 +133,15 @@ async def test_probes_run_side_by_side_on_loops_of_their_own(rig):
     found = await asyncio.gather(*(asyncio.to_thread(asyncio.run, probe(spec, Host())) for spec in specs))
 
     assert [result.listing.server_info["name"] for result in found] == ["a", "b", "c"]
+
+
+def test_a_tree_of_only_zombies_is_not_running():
+    mark = 1 << 62 | os.getpid()
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, start_new_session=True) as process:
+        resource.prlimit(process.pid, reaper.MARK_LIMIT, (mark, resource.RLIM_INFINITY))
+        assert reaper.is_running(process.pid, mark)
+
+        process.stdin.close()
+        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+
+        assert not reaper.is_running(process.pid, mark)

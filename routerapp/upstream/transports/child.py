@@ -53,7 +53,7 @@ class Child:
             reaper.signal_tree(*tree, signal.SIGTERM)
             with suppress(TimeoutError):
                 async with asyncio.timeout(reaper.GRACE_SECONDS):
-                    while reaper.signal_tree(*tree, 0):  # noqa: ASYNC110 - a grandchild's exit sends us no event
+                    while reaper.is_running(*tree):  # noqa: ASYNC110 - a grandchild's exit sends us no event
                         await asyncio.sleep(reaper.POLL_SECONDS)
         finally:
             reaper.kill_tree(*tree)

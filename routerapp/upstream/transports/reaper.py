@@ -19,9 +19,17 @@ POLL_SECONDS = 0.02
 def signal_tree(group: int, mark: int, number: int) -> bool:
     """Returns whether any process was there. A mark of 0 means none."""
     found = _send(-group, number)
-    for pid in _strays(group, mark):
-        found |= _send(pid, number)
+    for pid, its_group in _marked(mark).items():
+        if its_group != group:
+            found |= _send(pid, number)
     return found
+
+
+def is_running(group: int, mark: int) -> bool:
+    """An orphan that has exited stays a zombie until init collects it, which in a container may be never."""
+    if sys.platform == "linux" and mark:
+        return any(map(_is_alive, _marked(mark)))
+    return _send(-group, 0)
 
 
 def kill_tree(group: int, mark: int) -> None:
@@ -31,16 +39,25 @@ def kill_tree(group: int, mark: int) -> None:
             return
 
 
-def _strays(group: int, mark: int) -> list[int]:
-    strays = []
+def _marked(mark: int) -> dict[int, int]:
+    """Each process with its group."""
+    groups = {}
     if sys.platform == "linux" and mark:
         for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):  # noqa: PTH208 - pathlib is slow to import
             try:
-                if resource.prlimit(pid, MARK_LIMIT)[0] == mark and os.getpgid(pid) != group:
-                    strays.append(pid)
+                if resource.prlimit(pid, MARK_LIMIT)[0] == mark:
+                    groups[pid] = os.getpgid(pid)
             except OSError:
                 continue
-    return strays
+    return groups
+
+
+def _is_alive(pid: int) -> bool:
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as stat:  # noqa: PTH123
+            return not stat.read().rpartition(b") ")[2].startswith(b"Z")
+    except OSError:
+        return False
 
 
 def _send(pid: int, number: int) -> bool:
@@ -66,7 +83,7 @@ def main() -> None:
     deadline = time.monotonic() + GRACE_SECONDS
     while trees and time.monotonic() < deadline:
         time.sleep(POLL_SECONDS)
-        trees = {tree for tree in trees if signal_tree(*tree, 0)}
+        trees = {tree for tree in trees if is_running(*tree)}
     for tree in trees:
         kill_tree(*tree)
 
