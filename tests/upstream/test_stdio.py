@@ -13,6 +13,7 @@ from routerapp.upstream.errors import UpstreamError
 from routerapp.upstream.probe import probe
 from routerapp.upstream.spec import Account, Host
 from routerapp.upstream.transports import reaper
+from routerapp.upstream.transports.stdio import PipeWriter
 from tests.servers.launch import is_running
 from tests.upstream.rig import until
 
@@ -145,3 +146,16 @@ def test_a_tree_of_only_zombies_is_not_running():
         os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
 
         assert not reaper.is_running(process.pid, mark)
+
+
+def test_a_pipe_delivers_what_was_gathered_before_it_closed_and_takes_nothing_after():
+    async def write_around_closing():
+        read_end, write_end = os.pipe()
+        writer = PipeWriter(os.fdopen(write_end, "wb", 0))
+        taken = [writer.write(b"1"), writer.write(b"2")]
+        writer.close()
+        taken.append(writer.write(b"3"))
+        with os.fdopen(read_end, "rb") as pipe:
+            return taken, pipe.read(), writer.backlog
+
+    assert asyncio.run(write_around_closing()) == ([True, True, False], b"12", b"")

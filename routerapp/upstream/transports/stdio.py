@@ -86,9 +86,11 @@ class PipeWriter:
 
     def write(self, data: bytes) -> bool:
         """Returns False if nobody can read it. After a write, what follows in this turn of the loop goes as one."""
+        if self._pipe.closed:
+            return False
         if self._is_gathering:
             self.backlog += data
-        elif not self._pipe.closed:
+        else:
             self.backlog += memoryview(data)[self._write(data) :]
             self._is_gathering = True
             self._loop.call_soon(self._flush)
