@@ -50,7 +50,7 @@ def test_text_logs_leave_calls_to_the_audit_log(gateway, tenant):
 
     tenant.client().invoke("echo", {"text": "hi"})
 
-    assert f"of {tenant.slug}" not in gateway.log
+    assert f"Call {tenant.last_call()['id']} of {tenant.slug}" not in gateway.log
 
 
 def test_an_unknown_format_stops_start_up_and_names_the_choices(installation):

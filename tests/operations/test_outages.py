@@ -34,6 +34,11 @@ def await_readiness(workers, expected):
         eventually(lambda worker=worker: readiness(worker) == expected)
 
 
+def complaints(log):
+    """The tenant's own set-up is logged a moment after it is done."""
+    return [line for line in log.splitlines() if " INFO Change by " not in line]
+
+
 def assert_all_recorded(team, load):
     load.stop()
     statuses, ran = statuses_by_text(team), texts_received(team)
@@ -91,7 +96,7 @@ def test_while_the_database_is_away_calls_are_refused_and_none_runs(workers, tea
     assert all(reason.startswith("The call was not made") for reason in load.refused.values())
     assert not load.broken
     for worker, start in zip(workers, logged, strict=True):
-        assert len(worker.log[start:].splitlines()) <= 15, worker.log[start:]
+        assert len(complaints(worker.log[start:])) <= 15, worker.log[start:]
 
 
 def test_usage_that_was_counted_during_an_outage_is_stored_after_it(workers, team, postgres):
@@ -167,5 +172,5 @@ def test_while_redis_is_away_plain_calls_go_on(workers, team, redis, load, away)
     assert_a_question_crosses(workers, team)
     assert newcomer.stop() == 0
     for worker, start in zip(workers, logged, strict=True):
-        assert len(worker.log[start:].splitlines()) <= 4, worker.log[start:]
+        assert len(complaints(worker.log[start:])) <= 4, worker.log[start:]
         assert "Redis is back" in worker.log[start:]
