@@ -77,9 +77,15 @@ class StoreThread:
         if self._socket is None and connection.vendor == "postgresql":
             connection.ensure_connection()
             self._socket = socket.socket(fileno=os.dup(connection.connection.fileno()))
+            connection.execute_wrappers[:] = [self._timed_alone]
             with connection.cursor() as cursor:
                 # The server may never learn that we have disconnected, and would then keep our locks for hours.
                 cursor.execute(f"SET idle_in_transaction_session_timeout = '{_HANG_SECONDS}s'")
+
+    def _timed_alone(self, execute: Callable[..., T], *arguments: object) -> T:
+        """A long job of many statements has not hung."""
+        self._busy_since = time.monotonic()
+        return execute(*arguments)
 
     def _disconnect(self) -> None:
         if self._socket:
