@@ -26,4 +26,4 @@ from config.settings import DATABASES, TOOLCRIB_HOME  # noqa: E402
 DATABASES["default"]["TEST"] = {"NAME": f"toolcrib_test_{os.getpid()}" if url else str(TOOLCRIB_HOME / "test.sqlite3")}
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 # Otherwise each new test client scans all the static files.
-SERVESTATIC_AUTOREFRESH = True
+SERVESTATIC_USE_FINDERS = SERVESTATIC_USE_STATIC_ROOT = False

@@ -10,6 +10,7 @@ from django.test.utils import CaptureQueriesContext
 
 from routerapp.admin.base import page_url
 from routerapp.admin.tenants.agent_view import agent_view
+from routerapp.catalog.listing import Listing
 from routerapp.control.access.keys import add_key, save_key
 from routerapp.control.access.tokens import add_token
 from routerapp.control.servers.changes import save_server
@@ -77,7 +78,9 @@ def test_markup_from_a_server_or_a_user_is_text_on_every_page(ours, role):
 
 
 @pytest.mark.parametrize("role", ["operator", "admin"])
-def test_no_page_makes_more_queries_as_rows_are_added(operator, ours, role):
+def test_no_page_makes_more_queries_as_rows_are_added(operator, ours, role, monkeypatch):
+    # Whether a listing is still in memory depends on the garbage collector.
+    monkeypatch.setattr(Listing, "in_memory", lambda digest: None)
     client = operator if role == "operator" else logged_in(ours.admin)
     filtered = [f"/admin/tenants/auditrow/?{query}" for query in ("tenant=heron", "tool=x", "since=2020-01-01")]
     urls = [*urls_about(ours), *autocomplete_urls(), *filtered]

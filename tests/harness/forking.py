@@ -14,6 +14,7 @@ import socket
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -26,6 +27,7 @@ _LIBRARIES = """
     limits.aio.strategies mcp rich.table twisted.internet.asyncioreactor twisted.internet.endpoints twisted.web.http
     uvicorn wcmatch.fnmatch django.test h11 httpcore2 pycparser
 """
+_EXTRAS = "psycopg redis.asyncio"
 _turn = threading.Lock()
 
 
@@ -124,6 +126,9 @@ if __name__ == "__main__":
     gc.disable()
     for library in _LIBRARIES.split():
         import_module(library)
+    for library in _EXTRAS.split():
+        with suppress(ImportError):
+            import_module(library)
     # At full strength, each gateway's first admin and each login would cost over a second.
     import_module("django.contrib.auth.hashers").PBKDF2PasswordHasher.iterations = 1000
     gc.freeze()

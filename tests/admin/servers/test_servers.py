@@ -10,6 +10,7 @@ from routerapp.control.servers.changes import save_server
 from tenants.models import AuditRow, Change, Server
 from tests.admin.forms import errors_of, fields_of, submit
 from tests.admin.teams import OPERATOR, REMOTE_URL, SECRET, logged_in
+from tests.harness.waiting import eventually
 from tests.servers.launch import Download, stdio_command
 
 ADD, PASTE = "/admin/tenants/server/add/", "/admin/tenants/server/import/"
@@ -146,8 +147,10 @@ def test_a_pasted_command_is_shown_whole_then_imported_and_tested(operator, ours
     assert (server.args, server.env.get().value, server.state.status) == (args, SECRET, "ok")
 
 
+@pytest.mark.django_db(transaction=True)
 def test_a_server_that_is_still_starting_is_not_shown_as_failed(operator, ours, tmp_path):
-    command, *args = Download(tmp_path).command()
+    download = Download(tmp_path)
+    command, *args = download.command()
     form = paste(ours, command=command, args=args, connectTimeout=0.2)
     imported = operator.post(PASTE, form | fields_of(operator.post(PASTE, form)) | {"_import": "test"}, follow=True)
     tested = operator.post(page_url(Server.objects.get(name="pasted"), "test"), follow=True)
@@ -156,6 +159,9 @@ def test_a_server_that_is_still_starting_is_not_shown_as_failed(operator, ours, 
         assert "Could not connect" not in page
         assert '<span class="badge warn">starting</span>' in page
     assert "errornote" not in tested.text
+
+    download.finish()
+    eventually(lambda: Server.objects.get(name="pasted").state.status != "starting")
 
 
 def test_only_what_was_previewed_is_imported(operator, ours):
