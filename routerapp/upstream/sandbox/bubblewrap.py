@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -48,7 +49,8 @@ class Sandbox:
         options = self._options(executable, cwd, search_path)
         if any("\0" in word for word in options):  # it would start another option
             raise ValueError("embedded null byte")
-        with os.fdopen(os.memfd_create("bwrap-options"), "w+b") as file:
+        # In memory, since variables hold secrets. Python from conda has no `memfd_create`.
+        with tempfile.TemporaryFile(dir="/dev/shm") as file:
             file.writelines(os.fsencode(word) + b"\0" for word in options)
             file.seek(0)
             yield [bubblewrap, "--args", str(file.fileno()), "--", str(executable), *self._spec.args], file.fileno()
