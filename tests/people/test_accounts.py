@@ -285,6 +285,23 @@ def test_values_and_tokens_are_encrypted_again_by_a_rotation(acme, oauth, mia, s
     assert accounts.inspect_account(Actor.of(mia, "web"), server, mia).error is None
 
 
+@pytest.mark.parametrize("kind", ["pasted", "signing"])
+def test_an_account_whose_secret_is_discarded_with_a_lost_key_is_disconnected(request, kind, mia, settings, tmp_path):
+    settings.TOOLCRIB_HOME = tmp_path
+    server, browser = request.getfixturevalue(kind), logged_in(mia)
+    if kind == "pasted":
+        paste(server, mia)
+    else:
+        browser.get(approve(submit(browser).url))
+    assert accounts.own_json(server, mia)["status"] == "ok"
+
+    keyring.key_file().unlink()
+    rotate_secrets(OPERATOR, discard_unreadable=True)
+
+    assert accounts.connected_json(server) == []
+    assert accounts.own_json(server, mia)["status"] == "needs_account"
+
+
 def test_the_command_line_sets_lists_and_removes_an_account(pasted, mia):
     def run(*arguments, input=None):
         result = CliRunner().invoke(main, ["-t", "acme", *arguments], input=input, catch_exceptions=False)

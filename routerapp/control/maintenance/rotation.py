@@ -9,10 +9,11 @@ from django.db import transaction
 
 from routerapp.control.actor import Actor
 from routerapp.control.records.history import record
+from routerapp.store.accounts import disconnect_account
 from tenants import keyring
 from tenants.encryption import decrypt
 from tenants.fields import EncryptedColumn, encrypted_columns
-from tenants.models import Credential, LibraryEntry, Server
+from tenants.models import Account, Credential, LibraryEntry, Server
 from tenants.revisions import touch_server
 
 
@@ -61,6 +62,9 @@ def _discard_unreadable() -> int:
     )
     if discarded:
         Credential.objects.filter(value="").delete()
+        emptied = Account.objects.filter(pasted="").exclude(credentials__kind="tokens")
+        for account in emptied.exclude(connected_at=None):
+            disconnect_account(account)
         for model in (Server, LibraryEntry):
             model.objects.filter(client_key="").update(client_cert="")
         for server_id in Server.objects.values_list("pk", flat=True):
