@@ -51,7 +51,7 @@ class App:
         )
 
     def refresh(self):
-        return self._exchange(grant_type="refresh_token", refresh_token=self._refresh_token)
+        return self._exchange(grant_type="refresh_token", refresh_token=self.refresh_token)
 
     def revoke(self, token):
         self._browser.post("/oauth/revoke", data={"token": token, "client_id": self.client_id}).raise_for_status()
@@ -59,5 +59,5 @@ class App:
     def _exchange(self, **form):
         issued = self._browser.post("/oauth/token", data={**form, "client_id": self.client_id})
         assert issued.status_code == 200, issued.text
-        self.token, self._refresh_token = issued.json()["access_token"], issued.json()["refresh_token"]
+        self.token, self.refresh_token = issued.json()["access_token"], issued.json()["refresh_token"]
         return self.token

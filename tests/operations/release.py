@@ -18,6 +18,7 @@ from pathlib import Path
 from routerapp import __version__
 from tests.harness.client import McpClient
 from tests.harness.installation import ROOT, Installation
+from tests.harness.people import PASSWORD, App, Browser
 from tests.harness.waiting import eventually
 from tests.operations.services import Postgres
 from tests.operations.traffic import admin_login
@@ -27,14 +28,16 @@ from tests.servers.launch import SAMPLE, text_of
 
 RELEASES = Path(__file__).with_name("releases")
 KEY_FILES = ("secret.key", "encryption.keys")
-ENV_SECRET = "test-only-variable"
+ENV_SECRET, INPUT_SECRET, PASTED_SECRET = "test-only-variable", "test-only-input", "test-only-pasted"
 # The stored command names these variables, so that it runs on any machine.
 SAMPLE_VARIABLES = {"SAMPLE_PYTHON": sys.executable, "SAMPLE_SERVER": str(SAMPLE)}
+_SAMPLE_COMMAND = ("--", "${SAMPLE_PYTHON}", "-S", "${SAMPLE_SERVER}")
 
-# Django and django-axes bring these tables, and toolcrib never writes to them.
+# Django, django-axes and django-oauth-toolkit bring these tables, and toolcrib never writes to them.
 _UNUSED = {
     *("auth_group", "auth_group_permissions", "auth_user_groups", "auth_user_user_permissions", "django_admin_log"),
     *("axes_accesslog", "axes_accessfailurelog", "axes_accessattemptexpiration"),
+    *(f"oauth2_provider_{name}" for name in ("accesstoken", "devicegrant", "grant", "idtoken", "refreshtoken")),
 }
 _CHECK_FILLED = f"""
 from django.db import connection
@@ -47,9 +50,12 @@ _RETIRE_HOST = """
 from django.db import connection
 connection.cursor().execute("UPDATE tenants_worker SET host = 'retired-host'")
 """
-_ADD_WEBHOOK = """
+# Making these by use would take a receiver and an identity provider.
+_ADD_WEBHOOK_AND_IDENTITY = """
+from routerapp.control.access.sso import Claims, sign_on
 from tenants.models import Tenant, Webhook
 Webhook.objects.create(tenant=Tenant.objects.get(slug="acme"), url="http://127.0.0.1/hook", secret="test-only-hook")
+sign_on(Claims({"iss": "https://id.example.com", "sub": "engineer", "groups": ["engineering"]}, {}))
 """
 
 
@@ -104,17 +110,26 @@ def _configure(installation, protected_url, client_secret):
 
     installation.cli("tenant", "add", "acme", "--name", "Acme Café", "--max-result-tokens", 200)
     guards = ("--approval-tools", "add", "--disabled-tools", "crash", "--pin-tools")
-    acme("add", "sample", "-e", f"API_KEY={ENV_SECRET}", *guards, "--", "${SAMPLE_PYTHON}", "-S", "${SAMPLE_SERVER}")
+    acme("add", "sample", "-e", f"API_KEY={ENV_SECRET}", *guards, *_SAMPLE_COMMAND)
     oauth = ("--oauth-grant", "client_credentials", "--client-id", "known", f"--client-secret={client_secret}")
     acme("add", "crm", "--header", "X-Api-Key: test-only-header", *oauth, protected_url)
     acme("key", "add", "retired", "--read-only", "--rate-limit", "60/minute")
     acme("key", "revoke", "retired")
     acme("user", "add", "viewer", "--role", "viewer")
 
+    installation.cli("tenant", "set", "acme", "--oauth", "--code-mode", "--sso-group", "engineering=member")
+    installation.cli("-t", "acme", "user", "add", "member", "--role", "member", "--password-stdin", input=PASSWORD)
+    acme("user", "invite", "invited", "--role", "member")
+    values = ("-e", "API_KEY=${input:KEY}", "-e", "OWN_TOKEN=${personal:TOKEN}")
+    installation.cli("library", "add", "vetted", "--no-sandbox", *values, *_SAMPLE_COMMAND)
+    acme("add", "own", "--from", "vetted", "--set", f"KEY={INPUT_SECRET}")
+    acme("account", "set", "own", "--user", "member", f"TOKEN={PASTED_SECRET}")
+
 
 def _use(installation):
     """Returns the secrets that are shown only once."""
     gateway, key = installation.serve(), installation.cli("-t", "acme", "key", "add", "agent")
+    of_people = _use_as_people(installation, gateway)
     client = McpClient(gateway.http, f"{gateway.url}/t/acme/mcp", key, "handshake")
     assert text_of(client.invoke("echo", {"text": "naïve 'text' \0"})).startswith("naïve")
     assert not client.invoke("whoami", server="crm").get("isError")
@@ -134,8 +149,20 @@ def _use(installation):
     params = {"name": "invoke_tool", "arguments": slow, "_meta": {"progressToken": 1}}
     with client.stream(client.message("tools/call", params)):
         gateway.kill()
-    installation.cli("manage", "shell", "-c", _ADD_WEBHOOK)
-    return {"key": key, "token": installation.cli("token", "add", "admin"), "password": gateway.admin_password}
+    installation.cli("manage", "shell", "-c", _ADD_WEBHOOK_AND_IDENTITY)
+    token = installation.cli("token", "add", "admin")
+    return {"key": key, "token": token, "password": gateway.admin_password, **of_people}
+
+
+def _use_as_people(installation, gateway):
+    with Browser(gateway.url) as browser:
+        browser.log_in("member")
+        app = App(browser, f"{gateway.url}/t/acme/mcp")
+    return {
+        "client_id": app.client_id,
+        "refresh_token": app.refresh_token,
+        "personal_key": installation.cli("-t", "acme", "key", "add", "laptop", "--user", "member"),
+    }
 
 
 def _dump_sqlite(home):

@@ -10,11 +10,21 @@ import pytest
 from routerapp import __version__
 from tests.harness.client import McpClient
 from tests.harness.waiting import eventually
-from tests.operations.release import ENV_SECRET, KEY_FILES, RELEASES, SAMPLE_VARIABLES, rows_of
+from tests.operations.release import (
+    ENV_SECRET,
+    INPUT_SECRET,
+    KEY_FILES,
+    PASTED_SECRET,
+    RELEASES,
+    SAMPLE_VARIABLES,
+    rows_of,
+)
 from tests.operations.traffic import admin_login
 from tests.servers.launch import text_of
 
-each_release = pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), ids=lambda folder: folder.name)
+_SAVED = [pytest.param(folder, id=folder.name) for folder in sorted(RELEASES.iterdir())]
+each_release = pytest.mark.parametrize("release", _SAVED)
+each_release_with_people = pytest.mark.parametrize("release", [each for each in _SAVED if each.id != "0.1.0"])
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
@@ -75,19 +85,36 @@ def test_its_key_token_password_and_server_still_work(release, empty_home):
     assert interrupted["tool"] == "progress"
 
 
-@each_release
-def test_its_export_imports_with_every_setting(release, tenant):
-    file = release / "export.json"
-    saved, secrets = json.loads(file.read_text()), re.findall(r"\$\{input:(.+?)\}", file.read_text())
+@each_release_with_people
+def test_its_people_s_keys_apps_and_accounts_still_work(release, empty_home):
+    keys = unpack(release, empty_home)
+    empty_home.cli("tenant", "set", "acme", "--max-result-tokens", 100_000)
+    empty_home.cli("-t", "acme", "disable", "crm")
 
-    report = tenant.json("import", file, *(f"--set={name}=test-only" for name in secrets))
+    gateway = empty_home.serve(SIGN_IN_DAYS=36_500)  # or the app would have expired since
+
+    refresh = {"grant_type": "refresh_token", **{name: keys[name] for name in ("client_id", "refresh_token")}}
+    for bearer in (keys["personal_key"], gateway.http.post("/oauth/token", data=refresh).json()["access_token"]):
+        client = McpClient(gateway.http, f"{gateway.url}/t/acme/mcp", bearer)
+        variables = json.loads(text_of(client.invoke("env", server="own")))
+        assert (variables["API_KEY"], variables["OWN_TOKEN"]) == (INPUT_SECRET, PASTED_SECRET)
+
+
+@each_release
+def test_its_export_imports_with_every_setting(release, empty_sqlite_home):
+    file = release / "export.json"
+    saved = json.loads(file.read_text())
+    secrets = re.findall(r"\$\{input:(.+?)\}", json.dumps(saved["mcpServers"]))
+
+    report = empty_sqlite_home.json("import", file, *(f"--set={name}=test-only" for name in secrets))
 
     assert secrets
     assert (report["added"], report["warnings"]) == (list(saved["mcpServers"]), [])
-    now = tenant.json("export")
+    now = empty_sqlite_home.json("export")
     assert now["toolcrib"].items() >= saved["toolcrib"].items()
-    for name, entry in saved["mcpServers"].items():
-        assert now["mcpServers"][name].items() >= entry.items()
+    for section in saved.keys() & {"mcpServers", "library"}:
+        for name, entry in saved[section].items():
+            assert now[section][name].items() >= entry.items()
 
 
 def test_a_database_that_a_newer_version_has_migrated_is_refused(empty_sqlite_home):
