@@ -14,7 +14,10 @@ MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script>"
 
 
 def click(page, name):
-    page.get_by_role("link", name=name, exact=True).or_(page.get_by_role("button", name=name, exact=True)).first.click()
+    target = page.get_by_role("link", name=name, exact=True).or_(page.get_by_role("button", name=name, exact=True))
+    target.first.wait_for()
+    page.wait_for_load_state()  # some buttons need the page's script
+    target.first.click()
 
 
 def fill(page, **boxes):
@@ -109,6 +112,23 @@ def test_markup_in_a_tools_name_description_and_result_shows_as_text(tenant, mem
     click(page, "Tenants")
     click(page, tenant.slug)
     shows_text_in("#agent-view")
+
+
+def test_what_is_typed_before_the_script_has_loaded_is_previewed_and_searched_for(tenant, member_page):
+    page, held = member_page, []
+    tenant.add_listing("sample", [{"name": name, "inputSchema": {"type": "object"}} for name in ("read", "write")])
+    click(page, "Servers")
+    page.wait_for_url("**/server/**")
+    page.route("**/admin.js", lambda route: held.append(route))
+
+    with page.expect_request("**/admin.js"):
+        click(page, "sample")
+    fill(page, Hide="write")
+    page.get_by_label("Search tools").fill("read")
+    held.pop().continue_()
+
+    expect(page.locator("[data-preview] li")).to_have_text(["hides write"])
+    expect(page.locator("#tools tbody tr:visible")).to_have_count(1)
 
 
 def test_a_double_click_on_a_password_change_keeps_the_login(member_page):

@@ -34,7 +34,7 @@ const behaviours = {
       }
     };
     box.addEventListener("input", update);
-    if (box.value) update(); // typed before this script had loaded
+    update();
   },
 
   // Shows each part of the form only for the values that use it: data-reveals='{"selector": ["value"]}'.
@@ -127,4 +127,12 @@ const behaviours = {
 
 for (const [selector, start] of Object.entries(behaviours)) {
   document.querySelectorAll(selector).forEach(start);
+}
+
+// On a slow network, people type before this script has loaded.
+for (const field of document.querySelectorAll("input, textarea")) {
+  const isEdited = field.matches("[type=checkbox], [type=radio]")
+    ? field.checked !== field.defaultChecked
+    : field.value !== field.defaultValue;
+  if (isEdited) field.dispatchEvent(new Event("input", { bubbles: true }));
 }
