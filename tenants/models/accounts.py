@@ -34,6 +34,9 @@ class StoredListing(models.Model):
 
 
 class AccountQuerySet(TenantQuerySet["Account"]):
+    def connected(self) -> Self:
+        return self.exclude(connected_at=None)
+
     def worst_first(self) -> Self:
         """For a page or a command that names them."""
         is_ok = models.Case(models.When(status=ServerStatus.OK.value, then=1), default=0)

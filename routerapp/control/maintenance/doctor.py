@@ -155,7 +155,7 @@ def _unreadable(server: Server) -> Finding | None:
 
 def _personal_finding(server: Server) -> Finding:
     """Nobody's account is borrowed to reach it."""
-    detail = f"It is personal, with {counted(server.accounts.exclude(connected_at=None).count(), 'account')}."
+    detail = f"It is personal, with {counted(server.accounts.connected().count(), 'account')}."
     if state_of(server).listing is not None:
         return Finding(_subject(server), "ok", detail)
     remedy = f"Have an admin connect at {account_link(server.tenant.slug, server.name)}"

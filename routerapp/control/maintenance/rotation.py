@@ -62,8 +62,7 @@ def _discard_unreadable() -> int:
     )
     if discarded:
         Credential.objects.filter(value="").delete()
-        emptied = Account.objects.filter(pasted="").exclude(credentials__kind="tokens")
-        for account in emptied.exclude(connected_at=None):
+        for account in Account.objects.connected().filter(pasted="").exclude(credentials__kind="tokens"):
             disconnect_account(account)
         for model in (Server, LibraryEntry):
             model.objects.filter(client_key="").update(client_cert="")

@@ -148,7 +148,7 @@ def _usable(user: User) -> QuerySet[Server]:
 
 
 def _connected() -> AccountQuerySet:
-    return Account.objects.exclude(connected_at=None).defer("pasted")
+    return Account.objects.connected().defer("pasted")
 
 
 def _json(server: Server, username: str, account: Account | None) -> Json:

@@ -183,7 +183,7 @@ class ServerEdit:
         moves |= bool(old and self._link and self._link.changed_inputs)
         self._ends_accounts = moves and not self.is_new
         self._signs_out |= self._becomes_personal
-        if self._ends_accounts and (count := self.draft.accounts.exclude(connected_at=None).count()):
+        if self._ends_accounts and (count := self.draft.accounts.connected().count()):
             people = "1 person" if count == 1 else f"{count} people"
             self.losses.append(f"the {'account' if count == 1 else 'accounts'} of {people}")
             self.warnings.append(

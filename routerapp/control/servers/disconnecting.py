@@ -51,9 +51,7 @@ def end_accounts(actor: Actor, **lookup: object) -> None:
 
     Providers are asked to revoke the tokens once the transaction is committed.
     """
-    connected = list(
-        Account.objects.filter(**lookup).exclude(connected_at=None).select_related("server__tenant", "user")
-    )
+    connected = list(Account.objects.filter(**lookup).connected().select_related("server__tenant", "user"))
     transaction.on_commit(Revocation(connected).run, robust=True)
     for account in connected:
         record_account(actor, account, "disconnect")

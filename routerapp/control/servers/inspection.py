@@ -113,7 +113,7 @@ def tools_json(server: Server) -> list[Json]:
 
 
 def _spec_for(server: Server, user: User | None) -> ServerSpec:
-    is_connected = user and server.accounts.filter(user=user).exclude(connected_at=None).exists()
+    is_connected = user and server.accounts.filter(user=user).connected().exists()
     return spec_for(server, user) if user and is_connected else spec_of(server)
 
 
