@@ -15,7 +15,7 @@ from routerapp.core.masking import mask_arguments, mask_url
 from routerapp.core.wire import compact, storable
 from routerapp.store.specs import state_of
 from tenants.models import Server
-from tenants.models.server import AbstractServer
+from tenants.models.server_settings import AbstractServer
 
 _TONES = {
     "good": ("ok", "active", "signed_in", "exposed", "exposes", "added", "approved"),

@@ -7,8 +7,7 @@ from tenants.models.library import LibraryEntry
 from tenants.models.logs import AuditRow, Change, Worker
 from tenants.models.oauth import App, Grant, TokenPair
 from tenants.models.pins import Pins
-from tenants.models.server import Server
-from tenants.models.server_state import ServerState
+from tenants.models.server import Server, ServerState
 from tenants.models.temporary import ResultPart, StoredResult, Submission, Subscription
 from tenants.models.tenant import Identity, Invitation, Membership, Tenant
 from tenants.models.usage import HourlyUsage, ToolUsage

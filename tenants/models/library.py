@@ -19,7 +19,7 @@ from routerapp.core.inputs import (
 )
 from tenants.fields import EncryptedJSONField, VerbatimJSONField
 from tenants.models.credentials import HOST_VARIABLES, ROUTING_HEADERS
-from tenants.models.server import AbstractServer
+from tenants.models.server_settings import AbstractServer
 from tenants.setting import names_of
 from tenants.validators import validate_text
 

@@ -28,7 +28,7 @@ from routerapp.control.versions import value_setting
 from routerapp.core.masking import MASK
 from routerapp.core.wire import Json
 from tenants.models import Server
-from tenants.models.server import AbstractServer
+from tenants.models.server_settings import AbstractServer
 from tenants.setting import masked_setting, names_of, settings_of
 
 _VALUE_FIELDS = ("headers", "env")

@@ -23,7 +23,7 @@ from routerapp.core.wire import Json
 from routerapp.store.specs import listing_of, state_of
 from routerapp.store.states import drop_accounts
 from tenants.models import LibraryEntry, Server, ServerState
-from tenants.models.server import AbstractServer
+from tenants.models.server_settings import AbstractServer
 from tenants.setting import names_of
 
 SERVER_FIELDS = names_of(Server)

@@ -15,7 +15,7 @@ from routerapp.upstream.sandbox.mounts import route_to_given
 from routerapp.upstream.spec import ServerSpec
 from routerapp.upstream.variables import expand
 from tenants.models import Server
-from tenants.models.server import AbstractServer
+from tenants.models.server_settings import AbstractServer
 from tenants.setting import names_of
 
 HOME_REMEDY = "Sandbox it, give it a narrower folder, or move the home with TOOLCRIB_HOME."
