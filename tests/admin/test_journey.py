@@ -131,6 +131,20 @@ def test_what_is_typed_before_the_script_has_loaded_is_previewed_and_searched_fo
     expect(page.locator("#tools tbody tr:visible")).to_have_count(1)
 
 
+def test_a_submitted_search_shows_a_tool_that_matches_beyond_its_summary(tenant, member_page):
+    page, described = member_page, {"read": "Reads a file. It follows links.", "write": "Writes a file."}
+    tools = [{"name": name, "description": text, "inputSchema": {"type": "object"}} for name, text in described.items()]
+    tenant.add_listing("sample", tools)
+    click(page, "Servers")
+    click(page, "sample")
+
+    page.get_by_label("Search tools").fill("links")
+    page.get_by_label("Search tools").press("Enter")
+    page.wait_for_url("**/?q=links")
+
+    assert page.locator("#tools tbody tr:visible strong").all_inner_texts() == ["read"]
+
+
 def test_a_double_click_on_a_password_change_keeps_the_login(member_page):
     page, posts = member_page, []
     page.on("request", lambda request: request.method == "POST" and posts.append(request.url))

@@ -27,14 +27,12 @@ const behaviours = {
 
   // Narrows the rows that the attribute selects to those that hold every word typed.
   "[data-search]"(box) {
-    const update = () => {
+    box.addEventListener("input", () => {
       const words = box.value.toLowerCase().split(/\s+/);
       for (const row of document.querySelectorAll(box.dataset.search)) {
         row.hidden = !words.every((word) => row.textContent.toLowerCase().includes(word));
       }
-    };
-    box.addEventListener("input", update);
-    update();
+    });
   },
 
   // Shows each part of the form only for the values that use it: data-reveals='{"selector": ["value"]}'.
