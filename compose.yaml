@@ -3,13 +3,17 @@ services:
   toolcrib:
     build: .
     command: [serve, --host, 0.0.0.0, --workers, "2"]
+    env_file: .env
+    # These would win over the file, so each takes the file's value if it has one.
     environment:
-      TOOLCRIB_DATABASE_URL: postgres://toolcrib:${POSTGRES_PASSWORD:?put one in .env}@postgres/toolcrib
-      TOOLCRIB_REDIS_URL: redis://redis:6379/0
+      TOOLCRIB_DATABASE_URL: ${TOOLCRIB_DATABASE_URL:-postgres://toolcrib:${POSTGRES_PASSWORD}@postgres/toolcrib}
+      TOOLCRIB_REDIS_URL: ${TOOLCRIB_REDIS_URL:-redis://redis:6379/0}
       TOOLCRIB_PUBLIC_URL: ${TOOLCRIB_PUBLIC_URL:-http://localhost:8000}
       # A proxy on the host arrives from this network's gateway. Untrusted, it would make all visitors one address.
       TOOLCRIB_TRUSTED_PROXIES: ${TOOLCRIB_TRUSTED_PROXIES:-172.29.83.0/24}
-      TOOLCRIB_LOG_FORMAT: json
+      TOOLCRIB_LOG_FORMAT: ${TOOLCRIB_LOG_FORMAT:-json}
+      # Or a server's settings could name it as a variable.
+      POSTGRES_PASSWORD: ""
     ports: ["127.0.0.1:8000:8000"]
     # It holds the generated keys, without which the stored secrets cannot be read.
     volumes: ["home:/var/lib/toolcrib"]

@@ -1,4 +1,4 @@
-"""Prints Markdown, as docs/benchmarks.md has it."""
+"""Prints the figures as Markdown tables."""
 
 from collections.abc import Iterable, Mapping
 

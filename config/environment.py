@@ -18,6 +18,12 @@ from platformdirs import user_data_path
 
 T = TypeVar("T")
 
+_BROWSER_SCHEMES = ("http", "https", "ws", "wss", "ftp", "file", "about", "blob", "data", "javascript", "vbscript")
+# Libraries read these from the process's environment.
+_FOR_LIBRARIES = re.compile(
+    r"OTEL_\w+|(?i:(https?|all|no)_proxy)|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|NODE_EXTRA_CA_CERTS"
+)
+
 
 class Environment:
     def __init__(self) -> None:
@@ -29,7 +35,12 @@ class Environment:
             from_file = dotenv_values(self.home / ".env", interpolate=False, encoding="utf-8-sig")
         except (OSError, UnicodeError) as error:
             raise ImproperlyConfigured(f"TOOLCRIB_HOME: cannot use {self.home} and its .env: {error}") from None
-        # The file's values stay out of os.environ, so that no child process can inherit them.
+        # In either case, since a proxy's lower-case name would win over the environment's upper-case one.
+        given = {name.upper() for name in os.environ}
+        for name, value in from_file.items():
+            if value and _FOR_LIBRARIES.fullmatch(name) and name.upper() not in given:
+                os.environ[name] = value
+        # The file's other values stay out of os.environ, so that no child process can inherit them.
         self._sources = (os.environ, from_file)
 
     def secret_files(self) -> list[Path]:
@@ -81,12 +92,28 @@ def origin(text: str) -> str:
     return f"{url.scheme}://{url.netloc.lower()}".removesuffix(f":{default_port}" if url.port == default_port else "")
 
 
+def public_url(text: str) -> str:
+    url = urlsplit(text)
+    path = url.path.rstrip("/")
+    with suppress(ValueError):
+        if re.fullmatch(r"(/[\w~-][\w.~-]*)*", path, re.ASCII):
+            return origin(url._replace(path="").geturl()) + path
+    raise ValueError("give a scheme, a host and perhaps a plain path, such as https://example.com/toolcrib")
+
+
 def document_url(text: str) -> str:
     url = urlsplit(text)
     odd_path = not url.path.strip("/") or {".", ".."} & set(url.path.split("/"))
     if url.scheme != "https" or not url.hostname or odd_path or set(text) & set("@#\\ "):
         raise ValueError("give an https:// URL with a path, such as https://example.com/toolcrib.json")
     return text
+
+
+def minutes(text: str) -> float:
+    with suppress(ValueError):
+        if 0.01 <= float(text) <= 525_600:
+            return float(text)
+    raise ValueError("give a number of minutes, from 0.01 to a year's")
 
 
 def issuer(text: str) -> str:
@@ -104,6 +131,23 @@ def proxy_url(text: str) -> str:
         if url.scheme in ("http", "https") and url.hostname and url.port != 0 and not url.path.strip("/"):
             return text
     raise ValueError("give an http:// or https:// URL with no path, such as http://proxy.internal:4750")
+
+
+def http_url(text: str) -> str:
+    with suppress(ValueError):  # its text may quote a password
+        url = urlsplit(text)
+        if url.scheme in ("http", "https") and url.hostname and url.port != 0:
+            return text
+    raise ValueError("give an http:// or https:// URL")
+
+
+def headers(text: str) -> dict[str, str]:
+    """Each is `Name: value` or `Name=value`, on a line of its own or after a comma."""
+    pairs = [pair.strip() for pair in re.split(r"\n|,(?=\s*[\w-]+\s*[:=])", text) if pair.strip()]
+    found = [re.fullmatch(r"([\w-]+) *[:=] *([ -~]+)", pair, re.ASCII) for pair in pairs]
+    if not all(found):
+        raise ValueError("give Name: value in ASCII, with a comma or a line break between headers")
+    return {each[1].lower(): each[2] for each in found if each}
 
 
 def database(text: str) -> dict[str, Any]:
@@ -126,6 +170,14 @@ def networks(text: str) -> tuple[IPv4Network | IPv6Network, ...]:
     return tuple(ip_network(word, strict=False) for word in words(text))
 
 
+def schemes(text: str) -> list[str]:
+    names = [word.lower().removesuffix("//").removesuffix(":") for word in words(text)]
+    for name in names:
+        if name in _BROWSER_SCHEMES or not re.fullmatch(r"[a-z][a-z0-9+.-]*", name):
+            raise ValueError(f"{name!r} is not an app's own scheme, such as zed")
+    return names
+
+
 def whole_number(text: str) -> int:
     if not text.isdecimal():
         raise ValueError(f"{text!r} is not a whole number")
@@ -136,6 +188,10 @@ def positive_integer(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise ValueError(f"{text!r} is not a whole number above zero")
     return int(text)
+
+
+def switch(text: str) -> bool:
+    return one_of("true", "false", "1", "0")(text) in ("true", "1")
 
 
 def one_of(*choices: str) -> Callable[[str], str]:

@@ -19,7 +19,7 @@ django_stubs_ext.monkeypatch()
 env = Environment()
 
 TOOLCRIB_HOME = env.home
-TOOLCRIB_PUBLIC_URL = env.get("TOOLCRIB_PUBLIC_URL", parse.origin, env.listen_url())
+TOOLCRIB_PUBLIC_URL = env.get("TOOLCRIB_PUBLIC_URL", parse.public_url, env.listen_url())
 TOOLCRIB_REDIS_URL = env.get("TOOLCRIB_REDIS_URL", parse.redis_url, "")
 TOOLCRIB_ENCRYPTION_KEYS: list[str] = env.get("TOOLCRIB_ENCRYPTION_KEYS", parse.words, [])
 TOOLCRIB_ALLOWED_NETWORKS = env.get("TOOLCRIB_ALLOWED_NETWORKS", parse.networks, parse.networks(""))
@@ -32,6 +32,7 @@ TOOLCRIB_ALLOWED_ORIGINS: list[str] = env.get(
 )
 TOOLCRIB_MAX_CHILDREN = env.get("TOOLCRIB_MAX_CHILDREN", parse.positive_integer, 100)
 TOOLCRIB_IDLE_SECONDS = env.get("TOOLCRIB_IDLE_SECONDS", parse.positive_integer, 600)
+TOOLCRIB_WATCH_SECONDS = env.get("TOOLCRIB_WATCH_SECONDS", parse.whole_number, 30)
 _model = env.get("TOOLCRIB_EMBEDDING_MODEL", str, "Xenova/all-MiniLM-L6-v2" if find_spec("onnxruntime") else "none")
 TOOLCRIB_EMBEDDING_MODEL = "" if _model == "none" else _model
 TOOLCRIB_CLIENT_METADATA_URL = env.get("TOOLCRIB_CLIENT_METADATA_URL", parse.document_url, "")
@@ -49,13 +50,24 @@ TOOLCRIB_PROBE_SECONDS = env.get(
 TOOLCRIB_OIDC_ISSUER = env.get("TOOLCRIB_OIDC_ISSUER", parse.issuer, "")
 TOOLCRIB_OIDC_GROUPS_CLAIM = env.get("TOOLCRIB_OIDC_GROUPS_CLAIM", str, "groups")
 TOOLCRIB_OIDC_OPERATOR_GROUP = env.get("TOOLCRIB_OIDC_OPERATOR_GROUP", str, "")
-_oidc_client = {
-    "client_id": env.get("TOOLCRIB_OIDC_CLIENT_ID", str, ""),
-    "secret": env.get("TOOLCRIB_OIDC_CLIENT_SECRET", str, ""),
-}
+TOOLCRIB_OIDC_USERNAME_CLAIM = env.get("TOOLCRIB_OIDC_USERNAME_CLAIM", str, "")
+TOOLCRIB_OIDC_RECHECK_MINUTES = env.get("TOOLCRIB_OIDC_RECHECK_MINUTES", parse.minutes, 60.0)
+TOOLCRIB_OIDC_CLIENT_ID = env.get("TOOLCRIB_OIDC_CLIENT_ID", str, "")
+TOOLCRIB_OIDC_CLIENT_SECRET = env.get("TOOLCRIB_OIDC_CLIENT_SECRET", str, "")
+TOOLCRIB_PASSWORD_LOGIN = env.get("TOOLCRIB_PASSWORD_LOGIN", parse.switch, True)
+# Beside single sign-on, a password alone would be a way round whatever the provider asks for.
+TOOLCRIB_SECOND_FACTOR = env.get(
+    "TOOLCRIB_SECOND_FACTOR", parse.one_of("optional", "admins", "all"), "all" if TOOLCRIB_OIDC_ISSUER else "optional"
+)
+TOOLCRIB_CLIENT_DOCUMENTS = env.get("TOOLCRIB_CLIENT_DOCUMENTS", parse.switch, True)
+TOOLCRIB_REDIRECT_SCHEMES = ["cursor", "vscode", "vscode-insiders", "warp"]
+TOOLCRIB_REDIRECT_SCHEMES += env.get("TOOLCRIB_REDIRECT_SCHEMES", parse.schemes, [])
 TOOLCRIB_LOG_LEVEL = env.get("TOOLCRIB_LOG_LEVEL", parse.one_of("debug", "info", "warning", "error"), "info")
 TOOLCRIB_LOG_FORMAT = env.get("TOOLCRIB_LOG_FORMAT", parse.one_of("text", "json"), "text")
 TOOLCRIB_AUDIT_DAYS = env.get("TOOLCRIB_AUDIT_DAYS", parse.whole_number, 0)
+TOOLCRIB_AUDIT_SINK_URL = env.get("TOOLCRIB_AUDIT_SINK_URL", parse.http_url, "")
+TOOLCRIB_AUDIT_SINK_HEADERS: dict[str, str] = env.get("TOOLCRIB_AUDIT_SINK_HEADERS", parse.headers, {})
+TOOLCRIB_USAGE_DAYS = env.get("TOOLCRIB_USAGE_DAYS", parse.whole_number, 0)
 TOOLCRIB_SIGN_IN_DAYS = env.get("TOOLCRIB_SIGN_IN_DAYS", parse.positive_integer, 30)
 # The drop-in puts the `.env` beside its config file first.
 TOOLCRIB_ENV_FILES = [TOOLCRIB_HOME / ".env"]
@@ -74,6 +86,8 @@ _sqlite_options = {
     "timeout": 10,
 }
 _options = _sqlite_options if "sqlite" in _database["ENGINE"] else {"connect_timeout": 5}
+# Such a cursor outlasts its transaction, after which a pooler may have given its session away.
+_database["DISABLE_SERVER_SIDE_CURSORS"] = True
 DATABASES = {"default": {**_database, "OPTIONS": {**_options, **_database.get("OPTIONS", {})}}}
 # Hidden from sandboxes, as the home is. SQLite's whole folder is, because its journal files come and go.
 _sqlite_file = Path(_database["NAME"]).resolve() if "sqlite" in _database["ENGINE"] else None
@@ -101,11 +115,14 @@ _public = urlsplit(TOOLCRIB_PUBLIC_URL)
 _public_host = f"[{_public.hostname}]" if ":" in str(_public.hostname) else str(_public.hostname)
 # No other site can be reached by a loopback name, so these stay open for health checks and local clients.
 ALLOWED_HOSTS = list(dict.fromkeys([_public_host, "localhost", "127.0.0.1", "[::1]"]))
-CSRF_TRUSTED_ORIGINS = [TOOLCRIB_PUBLIC_URL]
+CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"]
+FORCE_SCRIPT_NAME = _public.path or None
+SESSION_COOKIE_PATH = CSRF_COOKIE_PATH = _public.path or "/"
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
 # Cookies ignore the port, so the stock names would collide with any other Django site on this host.
 SESSION_COOKIE_NAME = "toolcrib_session"
 CSRF_COOKIE_NAME = "toolcrib_csrf"
+CSRF_FAILURE_VIEW = "routerapp.people.stale_forms.csrf_failure"
 
 INSTALLED_APPS = [
     "routerapp",
@@ -123,13 +140,16 @@ INSTALLED_APPS = [
 
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
+    "routerapp.oauth.popups.keep_opener",
     "servestatic.middleware.ServeStaticMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "routerapp.people.sessions.LoginPolicyMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "routerapp.people.stale_forms.ReturnToFormMiddleware",
     "routerapp.submissions.ActOnceMiddleware",
     "axes.middleware.AxesMiddleware",
 ]
@@ -153,7 +173,7 @@ OAUTH2_PROVIDER = {
     "OAUTH2_VALIDATOR_CLASS": "routerapp.oauth.tokens.Validator",
     "ACCESS_TOKEN_GENERATOR": "routerapp.oauth.tokens.new_access_token",
     "REFRESH_TOKEN_GENERATOR": "routerapp.oauth.tokens.new_refresh_token",
-    "ALLOWED_REDIRECT_URI_SCHEMES": ["https", "http", "cursor"],
+    "ALLOWED_REDIRECT_URI_SCHEMES": ["https", "http", *TOOLCRIB_REDIRECT_SCHEMES],
     "ALLOW_LOCALHOST_LOOPBACK": True,  # on any port
     "CIMD_ENABLED": True,
     "CIMD_METADATA_FETCHER": "routerapp.oauth.clients.DocumentFetcher",
@@ -162,16 +182,9 @@ OAUTH2_PROVIDER = {
 # They describe parts of the toolkit that routerapp.oauth replaces.
 SILENCED_SYSTEM_CHECKS = [f"oauth2_provider.W{number:03}" for number in range(1, 9)]
 
-if TOOLCRIB_OIDC_ISSUER or any(_oidc_client.values()):
-    if not (TOOLCRIB_OIDC_ISSUER and all(_oidc_client.values())):
-        raise ImproperlyConfigured("Single sign-on needs all of TOOLCRIB_OIDC_ISSUER, _CLIENT_ID and _CLIENT_SECRET.")
-    if not find_spec("allauth"):
-        raise ImproperlyConfigured("TOOLCRIB_OIDC_ISSUER: single sign-on is not installed. Install toolcrib[sso].")
-    INSTALLED_APPS += ["allauth.account", "allauth.socialaccount", "allauth.socialaccount.providers.openid_connect"]
-    MIDDLEWARE += ["allauth.account.middleware.AccountMiddleware"]
-    SOCIALACCOUNT_ADAPTER = "routerapp.people.sso.Adapter"
-    _oidc = {"server_url": TOOLCRIB_OIDC_ISSUER, "oauth_pkce_enabled": True}
-    SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": [{"provider_id": "sso", **_oidc_client, "settings": _oidc}]}}
+_oidc = (TOOLCRIB_OIDC_ISSUER, TOOLCRIB_OIDC_CLIENT_ID, TOOLCRIB_OIDC_CLIENT_SECRET)
+if any(_oidc) and not all(_oidc):
+    raise ImproperlyConfigured("Single sign-on needs all of TOOLCRIB_OIDC_ISSUER, _CLIENT_ID and _CLIENT_SECRET.")
 
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
@@ -196,7 +209,7 @@ TEMPLATES = [
     }
 ]
 
-STATIC_URL = "/static/"
+STATIC_URL = f"{_public.path}/static/"
 # For the API's docs page. As an installed app, ninja would be imported by every command.
 STATICFILES_DIRS = [Path(str(distribution("django-ninja").locate_file("ninja/static")))]
 SERVESTATIC_USE_FINDERS = True

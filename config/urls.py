@@ -11,5 +11,6 @@ urlpatterns = [
     path("admin/password_change/", admin.site.admin_view(OwnPasswordView.as_view()), name="password_change"),
     path("admin/", admin.site.urls),
     path("", include("routerapp.admin.servers.sign_in")),
+    path("", include("routerapp.scim.urls")),
     path("api/v1/", include("routerapp.api.urls")),
 ]

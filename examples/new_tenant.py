@@ -32,7 +32,7 @@ key = api("POST", "/tenants/research/keys", {"name": "agent", "expires_at": "90d
 for tool, arguments in [("echo", {"text": "hello"}), ("save_note", {"text": "filtered"})]:
     params = {"name": "invoke_tool", "arguments": {"server": "demo", "tool": tool, "arguments": arguments}}
     reply = send("POST", tenant["endpoint"], key, {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
-    print(f"{tool}: {reply['result']['content'][0]['text']}")
+    print(f"{tool}: {reply['result']['content'][0]['text'].splitlines()[0]}")
 
 # A row is there before its call starts. Its outcome follows the reply by a moment.
 while api("GET", "/tenants/research/audit?status=running")["items"]:

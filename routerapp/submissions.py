@@ -19,6 +19,7 @@ from django.contrib import messages
 from django.db.models import Model
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseRedirect
 from django.template.response import SimpleTemplateResponse
+from django.urls import reverse
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 from django.utils.deprecation import MiddlewareMixin
@@ -123,4 +124,4 @@ def _repeat(request: HttpRequest, digest: str, key: Fernet) -> HttpResponse:
 def _turned_back(request: HttpRequest, reason: str) -> HttpResponse:
     messages.warning(request, f"This form was sent before, so nothing was done again. {reason}")
     page = request.headers.get("Referer", "")
-    return HttpResponseRedirect(page if url_has_allowed_host_and_scheme(page, request.get_host()) else "/")
+    return HttpResponseRedirect(page if url_has_allowed_host_and_scheme(page, request.get_host()) else reverse("home"))

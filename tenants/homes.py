@@ -19,14 +19,19 @@ logger = logging.getLogger(__name__)
 
 def homes_of(server: Server) -> Path | None:
     """The time is in the name because an id comes again after a database is restored or replaced."""
-    return _all_homes() / f"{server.pk}-{server.created_at:%Y%m%d%H%M%S%f}" if server.created_at else None
+    return all_homes() / f"{server.pk}-{server.created_at:%Y%m%d%H%M%S%f}" if server.created_at else None
+
+
+def kept_folders() -> list[Path]:
+    """All that servers have stored. A name that starts with a dot is the sandbox's own record."""
+    return sorted(all_homes().glob("[!.]*/[!.]*"))
 
 
 @receiver(post_delete, sender=Account)
 def remove_account_home(instance: Account, **_: Any) -> None:
-    names = (home_name(instance.holder), home_name(instance.holder, instance.pk))
+    names = (home_name(instance.principal_id), home_name(instance.principal_id, instance.pk))
     patterns = [f"{instance.server_id}-*/{name}" for name in names]
-    transaction.on_commit(lambda: _remove(home for pattern in patterns for home in _all_homes().glob(pattern)))
+    transaction.on_commit(lambda: _remove(home for pattern in patterns for home in all_homes().glob(pattern)))
 
 
 @receiver(post_delete, sender=Server)
@@ -35,7 +40,7 @@ def _remove_server_homes(instance: Server, **_: Any) -> None:
         transaction.on_commit(lambda: _remove([homes]))
 
 
-def _all_homes() -> Path:
+def all_homes() -> Path:
     return Path(settings.TOOLCRIB_HOME) / "sandboxes"
 
 

@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 
 from django.db import models
 
-from routerapp.core.masking import MASK, masked
+from routerapp.core.masking import MASK
+from routerapp.core.masking.settings import mask_setting
 from routerapp.core.setting import Kind, Setting
 from tenants.fields import EncryptedTextField
 
@@ -43,7 +44,7 @@ def masked_setting(model: type[models.Model], name: str, value: Any) -> Any:
     """The value as it may be shown or recorded."""
     if name in names_of(model, secret=True):
         return MASK if value else ""
-    return masked(name, value)
+    return mask_setting(name, value)
 
 
 def _described(field: "models.Field[Any, Any]") -> Setting:
@@ -59,7 +60,8 @@ def _described(field: "models.Field[Any, Any]") -> Setting:
         "default": default.value if isinstance(default, models.Choices) else default,
         "null": field.null,
         "choices": tuple(str(value) for value, _ in field.flatchoices),
-        "secret": isinstance(field, EncryptedTextField),
+        # A URL is stored encrypted too, but is shown with only its secret parts masked.
+        "secret": isinstance(field, EncryptedTextField) and details.get("kind") is not Kind.URL,
         "flags": (f"--{word}/--no-{word}" if kind is Kind.SWITCH else f"--{word}",),
     }
     return Setting(**(from_field | details))

@@ -1,6 +1,9 @@
 """Validators of stored values, shared by the admin, the API and the CLI."""
 
+import json
 import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from cryptography import x509
@@ -8,6 +11,14 @@ from django.core.exceptions import ValidationError
 from django.core.validators import RegexValidator
 
 from routerapp.catalog.filters import PatternError, check_pattern
+from routerapp.catalog.names import MAX_NAME_LENGTH
+from routerapp.conditions import ConditionError, compile_condition
+from routerapp.core.confinement.hosts import Destination
+from routerapp.core.confinement.sizes import parse_size
+from routerapp.core.masking import redaction
+from routerapp.core.masking.settings import holds_credential
+from routerapp.core.text import label
+from routerapp.core.wire import decode
 
 validate_slug = RegexValidator(
     r"\A[a-z0-9][a-z0-9_-]*\Z", "Use lower-case letters, digits, '_' and '-', and start with a letter or digit."
@@ -15,6 +26,10 @@ validate_slug = RegexValidator(
 validate_name = RegexValidator(
     r"\A[A-Za-z0-9][A-Za-z0-9_-]{0,31}\Z",
     "Use up to 32 letters, digits, '_' and '-', and start with a letter or digit.",
+)
+validate_rule_name = RegexValidator(
+    r"\A(?!check\Z)[A-Za-z0-9][A-Za-z0-9_.-]*\Z",
+    "Use letters, digits, '_', '.' and '-', start with a letter or digit, and do not use the word check alone.",
 )
 validate_label = RegexValidator(r"\A[^\x00-\x1f\x7f/]+\Z", "Leave out '/', line breaks and other control characters.")
 validate_header_name = RegexValidator(
@@ -34,6 +49,9 @@ validate_resource = RegexValidator(
 )
 
 CLIENT_FEATURES = ("elicitation", "sampling", "roots")
+MOST_ALLOWED_HOSTS = 200
+_MOST_OVERRIDE_CHARACTERS = 1024 * 1024
+_OVERRIDE_PARTS = {"name": str, "description": str, "fixed": dict}
 
 # The OAuth flow sets these, or they would replace what it sets.
 _RESERVED_AUTH_PARAMS = {
@@ -41,6 +59,20 @@ _RESERVED_AUTH_PARAMS = {
     *("code_challenge", "code_challenge_method", "code_verifier", "grant_type", "code", "request", "request_uri"),
 }
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+
+@contextmanager
+def _refusing(kind: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except kind as error:
+        raise ValidationError(str(error)) from None
+
+
+def _validate_among(value: Any, known: Sequence[str]) -> None:
+    validate_strings(value)
+    if unknown := [name for name in value if name not in known]:
+        raise ValidationError(f"{unknown[0]!r} is not one of {', '.join(known)}.")
 
 
 def validate_text(value: str) -> None:
@@ -58,16 +90,49 @@ def validate_strings(value: object) -> None:
 def validate_patterns(value: Any) -> None:
     validate_strings(value)
     for pattern in value:
-        try:
+        with _refusing(PatternError):
             check_pattern(pattern)
-        except PatternError as error:
-            raise ValidationError(str(error)) from None
+
+
+def validate_group_names(value: Any) -> None:
+    validate_strings(value)
+    if any(not name or name != name.strip() for name in value):
+        raise ValidationError("A group's name cannot be empty, or have space around it.")
+
+
+def validate_condition(value: str) -> None:
+    validate_text(value)
+    with _refusing(ConditionError):
+        compile_condition(value)
+
+
+def validate_kinds(value: Any) -> None:
+    _validate_among(value, redaction.KINDS)
+
+
+def validate_expressions(value: Any) -> None:
+    validate_strings(value)
+    for pattern in value:
+        with _refusing(redaction.PatternError):
+            redaction.check_pattern(pattern)
+
+
+def validate_hosts(value: Any) -> None:
+    validate_strings(value)
+    if len(value) > MOST_ALLOWED_HOSTS:
+        raise ValidationError(f"A server may be allowed {MOST_ALLOWED_HOSTS} hosts at most. *.DOMAIN covers many.")
+    for host in value:
+        with _refusing(ValueError):
+            Destination.parse(host)
+
+
+def validate_size(value: str) -> None:
+    with _refusing(ValueError):
+        parse_size(value)
 
 
 def validate_client_features(value: Any) -> None:
-    validate_strings(value)
-    if unknown := [name for name in value if name not in CLIENT_FEATURES]:
-        raise ValidationError(f"{unknown[0]!r} is not one of {', '.join(CLIENT_FEATURES)}.")
+    _validate_among(value, CLIENT_FEATURES)
 
 
 def validate_auth_params(value: object) -> None:
@@ -109,3 +174,35 @@ def validate_sso_groups(value: object) -> None:
             raise ValidationError("A group needs a name.")
         if role not in ("member", "viewer", "admin"):
             raise ValidationError(f"The role of {name[:100]!r} must be member, viewer or admin.")
+
+
+def validate_overrides(value: object) -> None:
+    if not isinstance(value, dict) or not all(isinstance(each, dict) for each in value.values()):
+        raise ValidationError("Give an object that maps each tool to its name, description and fixed arguments.")
+    try:
+        decode(text := json.dumps(value))
+    except (TypeError, ValueError, RecursionError):
+        raise ValidationError("An override holds a value that JSON cannot carry.") from None
+    if len(text) > _MOST_OVERRIDE_CHARACTERS:
+        raise ValidationError("A server's overrides may take 1 MiB at most.")
+    names: set[str] = set()
+    for tool, override in value.items():
+        if problem := _override_problem(override, names):
+            raise ValidationError(f"{label(str(tool))}: {problem}")
+        validate_strings([tool, override.get("description", "")])
+        names.add(override.get("name", ""))
+
+
+def _override_problem(override: dict[str, Any], taken: set[str]) -> str:
+    if not all(isinstance(value, _OVERRIDE_PARTS.get(part, ())) for part, value in override.items()):
+        return "An override has only a name and a description, which are strings, and fixed, which is an object."
+    name, fixed = override.get("name", ""), json.dumps(override.get("fixed", {}))
+    if not re.fullmatch(rf"[A-Za-z0-9_.-]{{0,{MAX_NAME_LENGTH}}}", name):
+        return f"A tool's new name has up to {MAX_NAME_LENGTH} letters, digits, '_', '.' and '-'."
+    if name and name in taken:
+        return f"Another override gives the name {name}."
+    if holds_credential(fixed):
+        return "A fixed value is shown to admins and viewers, so a credential belongs in a header or a variable."
+    if re.search(r"\$\{(?!user\})[\w:]+\}", fixed):
+        return "Only ${user} is filled in a fixed value."
+    return ""

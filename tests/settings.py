@@ -20,10 +20,7 @@ if url := os.environ.get("TEST_POSTGRES_URL"):
     os.environ["TOOLCRIB_DATABASE_URL"] = url
 
 from config.settings import *  # noqa: E402, F403
-from config.settings import DATABASES, TOOLCRIB_HOME  # noqa: E402
 
-# A file rather than memory, because threads open connections of their own.
-DATABASES["default"]["TEST"] = {"NAME": f"toolcrib_test_{os.getpid()}" if url else str(TOOLCRIB_HOME / "test.sqlite3")}
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
-# Otherwise each new test client scans all the static files.
-SERVESTATIC_USE_FINDERS = SERVESTATIC_USE_STATIC_ROOT = False
+# Gateways serve the static files. Here it would cost each client a scan of them, and each request an event loop.
+MIDDLEWARE = [name for name in MIDDLEWARE if not name.startswith("servestatic.")]  # noqa: F405

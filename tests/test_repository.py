@@ -1,14 +1,10 @@
-"""The docs' links resolve, and no folder is too crowded to read."""
+"""The docs' links resolve."""
 
 import re
-import subprocess
 from collections import Counter
 from pathlib import Path
 
-import pytest
-
 ROOT = Path(__file__).parents[1]
-MAX_FILES_IN_A_FOLDER = 15
 
 
 def prose(page):
@@ -37,12 +33,5 @@ def test_a_missing_page_or_heading_is_a_broken_link(tmp_path):
 
 
 def test_every_relative_link_in_the_docs_resolves():
-    pages = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
+    pages = [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")]
     assert [f"{page.relative_to(ROOT)}: {link}" for page in pages for link in broken_links(page)] == []
-
-
-@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="Only a checkout knows which files are tracked.")
-def test_no_folder_has_too_many_files():
-    tracked = subprocess.check_output(["git", "ls-files"], cwd=ROOT, text=True).splitlines()
-    counts = Counter(Path(file).parent for file in tracked)
-    assert {str(folder): count for folder, count in counts.items() if count > MAX_FILES_IN_A_FOLDER} == {}

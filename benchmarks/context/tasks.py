@@ -183,9 +183,21 @@ def main() -> None:
 def _add_servers(tenant: Tenant, folder: Path) -> str:
     workspace.build(folder)
     root, memory = str(folder / "project"), f"MEMORY_FILE_PATH={folder / 'memory.jsonl'}"
-    tenant.cli("add", "files", "--", "npx", "-y", "@modelcontextprotocol/server-filesystem@2026.8.31", root)
-    tenant.cli("add", "memory", "-e", memory, "--", "npx", "-y", "@modelcontextprotocol/server-memory@2026.8.31")
-    tenant.cli("add", "git", "--", "uvx", "mcp-server-git@2026.10.19")
+    tenant.cli(
+        "add", "files", "--no-sandbox", "--", "npx", "-y", "@modelcontextprotocol/server-filesystem@2026.8.31", root
+    )
+    tenant.cli(
+        "add",
+        "memory",
+        "--no-sandbox",
+        "-e",
+        memory,
+        "--",
+        "npx",
+        "-y",
+        "@modelcontextprotocol/server-memory@2026.8.31",
+    )
+    tenant.cli("add", "git", "--no-sandbox", "--", "uvx", "mcp-server-git@2026.10.19")
     for server in ("files", "memory", "git"):
         tenant.change("tools", server)
     return root

@@ -58,23 +58,23 @@ def _measure(tenant: Tenant, recordings: list[Recording]) -> dict[str, float]:
     figures: dict[str, float] = {
         "Tools": len(tools),
         "Uncompressed": count_tokens(compact(tools)),
-        "Router view": _standing_cost(router),
+        "Router view": standing_cost(router),
         "Its longest description, in characters": max(client_length(tool["description"]) for tool in router.tools()),
-        "Groups view, by prefix": _standing_cost(groups),
+        "Groups view, by prefix": standing_cost(groups),
     }
     tenant.set("--group-by", "server")
-    figures["Groups view, by server"] = _standing_cost(groups)
+    figures["Groups view, by server"] = standing_cost(groups)
     figures["Listing one server, mean"] = mean(count_tokens(look_up(router, server=each.server)) for each in recordings)
     figures["One schema, uncompressed, mean"] = mean(count_tokens(compact([tool])) for tool in tools)
     figures["One schema as JSON, mean"] = _schema_cost(router, recordings)
     tenant.set("--schema-style", "signature")
     figures["One schema as a signature, mean"] = _schema_cost(router, recordings)
-    without = _standing_cost(router)
+    without = standing_cost(router)
     tenant.set("--code-mode")
-    return figures | {"What run_code adds": _standing_cost(router) - without}
+    return figures | {"What run_code adds": standing_cost(router) - without}
 
 
-def _standing_cost(client: McpClient) -> int:
+def standing_cost(client: McpClient) -> int:
     """What the model carries in every turn."""
     return count_tokens(compact(client.tools())) + count_tokens(client.request("server/discover")["instructions"])
 

@@ -15,6 +15,9 @@ Case = Callable[[HeavyTenant], Load]
 
 _TINY_VALUES = 7_500_000
 _UNREAD_SECONDS = 5
+_CHECKED_KINDS = ["--kinds", "secret,card,iban,ssn"]
+_CARD = "4111 1111 1111 1111, "
+_LETTER = _CARD + "The order was paid on 2026-01-15, and sent on the next day. " * 300
 
 
 def _expect(words: str, answer: object) -> None:
@@ -43,6 +46,18 @@ def _sending(items: Callable[[], object], name: str = "items") -> Case:
 def tiny_values_in_a_result(tenant: HeavyTenant) -> Load:
     _with_server(tenant)
     return lambda: _expect("done", tenant.call("answer", {"values": _TINY_VALUES})["content"])
+
+
+def redacted_text(tenant: HeavyTenant, text: str, size: int, rule: list[str]) -> Load:
+    tenant.cli("rule", "add", "private", "--effect", "redact", *rule)
+    _with_server(tenant)
+    arguments = {"text": text, "times": size // len(text)}
+    return lambda: _expect("[redacted ", tenant.call("repeat", arguments)["content"][0]["text"][:10_000])
+
+
+def redacted_values(tenant: HeavyTenant) -> Load:
+    tenant.cli("rule", "add", "private", "--effect", "redact", *_CHECKED_KINDS)
+    return tiny_values_in_a_result(tenant)
 
 
 def first_listing(tenant: HeavyTenant, servers: int, tools: int) -> Load:
@@ -132,6 +147,16 @@ CASES: dict[str, Case] = {
     "15 MB of empty objects, sent": _sending(lambda: [{}] * 5_000_000, "values"),
     "15 MB of 4,000-digit integers, sent": _sending(lambda: [10**3999] * 3700, "values"),
     "15 MB of tiny values, returned": tiny_values_in_a_result,
+    "Redacting 15 MB of text": partial(redacted_text, text=_LETTER, size=15_000_000, rule=_CHECKED_KINDS),
+    "Redacting 60 MB of text": partial(redacted_text, text=_LETTER, size=60_000_000, rule=_CHECKED_KINDS),
+    "Redacting 4 MB of cards": partial(redacted_text, text=_CARD, size=4_000_000, rule=_CHECKED_KINDS),
+    "Redacting 15 MB of tiny values": redacted_values,
+    "Redacting 60 KB, each digit by a pattern": partial(
+        redacted_text, text="1", size=60_000, rule=["--pattern", r"\d"]
+    ),
+    "Redacting 60 KB of near matches": partial(
+        redacted_text, text="ann@example.com " + "a@" * 500, size=60_000, rule=["--kinds", "email"]
+    ),
     "First listing of 100 servers": partial(first_listing, servers=100, tools=50),
     "A listing without end": endless_listing,
     "A change of 2,000 tools, with 100 streams": partial(tool_change, streams=100, tools=2000),

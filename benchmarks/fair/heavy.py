@@ -1,6 +1,6 @@
 """A stdio server that lists, sends and changes as much as it is asked to.
 
-heavy.py NAME TOOLS      lists this many tools, beside its own four
+heavy.py NAME TOOLS      lists this many tools, beside its own five
 heavy.py NAME endless    lists pages of 4 MB without end
 """
 
@@ -12,7 +12,7 @@ Json = dict[str, Any]
 
 _ANYTHING = {"type": "object"}
 _UNIQUE = {"type": "object", "properties": {"items": {"type": "array", "uniqueItems": True}}}
-_OWN = [{"name": name, "inputSchema": _ANYTHING} for name in ("answer", "change", "flood")]
+_OWN = [{"name": name, "inputSchema": _ANYTHING} for name in ("answer", "change", "flood", "repeat")]
 _OWN.append({"name": "take", "inputSchema": _UNIQUE})
 _PROPERTIES = {
     name: {"type": "string", "description": f"The {name} of the record."} for name in ("id", "title", "owner")
@@ -50,6 +50,8 @@ class Heavy:
         result: Json = {"content": [{"type": "text", "text": "done"}]}
         if tool == "answer":
             result["structuredContent"] = {"values": [0] * arguments["values"]}
+        elif tool == "repeat":
+            result["content"][0]["text"] = arguments["text"] * arguments["times"]
         elif tool == "change":
             self._tools.append(_tool(f"added_{len(self._tools)}", "A new tool."))
             _send(method="notifications/tools/list_changed")

@@ -3,11 +3,13 @@
 import asyncio
 import multiprocessing
 import resource
+import shutil
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NamedTuple
@@ -69,7 +71,7 @@ def _growth(folder: Path, only: str) -> bool:
 
 
 def _effect(folder: Path, server: str, case: Case) -> Effect:
-    toolcrib = Toolcrib(folder)
+    toolcrib = _new_installation(folder)
     neighbour = toolcrib.add_tenant("neighbour", ECHO)
     with _serving(toolcrib, server) as gateway, HeavyTenant(toolcrib) as tenant:
         load = case(tenant)
@@ -88,12 +90,26 @@ def _effect(folder: Path, server: str, case: Case) -> Effect:
 
 
 def _cpu_seconds(folder: Path, case: Case) -> float:
-    toolcrib = Toolcrib(folder)
+    toolcrib = _new_installation(folder)
     with _serving(toolcrib, "daphne") as gateway, HeavyTenant(toolcrib) as tenant:
         load = case(tenant)
         before = sum(gateway.cpu_times()[:2])
         load()
         return float(sum(gateway.cpu_times()[:2]) - before)
+
+
+def _new_installation(folder: Path) -> Toolcrib:
+    """A copy, since migrating would take longer than most cases."""
+    toolcrib = Toolcrib(folder)
+    shutil.copytree(_migrated(folder).home, toolcrib.home, dirs_exist_ok=True)
+    return toolcrib
+
+
+@cache
+def _migrated(folder: Path) -> Toolcrib:
+    toolcrib = Toolcrib(folder)
+    toolcrib.cli("list")
+    return toolcrib
 
 
 @contextmanager

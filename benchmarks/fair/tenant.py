@@ -34,7 +34,7 @@ class HeavyTenant(ExitStack):
         names = [f"s{number}" for number in range(count)]
         servers = {name: {"command": sys.executable, "args": [*_HEAVY, name, str(tools)]} for name in names}
         (file := self.toolcrib.home / "servers.json").write_text(json.dumps({"mcpServers": servers}))
-        self.cli("import", str(file))
+        self.cli("import", "--no-sandbox", str(file))
 
     def request(self, method: str, params: Json) -> Json:
         reply = json.load(self.send(method, params, accept="application/json"))

@@ -9,7 +9,7 @@ from benchmarks.report import figures_table
 from benchmarks.speed.client import VERSIONS as ERAS
 from benchmarks.speed.load import Entrant, interleaved
 from benchmarks.speed.ours import Toolcrib
-from benchmarks.speed.peers import peer
+from benchmarks.speed.peers import bare_relay, peer
 from benchmarks.speed.processes import ECHO, free_port, listening
 
 # It has only the handshake era, and serves HTTP only in front of a command.
@@ -28,6 +28,20 @@ def over_http(folder: Path, rounds: int, seconds: float) -> None:
         running.enter_context(listening([*ECHO, port], port, folder, os.environ))
         entrants = _common_entrants(running, folder, [f"http://127.0.0.1:{port}/mcp"])
         figures_table("HTTP upstream", interleaved(entrants, rounds, seconds), _YARDSTICK)
+
+
+def beside_bare_relay(folder: Path, rounds: int, seconds: float) -> None:
+    """toolcrib on uvicorn, and the least that an audited gateway must do."""
+    with ExitStack() as running:
+        port = free_port()
+        running.enter_context(listening([*ECHO, port], port, folder, os.environ))
+        for kind, upstream in (("Stdio", ECHO), ("HTTP", [f"http://127.0.0.1:{port}/mcp"])):
+            toolcrib = Toolcrib(folder)
+            target = toolcrib.add_tenant("team", upstream)
+            with bare_relay(upstream, folder) as bare, toolcrib.serving("uvicorn") as server:
+                entrants = {"The bare relay": Entrant(*bare, "handshake")}
+                entrants |= {f"toolcrib on uvicorn, {era}": Entrant(server, target, era) for era in ERAS}
+                figures_table(f"{kind} upstream", interleaved(entrants, rounds, seconds))
 
 
 def key_and_app(folder: Path, rounds: int, seconds: float) -> None:

@@ -5,14 +5,18 @@ from pathlib import Path
 
 import click
 
-from benchmarks.speed import comparison, growth, overheads, peers
+from benchmarks.speed import comparison, growth, overheads, peers, rules
 
 _PARTS = {
     "stdio": comparison.over_stdio,
     "http": comparison.over_http,
+    "bare": comparison.beside_bare_relay,
     "apps": comparison.key_and_app,
     "sandbox": overheads.of_sandbox,
     "script": overheads.of_script,
+    "rules": rules.of_rules,
+    "redaction": rules.of_redaction,
+    "replay": rules.of_replay,
     "tenants": growth.many_tenants,
     "memory": growth.many_calls,
     "large": growth.large_results,

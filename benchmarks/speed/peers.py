@@ -1,6 +1,7 @@
-"""The other gateways, each from PyPI in an environment of its own."""
+"""The other gateways, each from PyPI in an environment of its own, and our own bare relay."""
 
 import os
+import secrets
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -28,6 +29,14 @@ def peer(name: str, upstream: list[str], folder: Path) -> Iterator[tuple[Server,
         upstream = [*upstream, "-H", "Authorization=Bearer none"]  # or it would insist on signing in
     with listening([*arguments[name], *upstream], port, folder, _ENV) as server:
         yield server, Target(port, "/mcp", _compressed if name == "mcp-compressor" else _direct)
+
+
+@contextmanager
+def bare_relay(upstream: list[str], folder: Path) -> Iterator[tuple[Server, Target]]:
+    port, key = free_port(), secrets.token_hex()
+    command = [sys.executable, Path(__file__).with_name("bare_relay.py"), port, key, *upstream]
+    with listening(command, port, folder, _ENV) as server:
+        yield server, Target(port, "/mcp", _direct, key)
 
 
 def _installed(name: str) -> Path:

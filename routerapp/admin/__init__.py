@@ -1,27 +1,15 @@
 """The Django admin. It reads through `visible_to` and writes through `routerapp.control`."""
 
+# ruff: noqa: F401  (importing a module registers its pages)
 from django.contrib import admin
 
 from routerapp.admin import approvals
 from routerapp.admin.access import apps, keys, members, tokens, users
 from routerapp.admin.library import pages as library
-from routerapp.admin.logs import audit, history
+from routerapp.admin.logs import audit, history, usage
+from routerapp.admin.rules import pages as rules
 from routerapp.admin.servers import pages as servers
 from routerapp.admin.tenants import pages as tenants
-
-__all__ = [
-    "approvals",
-    "apps",
-    "audit",
-    "history",
-    "keys",
-    "library",
-    "members",
-    "servers",
-    "tenants",
-    "tokens",
-    "users",
-]
 
 admin.site.site_header = admin.site.site_title = "toolcrib"
 admin.site.index_title = "Home"

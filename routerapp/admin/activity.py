@@ -56,17 +56,21 @@ class Activity:
 def activity_of(usage: QuerySet[HourlyUsage], rows: QuerySet[AuditRow], step: timedelta, steps: int) -> Activity:
     this_hour = timezone.now().replace(minute=0, second=0, microsecond=0)
     start = (this_hour.replace(hour=0) if step == DAY else this_hour) - step * (steps - 1)
+    bars = bars_of(usage, start, step, steps)
+    served = latest_of(rows).exclude(status__in=REFUSED)
+    latest = served.values_list("time", "duration_ms")[:_LATENCY_SAMPLE]
+    return Activity(start, bars, [duration for time, duration in latest if duration is not None and time >= start])
+
+
+def bars_of(usage: QuerySet[HourlyUsage], start: datetime, step: timedelta, steps: int) -> list[Bar]:
     calls: Counter[int] = Counter()
     errors: Counter[int] = Counter()
     totals = usage.filter(hour__gte=start).values_list("hour").annotate(Sum("calls"), Sum("errors"))
     for hour, called, failed in totals:
         calls[(hour - start) // step] += called
         errors[(hour - start) // step] += failed
-    label = "%b %d" if step == DAY else "%H:%M UTC"
-    bars = [Bar(f"{start + step * index:{label}}", calls[index], errors[index]) for index in range(steps)]
-    served = latest_of(rows).exclude(status__in=REFUSED)
-    latest = served.values_list("time", "duration_ms")[:_LATENCY_SAMPLE]
-    return Activity(start, bars, [duration for time, duration in latest if duration is not None and time >= start])
+    label = "%b %d" if step >= DAY else "%H:%M UTC"
+    return [Bar(f"{start + step * index:{label}}", calls[index], errors[index]) for index in range(steps)]
 
 
 def latest_of(rows: QuerySet[AuditRow]) -> QuerySet[AuditRow]:

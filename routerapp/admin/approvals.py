@@ -1,7 +1,5 @@
 """Calls that wait for a person."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from django.contrib import admin
@@ -10,19 +8,27 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
 
-from routerapp.admin.base import TenantPartAdmin, page_url
-from routerapp.admin.display import ago, badge, clipped
-from routerapp.admin.lists import TenantFilterForm, menu
+from routerapp.admin.base import TenantPartAdmin
+from routerapp.admin.display import ago, approval_badge, clipped
+from routerapp.admin.lists import Menu, TenantFilterForm
 from routerapp.admin.requester import requester_of
-from routerapp.control.actor import Actor
-from routerapp.control.approvals import NotOpenError, approve, arguments_for, deny, is_own, listed, with_status
-from routerapp.core.text import legible_json
+from routerapp.control.approvals import (
+    approve,
+    deny,
+    held_calls_of,
+    inviter_conflict,
+    is_own,
+    listed,
+    review_of,
+    with_status,
+)
 from routerapp.core.wire import Json, storable
+from routerapp.web.pages import user_of
 from tenants.models import Approval
 
 
 class ApprovalFilterForm(TenantFilterForm):
-    status = menu((status, status) for status in (*Approval.State.values, "expired"))
+    status = Menu((status, status) for status in (*Approval.State.values, "expired"))
 
     def narrow(self, rows: QuerySet[Any]) -> QuerySet[Any]:
         return with_status(super().narrow(rows), self.cleaned_data["status"] or "all")
@@ -31,10 +37,10 @@ class ApprovalFilterForm(TenantFilterForm):
 @admin.register(Approval)
 class ApprovalAdmin(TenantPartAdmin[Approval]):
     section, kind = "Approvals", "approval"
-    lead = "Calls to a server's tools that need approval wait here. Each approval lets one call through."
+    lead = "An approval waits for an admin, and a confirmation for the person who called. Each lets one call through."
     filter_form = ApprovalFilterForm
     fields = ["tool"]
-    list_display = ["call", "current_status", "tenant", "caller", "asked", "decided_by"]
+    list_display = ["call", "request_kind", "current_status", "tenant", "caller", "asked", "decided_by"]
     sortable_by = ()
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Approval]:
@@ -42,6 +48,13 @@ class ApprovalAdmin(TenantPartAdmin[Approval]):
 
     def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> Approval | None:
         return super().get_object(request, storable(object_id))
+
+    def change_view(self, request: HttpRequest, object_id: str, *args: Any, **kwargs: Any) -> HttpResponse:
+        """The link that a client shows may reach someone who is an admin of other tenants only."""
+        own = held_calls_of(user_of(request)).filter(pk=storable(object_id))
+        if self.get_object(request, object_id) is None and own.exists():
+            return redirect("me_request", object_id)
+        return super().change_view(request, object_id, *args, **kwargs)
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False
@@ -51,41 +64,38 @@ class ApprovalAdmin(TenantPartAdmin[Approval]):
         return False
 
     def get_urls(self) -> list[URLPattern]:
-        return [
-            self.row_route("approve", partial(self._decide, approve, "Approved. Tell the agent to repeat the call.")),
-            self.row_route("deny", partial(self._decide, deny, "Denied. The call will not run.")),
-            *super().get_urls(),
-        ]
+        return [self.row_button("approve", self._approve), self.row_button("deny", self._deny), *super().get_urls()]
 
     def history_filter(self, row: Approval) -> dict[str, str]:
         return super().history_filter(row) | {"name": row.pk}
 
     def panels(self, request: HttpRequest, row: Approval) -> Json:
         requester = requester_of(request)
-        arguments = arguments_for(requester.actor, row)
         return {
             "may_decide": self.may_change(requester, row),
             "is_own": is_own(requester.actor, row),
-            "arguments": None if arguments is None else legible_json(arguments),
+            "conflict": inviter_conflict(requester.actor, row),
+            **review_of(requester.actor, row),
         }
 
     def call(self, approval: Approval) -> str:
         return clipped(str(approval))
 
+    @admin.display(description="Kind")
+    def request_kind(self, approval: Approval) -> str:
+        return approval.kind
+
     @admin.display(description="Status")
     def current_status(self, approval: Approval) -> str:
-        return badge(approval.status)
+        return approval_badge(approval)
 
     def asked(self, approval: Approval) -> str:
         return ago(approval.created_at)
 
-    def _decide(
-        self, decide: Callable[[Actor, Approval], None], done: str, request: HttpRequest, approval: Approval
-    ) -> HttpResponse:
-        try:
-            decide(requester_of(request).actor, approval)
-        except NotOpenError as refusal:
-            self.message_user(request, str(refusal), "error")
-        else:
-            self.message_user(request, done, "success")
-        return redirect(page_url(approval))
+    def _approve(self, request: HttpRequest, approval: Approval) -> str:
+        approve(requester_of(request).actor, approval)
+        return "Approved. Tell the agent to repeat the call."
+
+    def _deny(self, request: HttpRequest, approval: Approval) -> str:
+        deny(requester_of(request).actor, approval)
+        return "Denied. The call will not run."

@@ -4,21 +4,21 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar, TypeVar, cast
 
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.db.models import Model, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
-from django.utils.http import urlencode
 from django.views.decorators.http import require_POST
 
 from routerapp.admin.forms import ControlForm, tenant_field
 from routerapp.admin.lists import FilteredList, FilterForm, TenantFilterForm
 from routerapp.admin.requester import Requester, requester_of
 from routerapp.admin.setting_fields import setting_field
-from routerapp.core.wire import Json
+from routerapp.core.errors import ToolcribError
+from routerapp.core.wire import Json, storable
 from tenants.models.base import TenantQuerySet
 
 M = TypeVar("M", bound=Model)
@@ -33,6 +33,7 @@ class ControlAdmin(admin.ModelAdmin[M]):
 
     form = ControlForm
     filter_form: ClassVar[type[FilterForm]] = FilterForm
+    list_class: ClassVar[type[FilteredList]] = FilteredList
     actions = None
     list_per_page = 25
     show_full_result_count = False
@@ -79,7 +80,7 @@ class ControlAdmin(admin.ModelAdmin[M]):
         return bool(self.removal_warning) and self.may_change(requester_of(request), obj)
 
     def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[FilteredList]:
-        return FilteredList
+        return self.list_class
 
     def get_form(self, request: HttpRequest, obj: M | None = None, change: bool = False, **kwargs: Any) -> Any:
         form = cast(type[ControlForm], super().get_form(request, obj, change, **kwargs))
@@ -102,11 +103,13 @@ class ControlAdmin(admin.ModelAdmin[M]):
             response = super().changeform_view(request, *args, **kwargs)
         except ValidationError as refusal:
             # The form's check has passed, so another request has just taken the same name.
-            self.message_user(request, f"Nothing was saved. {' '.join(refusal.messages)}", "error")
+            messages.error(request, f"Nothing was saved. {' '.join(refusal.messages)}")
             return HttpResponseRedirect(request.get_full_path())
         context = getattr(response, "context_data", {})
         if "adminform" in context:
             context["section"] = self.section
+            if getattr(context["adminform"].form, "asks_to_confirm", False):
+                context |= {"errors": [], "asks_to_confirm": True}  # Django would ask to have them corrected
             # Only now that the form's transaction has ended: on SQLite it keeps every call from being audited.
             if row := context["original"]:
                 context |= {"title": str(row), **self.panels(request, row)}
@@ -122,7 +125,7 @@ class ControlAdmin(admin.ModelAdmin[M]):
         return self.response_change(request, obj)
 
     def response_change(self, request: HttpRequest, obj: M) -> HttpResponse:
-        self.message_user(request, f"Saved the {self.opts.verbose_name} {obj}.", "success")
+        messages.success(request, f"Saved the {self.opts.verbose_name} {obj}.")
         return redirect(page_url(obj))
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
@@ -130,8 +133,8 @@ class ControlAdmin(admin.ModelAdmin[M]):
         return [self.removal_warning], {}, set(), []
 
     def history_view(self, request: HttpRequest, object_id: str, extra_context: Json | None = None) -> HttpResponse:
-        query = urlencode(self.history_filter(self.visible_row(request, object_id)))
-        return HttpResponseRedirect(f"{reverse('admin:tenants_change_changelist')}?{query}")
+        query = self.history_filter(self.visible_row(request, object_id))
+        return redirect(reverse("admin:tenants_change_changelist", query=query))
 
     def _leave_to_control(self, *args: Any, **kwargs: Any) -> Any:
         """Control keeps the history. Django's own log knows no tenants, so it stays empty."""
@@ -144,6 +147,10 @@ class ControlAdmin(admin.ModelAdmin[M]):
             raise Http404
         return row
 
+    def route(self, name: str, view: Callable[..., HttpResponse], under: str = "") -> URLPattern:
+        url_name = f"{self.opts.app_label}_{self.opts.model_name}_{name}"
+        return path(f"{under}{name.replace('_', '-')}/", self.admin_site.admin_view(view), name=url_name)
+
     def row_route(self, name: str, view: Callable[[HttpRequest, M], HttpResponse], post: bool = True) -> URLPattern:
         """A page or action under a row's URL, for those who may change the row."""
 
@@ -153,11 +160,21 @@ class ControlAdmin(admin.ModelAdmin[M]):
                 raise PermissionDenied
             return (require_POST(view) if post else view)(request, row)
 
-        return path(
-            f"<slug:object_id>/{name.replace('_', '-')}/",
-            self.admin_site.admin_view(checked),
-            name=f"{self.opts.app_label}_{self.opts.model_name}_{name}",
-        )
+        return self.route(name, checked, under="<slug:object_id>/")
+
+    def row_button(self, name: str, act: Callable[[HttpRequest, M], str]) -> URLPattern:
+        """Returns to the row's page, which shows what `act` says that it did, or why it was refused."""
+
+        def pressed(request: HttpRequest, row: M) -> HttpResponse:
+            try:
+                messages.success(request, act(request, row))
+            except ValidationError as refusal:
+                messages.error(request, " ".join(refusal.messages))
+            except ToolcribError as refusal:
+                messages.error(request, storable(str(refusal)))
+            return redirect(page_url(row))
+
+        return self.row_route(name, pressed)
 
     def render(self, request: HttpRequest, template: str, **context: Any) -> TemplateResponse:
         common = {**self.admin_site.each_context(request), "opts": self.opts, "section": self.section}
@@ -168,10 +185,12 @@ class TenantPartAdmin(ControlAdmin[M]):
     """For rows with a `tenant`, which is chosen when the row is added and never changes."""
 
     filter_form = TenantFilterForm
+    # Other rows that its pages show.
+    related: tuple[str, ...] = ()
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[M]:
         rows = cast(TenantQuerySet[M], super().get_queryset(request))
-        return rows.visible_to(request.user).select_related("tenant")
+        return rows.visible_to(request.user).select_related("tenant", *self.related)
 
     def may_change(self, requester: Requester, row: Any) -> bool:
         return requester.manages(row.tenant_id if row else None)

@@ -1,36 +1,44 @@
 """Small values as they appear on any page."""
 
 import json
+import re
 import shlex
 from datetime import datetime
 
 from django.contrib.admin.helpers import AdminReadonlyField
+from django.contrib.auth.models import User
 from django.db.models import Model
 from django.utils import timezone
 from django.utils.html import escape, format_html, format_html_join
 from django.utils.safestring import SafeString
 from django.utils.timesince import timesince
 
-from routerapp.core.masking import mask_arguments, mask_url
+from routerapp.core.masking.settings import mask_arguments, mask_url
 from routerapp.core.wire import compact, storable
+from routerapp.store.logs import decision_on
 from routerapp.store.specs import state_of
-from tenants.models import Server
+from tenants.models import Approval, AuditRow, Server
+from tenants.models.base import is_suspended
 from tenants.models.server_settings import AbstractServer
 
 _TONES = {
-    "good": ("ok", "active", "signed_in", "exposed", "exposes", "added", "approved"),
+    "good": ("ok", "active", "signed_in", "exposed", "exposes", "added", "approved", "confirmed", "reached"),
     "warn": (
         "starting",
         "needs_sign_in",
         "needs_approval",
+        "needs_confirmation",
         "rate_limited",
         "denied",
         "invalid",
         "expired",
+        "suspended",
         "changed",
         "hides",
         "pending",
         "withheld",
+        "refused",
+        "unreachable",
         "unconfined",
     ),
     "bad": ("unavailable", "tool_error", "failed", "timeout"),
@@ -42,6 +50,23 @@ def badge(status: str) -> SafeString:
     return format_html('<span class="badge {}">{}</span>', _TONE_OF.get(status, ""), status.replace("_", " "))
 
 
+def barred_badge(user: User) -> str:
+    """Empty for a user who can log in."""
+    if not user.is_active:
+        return badge("inactive")
+    return badge("suspended") if is_suspended(user) else ""
+
+
+def call_badges(row: AuditRow) -> SafeString:
+    decision = decision_on(row)
+    return format_html("{} {}", badge(row.status), badge(decision.outcome)) if decision else badge(row.status)
+
+
+def approval_badge(approval: Approval) -> SafeString:
+    words = {"pending": f"needs_{approval.kind}"} | ({"approved": "confirmed"} if approval.is_confirmation else {})
+    return badge(words.get(approval.status, approval.status))
+
+
 def server_badge(server: Server) -> SafeString:
     return badge(state_of(server).status.replace("unknown", "untested") if server.enabled else "disabled")
 
@@ -51,19 +76,19 @@ def account_badge(status: str) -> SafeString:
     return format_html('<span class="badge {}">{}</span>', _TONE_OF.get(status, ""), words.replace("_", " "))
 
 
-def confinement_badge(server: Server) -> str:
-    if server.transport != Server.Transport.STDIO:
-        return ""
-    return badge("sandboxed" if server.sandbox else "unconfined")
-
-
 def address(server: AbstractServer) -> str:
-    is_command = server.transport == Server.Transport.STDIO
-    return shlex.join([server.command, *mask_arguments(server.args)]) if is_command else mask_url(server.url)
+    if server.transport == Server.Transport.STDIO:
+        return shlex.join([server.command, *mask_arguments(server.args)])
+    return mask_url(server.url or server.openapi)
 
 
 def clipped(text: str) -> SafeString:
     return format_html('<span class="clipped" title="{0}">{0}</span>', text)
+
+
+def with_code(text: str) -> SafeString:
+    """What stands between backticks is shown as code."""
+    return SafeString(re.sub("`([^`]+)`", r"<code>\1</code>", escape(text)))
 
 
 def moment(time: datetime) -> SafeString:

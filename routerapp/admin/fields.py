@@ -11,7 +11,8 @@ from django.core.exceptions import ValidationError
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
-from routerapp.core.masking import mask_arguments, mask_url, restore_arguments
+from routerapp.core.masking.settings import mask_arguments, mask_url, restore_arguments
+from routerapp.core.setting import Kind
 from routerapp.core.wire import compact
 
 CODE = {"class": "code", "spellcheck": "false", "autocapitalize": "off", "autocomplete": "off"}
@@ -81,6 +82,10 @@ class LinesField(forms.Field):
 class PairsField(LinesField):
     """A mapping, with one NAME=value to a line."""
 
+    def __init__(self, kind: Kind = Kind.PAIRS, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self._kind = kind
+
     def prepare_value(self, value: Any) -> Any:
         lines = [f"{name}={text}" for name, text in value.items()] if isinstance(value, dict) else value
         return super().prepare_value(lines)
@@ -89,7 +94,7 @@ class PairsField(LinesField):
         lines = super().to_python(value) or []
         if not all("=" in line for line in lines):
             raise ValidationError("Write each line as NAME=value.")
-        return dict(line.split("=", 1) for line in lines)
+        return dict(map(self._kind.pair_in, lines))
 
     def has_changed(self, initial: Any, data: Any) -> bool:
         return forms.Field.has_changed(self, initial or {}, data)
@@ -134,9 +139,9 @@ class UrlField(HidesSecrets, forms.CharField):
         return kept if kept and posted == mask_url(kept) else posted
 
 
-def allow_list_field(label: str, placeholder: str, help_text: str = "") -> LinesField:
+def allow_list_field(label: str, placeholder: str) -> LinesField:
     widget = OrEmpty(code_box(placeholder=placeholder), "Expose nothing while this list is empty")
-    return LinesField(label=label, widget=widget, help_text=help_text)
+    return LinesField(label=label, widget=widget)
 
 
 class SecretBox(forms.Textarea):
@@ -146,7 +151,8 @@ class SecretBox(forms.Textarea):
         super().__init__({**CODE, "class": "code secret", "rows": 1})
 
     def value_from_datadict(self, data: Any, files: Any, name: str) -> Any:
-        return data.get(name) or None
+        """A stray space cannot be seen in the box, so it counts as nothing."""
+        return data[name] if data.get(name, "").strip() else None
 
     def format_value(self, value: Any) -> None:
         return None
@@ -196,3 +202,12 @@ def _as_item(line: str) -> str:
         with suppress(ValueError):
             return str(json.loads(line))
     return line
+
+
+class ObjectField(forms.JSONField):
+    def prepare_value(self, value: Any) -> Any:
+        return super().prepare_value(value) if value else ""
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        """The stock comparison sorts the keys, and the order of a tenant's groups counts."""
+        return bool(self.prepare_value(initial) != (data or ""))

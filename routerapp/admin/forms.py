@@ -20,7 +20,8 @@ from routerapp.admin.fields import HidesSecrets, SearchMenu, SecretField
 from routerapp.admin.requester import Requester
 from routerapp.control.edits import locked
 from routerapp.control.versions import fingerprints
-from routerapp.core.masking import MASK, masked
+from routerapp.core.masking import MASK
+from routerapp.core.masking.settings import mask_setting
 from routerapp.core.wire import Json
 from routerapp.submissions import cipher
 from tenants.models import Tenant
@@ -66,12 +67,24 @@ class Baseline:
     # The consequences that the person has been told of.
     warned: list[str] = field(default_factory=list)
 
+    @classmethod
+    def posted(cls, data: Any, model: type[Model], row: Model | None) -> "Baseline | None":
+        try:
+            return cls(**signing.loads(data.get(_BASELINE, ""), salt=_salt(model, row)))
+        except signing.BadSignature:
+            return None
+
+
+def _salt(model: type[Model], row: Model | None) -> str:
+    return f"toolcrib.baseline.{model._meta.label}.{row and row.pk}"
+
 
 class ControlForm(forms.ModelForm[Any]):
     bound_field_class = KeepingBoundField
     requester: ClassVar[Requester]
     # Raises what saving would, and returns what the person must agree to first.
     check: ClassVar[Callable[[Any, Json], list[str] | None]]
+    asks_to_confirm = False
 
     def __init__(self, data: Any = None, *args: Any, instance: Model | None = None, **kwargs: Any) -> None:
         if instance and data is not None:
@@ -96,14 +109,13 @@ class ControlForm(forms.ModelForm[Any]):
 
     @cached_property
     def baseline(self) -> Baseline:
-        if signed := self.data.get(_BASELINE):
-            with suppress(signing.BadSignature):
-                return Baseline(**signing.loads(signed, salt=self._salt))
+        if posted := Baseline.posted(self.data, type(self.instance), self.stored):
+            return posted
         return Baseline(self.shown_now(), dict(self._fingerprints)) if self.stored else Baseline()
 
     def baseline_input(self) -> SafeString:
         return forms.HiddenInput().render(
-            _BASELINE, signing.dumps(asdict(self.baseline), salt=self._salt, compress=True)
+            _BASELINE, signing.dumps(asdict(self.baseline), salt=_salt(type(self.instance), self.stored), compress=True)
         )
 
     def shown_now(self) -> Json:
@@ -140,15 +152,12 @@ class ControlForm(forms.ModelForm[Any]):
             self.show_refusal(refusal)
             return
         if consequences and consequences != self.baseline.warned:
-            self.baseline.warned = consequences
+            self.baseline.warned, self.asks_to_confirm = consequences, True
             raise ValidationError([*consequences, "Nothing is saved yet. Save again to go ahead."])
 
     def refuse_conflicts(self) -> None:
-        if self.data.get(_BASELINE):
-            try:
-                signing.loads(self.data[_BASELINE], salt=self._salt)
-            except signing.BadSignature:
-                self.add_error(None, "This page is out of date. Saving again stores every value as it is shown here.")
+        if self.data.get(_BASELINE) and not Baseline.posted(self.data, type(self.instance), self.stored):
+            self.add_error(None, "This page is out of date. Saving again stores every value as it is shown here.")
         for name in self.changed_data:
             if name not in self.cleaned_data or not self.changed_elsewhere(name):
                 continue
@@ -157,7 +166,7 @@ class ControlForm(forms.ModelForm[Any]):
                 if isinstance(self.fields[name], SecretField):
                     values = [MASK if secret else "blank" for secret in (getattr(self.stored, name), typed)]
                 else:
-                    values = [_in_words(current), _in_words(typed and masked(name, typed))]
+                    values = [_in_words(current), _in_words(typed and mask_setting(name, typed))]
                 self.baseline.shown[name] = self.shown_now()[name]
                 self.add_error(name, self.conflict(name, *values))
 
@@ -167,10 +176,6 @@ class ControlForm(forms.ModelForm[Any]):
     @cached_property
     def _fingerprints(self) -> dict[str, str]:
         return fingerprints(self.stored) if self.stored else {}
-
-    @property
-    def _salt(self) -> str:
-        return f"toolcrib.baseline.{self.instance._meta.label}.{self.stored and self.stored.pk}"
 
     def _current(self, name: str) -> Any:
         is_secret = isinstance(self.fields[name], SecretField)

@@ -1,7 +1,7 @@
 """What the home page's panels show, for the tenants that the user may see."""
 
 from django.contrib.auth.models import User
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 
 from routerapp.admin.activity import HOUR, Activity, activity_of, latest_of
@@ -9,6 +9,7 @@ from routerapp.admin.requester import requester_of
 from routerapp.catalog.listing import ServerStatus
 from routerapp.control.approvals import listed, with_status
 from routerapp.core.wire import Json
+from routerapp.store.chain.outbox import Health, health
 from tenants.models import Approval, AuditRow, HourlyUsage, Key, Pins, Server, ServerState, Tenant, Webhook
 
 _PANEL_ROWS = 8
@@ -37,7 +38,7 @@ def last_day(request: HttpRequest) -> Activity:
 def awaiting_decision(user: User) -> Json:
     calls = with_status(Approval.objects.visible_to(user), "pending")
     servers = Pins.objects.visible_to(user).filter(waiting__gt=0, server__enabled=True)
-    approvals = list(listed(calls)[:_PANEL_ROWS])
+    approvals = list(listed(calls).order_by("is_confirmation", "-created_at")[:_PANEL_ROWS])
     pins = list(servers.select_related("server__tenant").defer("tools", "instructions").order_by("pk")[:_PANEL_ROWS])
     return {
         "approvals": approvals,
@@ -52,10 +53,22 @@ def needing_attention(user: User) -> Json:
     return {"states": list(latest[:_PANEL_ROWS]), "count": states.count()}
 
 
+def loosely_confined(user: User) -> Json:
+    """The commands that can reach the gateway's files or its network."""
+    commands = Server.objects.visible_to(user).filter(enabled=True, transport=Server.Transport.STDIO)
+    loose = commands.filter(Q(sandbox=False) | Q(network=True, host_network=True, allow_hosts=[]))
+    first = loose.order_by("sandbox", "pk").values("pk", "name", "sandbox", "tenant__slug")[:_PANEL_ROWS]
+    return {"servers": list(first), "count": loose.count()}
+
+
 def failing_webhooks(user: User) -> Json:
     failing = Webhook.objects.visible_to(user).exclude(last_error="")
     latest = failing.select_related("tenant").defer("url", "secret").order_by("-last_sent_at")
     return {"webhooks": list(latest[:_PANEL_ROWS]), "count": failing.count()}
+
+
+def record_health(request: HttpRequest) -> Health | None:
+    return health() if requester_of(request).is_operator else None
 
 
 def recent_calls(request: HttpRequest) -> list[AuditRow]:

@@ -9,7 +9,9 @@ from django.db.models import Model, QuerySet
 from django.http import HttpRequest
 
 from routerapp.control.actor import Actor
+from routerapp.web.pages import user_of
 from tenants.models import Tenant
+from tenants.models.base import is_operator
 
 M = TypeVar("M", bound=Model)
 
@@ -27,7 +29,7 @@ class Requester:
 
     @property
     def is_operator(self) -> bool:
-        return self.user.is_active and self.user.is_superuser
+        return is_operator(self.user)
 
     def manages(self, tenant_id: int | None = None) -> bool:
         """Whether the user may change this tenant or, without one, any."""
@@ -47,5 +49,5 @@ class Requester:
 
 
 def requester_of(request: HttpRequest) -> Requester:
-    requester = Requester(cast(User, request.user), str(request.session.session_key))
+    requester = Requester(user_of(request), str(request.session.session_key))
     return cast(Requester, vars(request).setdefault("toolcrib_requester", requester))

@@ -1,6 +1,7 @@
 """A form's fields and fieldsets, made from its model's settings."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from django import forms
@@ -10,6 +11,7 @@ from django.utils.text import capfirst
 from routerapp.admin.fields import (
     CODE,
     LinesField,
+    ObjectField,
     OrEmpty,
     PairsField,
     PemField,
@@ -43,12 +45,15 @@ def setting_field(field: "models.Field[Any, Any]", **overrides: Any) -> forms.Fi
     if setting.secret:
         box = OrEmpty(SecretBox(), "Remove the stored secret")
         return SecretField(label=label, widget=box, help_text="Leave blank to keep the stored secret.")
-    if setting.kind.is_list or setting.kind is Kind.PAIRS:
+    if setting.kind.is_list or setting.kind.is_pairs:
         empty = OrEmpty(code_box(placeholder="Blank is the default"), "Use none while this list is empty")
-        lines = PairsField if setting.kind is Kind.PAIRS else LinesField
+        lines = partial(PairsField, setting.kind) if setting.kind.is_pairs else LinesField
         return lines(
             label=label, widget=empty if field.null else code_box(), help_text=f"{setting.help} One to a line."
         )
+    if setting.kind is Kind.OVERRIDES:
+        example = '{"query": {"name": "ask", "description": "…", "fixed": {"owner": "${user}"}}}'
+        return ObjectField(label=label, required=False, widget=code_box(3, example), help_text=setting.help)
     if setting.kind is Kind.URL:
         return UrlField(label=label, help_text=setting.help)
     if setting.kind is Kind.PEM:

@@ -1,22 +1,23 @@
 """The `toolcrib` template library."""
 
-from typing import Any
-
 from django import template
-from django.contrib import admin
-from django.urls import reverse
 
 from routerapp.admin import display, home
+from routerapp.admin.navigation import navigation
 from routerapp.control.records.history import removed_tenants
+from routerapp.core.text import without_location
 from routerapp.core.wire import storable
+from tenants.models.base import is_operator
 
 register = template.Library()
 
 for name in (
-    *("account_badge", "address", "ago", "badge", "clipped", "duration", "moment", "pretty"),
-    *("read_only", "rounded", "server_badge", "setting", "share", "thousands"),
+    *("account_badge", "address", "ago", "approval_badge", "badge", "call_badges", "clipped", "duration", "moment"),
+    *("pretty", "read_only", "rounded", "server_badge", "setting", "share", "thousands", "with_code"),
 ):
     register.filter(getattr(display, name))
+register.filter(is_operator)
+register.filter(without_location)
 # Goes around whatever shows an upstream's text: a page with a lone surrogate in it cannot be encoded.
 register.filter("encodable", storable)
 # `mapping.items` would find a key named "items" first.
@@ -29,33 +30,11 @@ for panel in (
     home.awaiting_decision,
     home.needing_attention,
     home.failing_webhooks,
+    home.loosely_confined,
+    home.record_health,
     home.recent_calls,
 ):
     register.simple_tag(panel)
 
 register.simple_tag(removed_tenants)
-
-_ORDER = (
-    "tenant",
-    "server",
-    "libraryentry",
-    "key",
-    "app",
-    "approval",
-    "auditrow",
-    "change",
-    "membership",
-    "user",
-    "token",
-)
-
-
-@register.simple_tag(takes_context=True)
-def sections(context: Any) -> list[tuple[str, str, bool]]:
-    """The name and URL of each model that the user may list, and whether the page belongs to it."""
-    models = {entry["model"]._meta.model_name: entry for app in context["available_apps"] for entry in app["models"]}
-    links = [("Home", reverse("admin:index"), context["request"].path == reverse("admin:index"))]
-    for entry in (models[name] for name in dict.fromkeys([*_ORDER, *models]) if name in models):
-        name = getattr(admin.site.get_model_admin(entry["model"]), "section", entry["name"])
-        links.append((name, entry["admin_url"], context["request"].path.startswith(entry["admin_url"])))
-    return links
+register.simple_tag(navigation, takes_context=True)

@@ -11,8 +11,10 @@ from ninja.security import HttpBearer
 from routerapp.control.access.tokens import user_of_token
 from routerapp.control.actor import Actor
 from routerapp.core.wire import storable
+from routerapp.store.suspension import suspension_notice
 from routerapp.web.refusals import log_refused_token
 from tenants.models import Server, Tenant
+from tenants.models.base import is_suspended
 
 T = TypeVar("T")
 # Ninja does not see the prefix that a router is mounted at, and would look for a plain `str` in the query.
@@ -32,6 +34,8 @@ class TokenAuth(HttpBearer):
         if user is None:
             log_refused_token(request)
             return None
+        if is_suspended(user):
+            raise HttpError(403, suspension_notice())
         request.user = user
         actor = Actor.of(user, "api")
         if request.resolver_match and (slug := request.resolver_match.kwargs.get("slug")):

@@ -1,24 +1,23 @@
-"""What happened in a tenant: its calls, its configuration changes and its usage."""
+"""What happened in a tenant: its calls and its configuration changes."""
 
 from collections.abc import Callable
-from datetime import timedelta
 from enum import StrEnum
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from django.db.models import QuerySet
 from django.http import StreamingHttpResponse
-from django.utils import timezone
 from ninja import Query, Router
 from pydantic import BaseModel, Field
 
 from routerapp.api.access import ApiRequest, Slug, found, tenant_of
 from routerapp.api.schemas import Past
-from routerapp.control.records.audit import Format, export_response, filtered
+from routerapp.control.records.audit import Format, calls_in, export_response, filtered
 from routerapp.control.records.history import removed_tenants
-from routerapp.control.records.usage import usage_of
-from routerapp.control.representation import audit_json, change_json, removed_tenant_json
+from routerapp.control.records.reading import Reader
+from routerapp.control.representation import removed_tenant_json
 from routerapp.core.statuses import ANY_ERROR, CallStatus
 from routerapp.core.wire import Json
+from routerapp.store.logs import change_json
 from tenants.models import AuditRow, Change
 
 R = TypeVar("R", AuditRow, Change)
@@ -45,6 +44,7 @@ class Filters(Period):
     method: str = ""
     server: str = ""
     tool: str = ""
+    rule: str = Field("", description="Calls to which this rule applied, or which it watched.")
 
 
 class Paging(BaseModel):
@@ -61,7 +61,7 @@ class AuditOut(BaseModel):
     method: str
     server: str
     tool: str
-    arguments: Any
+    arguments: Any = Field(description="Null for a viewer, unless the call was theirs.")
     status: CallStatus
     error: str
     duration_ms: float | None
@@ -72,6 +72,16 @@ class AuditOut(BaseModel):
     decided_by: str | None
     parent: int | None
     trace_id: str | None
+    decision: Literal["approved", "confirmed", "denied", "refused", "expired"] | None = Field(
+        description="What became of a held call."
+    )
+    rules: list[str]
+    watched: list[str]
+    groups: list[str]
+    labels: list[str]
+    redactions: int
+    address: str | None = Field(description="Null for a viewer, unless the call was theirs.")
+    calls: int = Field(description="How many calls the row stands for.")
 
 
 class AuditPage(BaseModel):
@@ -101,6 +111,7 @@ class ChangeOut(BaseModel):
     kind: str
     name: str
     details: dict[str, Any]
+    owner: str | None = Field(description="Whose personal key or token it is.")
 
 
 class ChangePage(BaseModel):
@@ -108,42 +119,10 @@ class ChangePage(BaseModel):
     next_cursor: str | None
 
 
-class Totals(BaseModel):
-    calls: int
-    errors: int
-    refused: int
-    duration_ms: float
-    listings: int
-    lookups: int
-    lookup_characters: int
-
-
-class Hour(Totals):
-    hour: str
-
-
-class ToolCalls(BaseModel):
-    server: str
-    tool: str
-    key: str
-    user: str | None
-    calls: int
-    errors: int
-    refused: int
-    last_called_at: str | None
-    removed: bool = Field(description="Whether the server has been removed.")
-
-
-class Usage(BaseModel):
-    totals: Totals
-    hours: list[Hour]
-    tools: list[ToolCalls] = Field(description="For all time, whatever the period.")
-
-
 @router.get("/audit", response=AuditPage)
 def list_calls(request: ApiRequest, slug: Slug, filters: Query[Filters], paging: Query[Paging]) -> Json:
     """Newest first. Calls that arrive meanwhile do not shift the pages."""
-    return _page(filtered(_calls(request, slug), **filters.model_dump()), paging, audit_json)
+    return _page(_matching(request, slug, filters), paging, Reader(request.auth).read)
 
 
 @router.get("/audit/export", openapi_extra=_DOWNLOAD)
@@ -151,30 +130,25 @@ def export_calls(
     request: ApiRequest, slug: Slug, filters: Query[Filters], format: Format = "csv"
 ) -> StreamingHttpResponse:
     """Every matching row, streamed as CSV or JSON Lines."""
-    return export_response(request, filtered(_calls(request, slug), **filters.model_dump()), format)
+    calls = _matching(request, slug, filters)
+    return export_response(request, Reader(request.auth), calls, format)
 
 
 @router.get("/audit/count", response=Count)
 def count_calls(request: ApiRequest, slug: Slug, filters: Query[Filters]) -> Json:
     """Exact, so it takes longer as the log grows."""
-    return {"count": filtered(_calls(request, slug), **filters.model_dump()).count()}
+    return {"count": calls_in(_matching(request, slug, filters))}
 
 
 @router.get("/audit/{id}", response=AuditOut)
 def get_call(request: ApiRequest, slug: Slug, id: int) -> Json:
-    return audit_json(found(_calls(request, slug).filter(pk=id).first(), "audit row"))
+    return Reader(request.auth).read(found(_calls(request, slug).filter(pk=id).first(), "audit row"))
 
 
 @router.get("/history", response=ChangePage)
 def list_changes(request: ApiRequest, slug: Slug, paging: Query[Paging]) -> Json:
     """Who changed what, newest first."""
     return _page(Change.objects.filter(tenant=tenant_of(request, slug)), paging, change_json)
-
-
-@router.get("/usage", response=Usage)
-def get_usage(request: ApiRequest, slug: Slug, period: Query[Period]) -> Json:
-    """By default, for the last seven days."""
-    return usage_of(tenant_of(request, slug), period.since or timezone.now() - timedelta(days=7), period.until)
 
 
 @removed_router.get("", response=list[RemovedTenantOut])
@@ -187,7 +161,7 @@ def list_removed_tenants(request: ApiRequest) -> list[Json]:
 @removed_router.get("/{id}/audit", response=AuditPage)
 def list_calls_of_removed_tenant(request: ApiRequest, id: int, filters: Query[Filters], paging: Query[Paging]) -> Json:
     calls = AuditRow.objects.filter(tenant=_removed(request, id))
-    return _page(filtered(calls, **filters.model_dump()), paging, audit_json)
+    return _page(filtered(calls, **filters.model_dump()), paging, Reader(request.auth).read)
 
 
 @removed_router.get("/{id}/history", response=ChangePage)
@@ -202,6 +176,10 @@ def _removed(request: ApiRequest, tenant_id: int) -> int:
 
 def _calls(request: ApiRequest, slug: str) -> QuerySet[AuditRow]:
     return AuditRow.objects.filter(tenant=tenant_of(request, slug))
+
+
+def _matching(request: ApiRequest, slug: str, filters: Filters) -> QuerySet[AuditRow]:
+    return filtered(Reader(request.auth).searchable(_calls(request, slug), filters.tool), **filters.model_dump())
 
 
 def _page(rows: QuerySet[R], paging: Paging, as_json: Callable[[R], Json]) -> Json:

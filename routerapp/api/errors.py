@@ -11,6 +11,7 @@ from ninja.errors import AuthenticationError, HttpError
 from ninja.errors import ValidationError as InvalidRequest
 from pydantic import BaseModel, Field
 
+from routerapp.control.importing import ConfigError
 from routerapp.core.errors import ToolcribError
 from routerapp.core.wire import Json
 from routerapp.upstream.errors import UpstreamError
@@ -43,6 +44,8 @@ def respond_to(request: HttpRequest, error: Exception | type[Exception]) -> Http
     match error:
         case InvalidChange():
             return _invalid(InvalidChange(error.update_error_dict({})).message_dict)
+        case ConfigError():
+            return _invalid({"content": list(error.problems)})
         case InvalidRequest():
             return _invalid(_by_field(error.errors))
         case AuthenticationError():

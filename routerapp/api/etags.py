@@ -5,20 +5,23 @@ from dataclasses import dataclass
 from functools import wraps
 from typing import Any
 
-from django.contrib.auth.models import User
 from django.db.models import Model
 from django.http import HttpResponseBase
 from django.utils.http import parse_etags, quote_etag
 from ninja.errors import HttpError
 
-from routerapp.api.access import ApiRequest, found, server_of, tenant_of
+from routerapp.api.access import ApiRequest, server_of, tenant_of
+from routerapp.api.keys import key_of
 from routerapp.api.library import entry_of
 from routerapp.api.people.apps import app_of
-from routerapp.control.access.keys import find_key
+from routerapp.api.people.members import member_of
+from routerapp.api.people.users import user_of
+from routerapp.api.rules import rule_for_all, rule_in
+from routerapp.control.access.members import hold_users_of
 from routerapp.control.edits import atomic_unless, locked
 from routerapp.control.versions import version_of
-from routerapp.core.wire import Json, storable
-from tenants.models import Membership, Webhook
+from routerapp.core.wire import Json
+from tenants.models import Webhook
 
 
 @dataclass(frozen=True)
@@ -27,38 +30,28 @@ class Resource:
 
     find: Callable[..., Model]
     rows: Callable[[Any], Iterable[Model]] = lambda row: [row]
+    # The methods that change roles, and so lock users before the tenant.
+    changing_roles: tuple[str, ...] = ()
 
     def etag(self, row: Model) -> str | None:
         rows = list(self.rows(row))
         return quote_etag(version_of(rows)) if rows else None
 
 
-def _key(request: ApiRequest, slug: str, name: str) -> Model:
-    return found(find_key(tenant_of(request, slug), name), "key")
-
-
-def _member(request: ApiRequest, slug: str, user: str) -> Model:
-    members = Membership.objects.filter(tenant=tenant_of(request, slug), user__username=storable(user))
-    return found(members.first(), "member")
-
-
-def _user(request: ApiRequest, name: str) -> Model:
-    request.auth.require_operator("manage users")
-    return found(User.objects.filter(username=storable(name)).first(), "user")
-
-
 RESOURCES = {
-    "/api/v1/tenants/{slug}": Resource(tenant_of),
+    "/api/v1/tenants/{slug}": Resource(tenant_of, changing_roles=("DELETE",)),
     "/api/v1/tenants/{slug}/config": Resource(
-        tenant_of, lambda tenant: [tenant, *tenant.servers.prefetch_related("headers", "env")]
+        tenant_of, lambda tenant: [tenant, *tenant.servers.prefetch_related("headers", "env"), *tenant.rules.all()]
     ),
     "/api/v1/tenants/{slug}/webhook": Resource(tenant_of, lambda tenant: Webhook.objects.filter(tenant=tenant)),
     "/api/v1/tenants/{slug}/servers/{name}": Resource(server_of),
-    "/api/v1/tenants/{slug}/keys/{name}": Resource(_key),
+    "/api/v1/tenants/{slug}/keys/{name}": Resource(key_of),
     "/api/v1/tenants/{slug}/apps/{id}": Resource(app_of),
-    "/api/v1/tenants/{slug}/members/{user}": Resource(_member),
+    "/api/v1/tenants/{slug}/members/{user}": Resource(member_of, changing_roles=("PATCH", "DELETE")),
+    "/api/v1/tenants/{slug}/rules/{name}": Resource(rule_in),
+    "/api/v1/rules/{name}": Resource(rule_for_all),
     "/api/v1/library/{name}": Resource(entry_of),
-    "/api/v1/users/{name}": Resource(_user),
+    "/api/v1/users/{name}": Resource(user_of),
 }
 
 
@@ -78,6 +71,8 @@ def conditional(view: Callable[..., Any]) -> Callable[..., Any]:
             return view(request, **values)
         dry_run = values.get("dry_run", False)
         with atomic_unless(dry_run):
+            if request.method in resource.changing_roles:
+                hold_users_of(row)
             row = locked(row, dry_run=dry_run)
             if "If-Match" in request.headers:
                 _require_match(request.headers["If-Match"], resource.etag(row))

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from ninja import Query, Router, Status
+from ninja import Query, Router
 from pydantic import BaseModel, Field
 
 from routerapp.api.access import ApiRequest, Slug, found, server_of, tenant_of
@@ -22,15 +22,24 @@ class ApprovalFilters(BaseModel):
     limit: int = Field(200, ge=1, le=1000)
 
 
+class LabelOut(BaseModel):
+    name: str
+    server: str
+    tool: str
+
+
 class ApprovalOut(BaseModel):
     id: str
+    kind: Literal["approval", "confirmation"] = Field(description="Only its user can confirm, in a browser at `url`.")
     status: ApprovalStatus
     key: str
     user: str | None = Field(description="Who made the call. They cannot approve it.")
     client: str
     server: str
     tool: str
-    url: str = Field(description="Its page in the admin.")
+    reason: str = Field(description="What the rules that hold it say.")
+    labels: list[LabelOut] = Field(description="The caller's labels then, each with the call that left it.")
+    url: str = Field(description="The page where it is decided.")
     created_at: str
     decided_by: str
     decided_at: str | None
@@ -71,21 +80,20 @@ class Acceptance(Settings):
 def list_approvals(request: ApiRequest, slug: Slug, filters: Query[ApprovalFilters]) -> list[Json]:
     """Newest first."""
     rows = approvals.with_status(tenant_of(request, slug).approvals.all(), filters.status)
-    return [approvals.approval_json(approval) for approval in approvals.listed(rows)[: filters.limit]]
+    return [approvals.approval_json(request.auth, approval) for approval in approvals.listed(rows)[: filters.limit]]
 
 
 @router.get("/approvals/{id}", response=ApprovalInFull)
 def get_approval(request: ApiRequest, slug: Slug, id: str) -> Json:
-    approval = _approval(request, slug, id)
-    return approvals.approval_json(approval) | {"arguments": approvals.arguments_for(request.auth, approval)}
+    return approvals.approval_in_full(request.auth, _approval(request, slug, id))
 
 
 @router.post("/approvals/{id}/approve", response=ApprovalOut)
 def approve_call(request: ApiRequest, slug: Slug, id: str) -> Json:
-    """The call runs when its caller repeats it. Anything but a pending approval is a 409."""
+    """The call runs when its caller repeats it. A confirmation is a 403, and one that is not pending a 409."""
     approval = _approval(request, slug, id)
     approvals.approve(request.auth, approval)
-    return approvals.approval_json(approval)
+    return approvals.approval_json(request.auth, approval)
 
 
 @router.post("/approvals/{id}/deny", response=ApprovalOut)
@@ -93,7 +101,7 @@ def deny_call(request: ApiRequest, slug: Slug, id: str) -> Json:
     """This also takes back an approval that has not been used."""
     approval = _approval(request, slug, id)
     approvals.deny(request.auth, approval)
-    return approvals.approval_json(approval)
+    return approvals.approval_json(request.auth, approval)
 
 
 @router.get("/webhook", response=WebhookOut)
@@ -109,9 +117,8 @@ def set_webhook(request: ApiRequest, slug: Slug, body: WebhookIn) -> Json:
 
 
 @router.delete("/webhook", response={204: None})
-def delete_webhook(request: ApiRequest, slug: Slug) -> Status[None]:
+def delete_webhook(request: ApiRequest, slug: Slug) -> None:
     webhooks.remove_webhook(request.auth, tenant_of(request, slug))
-    return Status(204, None)
 
 
 @router.get("/servers/{name}/pins", response=list[WaitingChange])

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from django.core.exceptions import PermissionDenied
-from ninja import Router, Status
+from ninja import Router
 from pydantic import BaseModel, ConfigDict, Field
 
 from routerapp.api.access import ApiRequest, Slug, found, tenant_of
@@ -72,35 +72,34 @@ def list_keys(request: ApiRequest, slug: Slug) -> list[Json]:
 
 
 @router.post("", response={201: KeyWithSecret})
-def add_key(request: ApiRequest, slug: Slug, body: NewKey) -> Status[Json]:
+def add_key(request: ApiRequest, slug: Slug, body: NewKey) -> Json:
     changes = body.changes
     if (owner := changes.pop("user", None)) not in (None, request.user.username):
         raise PermissionDenied("Only its owner, or the command line, may create a personal key.")
     key, secret = keys.add_key(request.auth, tenant_of(request, slug), changes, request.user if owner else None)
-    return Status(201, _with_secret(key, secret))
+    return _with_secret(key, secret)
 
 
 @router.get("/{name}", response=KeyOut)
 def get_key(request: ApiRequest, slug: Slug, name: str) -> Json:
-    return key_json(_key(request, slug, name))
+    return key_json(key_of(request, slug, name))
 
 
 @router.patch("/{name}", response=KeyOut)
 def change_key(request: ApiRequest, slug: Slug, name: str, body: KeyIn) -> Json:
-    return key_json(keys.save_key(request.auth, _key(request, slug, name), body.changes))
+    return key_json(keys.save_key(request.auth, key_of(request, slug, name), body.changes))
 
 
 @router.delete("/{name}", response={204: None})
-def revoke_key(request: ApiRequest, slug: Slug, name: str) -> Status[None]:
+def revoke_key(request: ApiRequest, slug: Slug, name: str) -> None:
     """The key stays in the list, and its name can be used again."""
-    keys.revoke_key(request.auth, _key(request, slug, name))
-    return Status(204, None)
+    keys.revoke_key(request.auth, key_of(request, slug, name))
 
 
 @router.post("/{name}/rotate", response=KeyWithSecret)
 def rotate_key(request: ApiRequest, slug: Slug, name: str) -> Json:
     """The old secret stops working."""
-    key = _key(request, slug, name)
+    key = key_of(request, slug, name)
     secret = keys.rotate_key(request.auth, key)
     return _with_secret(key, secret)
 
@@ -112,21 +111,18 @@ def list_own_keys(request: ApiRequest) -> list[Json]:
 
 
 @own_router.post("", response={201: OwnKeyWithSecret})
-def add_own_key(request: ApiRequest, body: NewOwnKey) -> Status[Json]:
+def add_own_key(request: ApiRequest, body: NewOwnKey) -> Json:
     """In a tenant of which you are a member or an admin. Afterwards only an admin can change its settings."""
     changes = body.changes
     tenant = found(
         Tenant.objects.usable_by(request.user).filter(slug=storable(changes.pop("tenant"))).first(), "tenant"
     )
-    return Status(
-        201, _with_secret(*keys.add_key(request.auth, tenant, changes, request.user)) | {"tenant": tenant.slug}
-    )
+    return _with_secret(*keys.add_key(request.auth, tenant, changes, request.user)) | {"tenant": tenant.slug}
 
 
 @own_router.delete("/{name}", response={204: None})
-def revoke_own_key(request: ApiRequest, name: str) -> Status[None]:
+def revoke_own_key(request: ApiRequest, name: str) -> None:
     keys.revoke_key(request.auth, _own_key(request, name))
-    return Status(204, None)
 
 
 @own_router.post("/{name}/rotate", response=OwnKeyWithSecret)
@@ -148,5 +144,5 @@ def _with_secret(key: Key, secret: str) -> Json:
     return {**key_json(key), "key": secret, "warnings": keys.key_warnings(key)}
 
 
-def _key(request: ApiRequest, slug: str, name: str) -> Key:
+def key_of(request: ApiRequest, slug: str, name: str) -> Key:
     return found(keys.find_key(tenant_of(request, slug), name), "key")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ninja import Router, Status
+from ninja import Router
 from pydantic import BaseModel, ConfigDict, Field
 
 from routerapp.api.access import ApiRequest, found
@@ -10,6 +10,7 @@ from routerapp.api.schemas import schema_of
 from routerapp.api.servers import SECRET_VALUES
 from routerapp.control.edits import atomic_unless
 from routerapp.control.library import EntryEdit, describe_entry, entries_for, entry_settings, remove_entry
+from routerapp.control.servers.changes import refuse_dropping_secrets
 from routerapp.core.wire import Json, storable
 from tenants.models import LibraryEntry
 
@@ -65,9 +66,9 @@ def list_entries(request: ApiRequest) -> list[Json]:
 
 
 @router.post("", response={201: SavedEntry})
-def add_entry(request: ApiRequest, body: EntrySettings) -> Status[Json]:
+def add_entry(request: ApiRequest, body: EntrySettings) -> Json:
     """For operators."""
-    return Status(201, _saved(request, LibraryEntry(), body))
+    return _saved(request, LibraryEntry(), body)
 
 
 @router.get("/{name}", response=EntryOut)
@@ -76,22 +77,26 @@ def get_entry(request: ApiRequest, name: str) -> Json:
 
 
 @router.patch("/{name}", response=SavedEntry)
-def change_entry(request: ApiRequest, name: str, body: EntrySettings, dry_run: bool = False) -> Json:
+def change_entry(
+    request: ApiRequest, name: str, body: EntrySettings, dry_run: bool = False, confirm: bool = False
+) -> Json:
     """For operators. The change reaches every server made from the entry. A dry run tells which, and saves nothing."""
-    return _saved(request, entry_of(request, name), body, dry_run)
+    return _saved(request, entry_of(request, name), body, dry_run, confirm)
 
 
 @router.delete("/{name}", response={204: None})
-def delete_entry(request: ApiRequest, name: str) -> Status[None]:
+def delete_entry(request: ApiRequest, name: str) -> None:
     """For operators. An entry that is in use is a 409, which names the servers."""
     remove_entry(request.auth, entry_of(request, name))
-    return Status(204, None)
 
 
-def _saved(request: ApiRequest, entry: LibraryEntry, body: EntrySettings, dry_run: bool = False) -> Json:
+def _saved(
+    request: ApiRequest, entry: LibraryEntry, body: EntrySettings, dry_run: bool = False, confirm: bool = False
+) -> Json:
     with atomic_unless(dry_run):
         edit = EntryEdit(request.auth, entry, body.changes, dry_run=dry_run)
+        refuse_dropping_secrets(request.auth, edit.warnings, unless=dry_run or confirm)
         if not dry_run:
             edit.commit()
-    outcome = {"changed": edit.change.details, "servers": edit.change.servers, "warnings": edit.change.warnings}
+    outcome = {"changed": edit.details, "servers": edit.servers, "warnings": edit.warnings}
     return {**entry_settings(edit.draft), "dry_run": dry_run, **outcome}

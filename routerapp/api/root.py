@@ -12,7 +12,7 @@ from ninja.openapi.docs import DocsBase
 from ninja.openapi.schema import OpenAPISchema
 from ninja.parser import Parser
 
-from routerapp.api import audit, guards, keys, library, servers, tenants
+from routerapp.api import audit, guards, keys, library, rules, servers, tenants, usage
 from routerapp.api.access import TokenAuth
 from routerapp.api.errors import Error, respond_to
 from routerapp.api.etags import conditional, describe_etags, with_etag
@@ -93,9 +93,14 @@ api.add_router("/tenants/{slug}/apps", apps.router)
 api.add_router("/me/apps", apps.own_router)
 api.add_router("/tenants/{slug}/members", members.router)
 api.add_router("/tenants/{slug}/invitations", members.invitations_router)
+api.add_router("/tenants/{slug}/rules", rules.router)
+api.add_router("/tenants/{slug}/groups", rules.groups_router)
+api.add_router("/rules", rules.shared_router)
 api.add_router("/me/keys", keys.own_router)
 api.add_router("/tenants/{slug}", audit.router)
+api.add_router("/tenants/{slug}", usage.router)
 api.add_router("/tenants/{slug}", guards.router)
 api.add_router("/library", library.router)
 api.add_router("/removed-tenants", audit.removed_router)
+api.add_router("/usage", usage.all_tenants_router)
 api.add_router("", users.router)

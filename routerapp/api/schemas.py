@@ -2,7 +2,6 @@
 
 import re
 from datetime import datetime
-from enum import StrEnum
 from functools import partial
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -31,7 +30,9 @@ _TYPES: dict[Kind, Any] = {
     Kind.NUMBER: float,
     Kind.MOMENT: Future,
     Kind.PAIRS: dict[str, str],
+    Kind.ROLES: dict[str, str],
     Kind.GROUPS: dict[str, list[str]],
+    Kind.OVERRIDES: dict[str, Json],
 }
 
 
@@ -77,12 +78,9 @@ def schema_of(model: type[Model], leave_out: tuple[str, ...] = ()) -> type[Setti
 def _type_of(setting: Setting, blank: bool) -> Any:
     # Through Any, since these types are made at run time.
     literal: Any = Literal
-    enum: Any = StrEnum
     sequence: Any = list
     if setting.kind.is_list:
         return sequence[literal[setting.choices] if setting.choices else str]
-    if setting.schema_name:
-        return enum(setting.schema_name, {choice: choice for choice in setting.choices})
     if setting.choices:
         return literal[("", *setting.choices) if blank else setting.choices]
     return _TYPES.get(setting.kind, str)

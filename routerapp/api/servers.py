@@ -1,10 +1,12 @@
 """A tenant's servers, and signing in to them."""
 
 from typing import Any, Literal
+from urllib.parse import urljoin
 
 from django.conf import settings
+from django.db import transaction
 from django.urls import reverse
-from ninja import Router, Status
+from ninja import Router
 from pydantic import BaseModel, ConfigDict, Field
 
 from routerapp.api.access import ApiRequest, Slug, server_of, tenant_of
@@ -12,11 +14,11 @@ from routerapp.api.schemas import schema_of
 from routerapp.control.representation import server_json, servers_of
 from routerapp.control.servers import sign_in
 from routerapp.control.servers.auth_state import AuthState, auth_state
-from routerapp.control.servers.changes import remove_server, save_server
+from routerapp.control.servers.changes import check_server, refuse_dropping_secrets, remove_server, save_server
 from routerapp.control.servers.inspection import inspect_server, tools_json
 from routerapp.core.masking import MASK
 from routerapp.core.wire import Json
-from tenants.models import Server
+from tenants.models import Server, Tenant
 
 router = Router(tags=["servers"], by_alias=True)
 
@@ -66,6 +68,7 @@ class ConnectionTest(BaseModel):
 
 class ToolOut(BaseModel):
     name: str
+    shown_name: str = Field(description="What agents call it, which an override may change.")
     description: str
     exposed: bool
     rule: str = Field(description="What exposes or hides the tool.")
@@ -74,29 +77,36 @@ class ToolOut(BaseModel):
 
 @router.get("", response=list[ServerOut])
 def list_servers(request: ApiRequest, slug: Slug) -> list[Json]:
-    return [server_json(server) for server in servers_of(tenant_of(request, slug))]
+    tenant = tenant_of(request, slug)
+    withheld = _withheld(request, tenant)
+    return [server_json(server) | withheld for server in servers_of(tenant)]
 
 
 @router.post("", response={201: SavedServer})
-def add_server(request: ApiRequest, slug: Slug, body: ServerSettings) -> Status[Json]:
-    return Status(201, _saved(request, Server(tenant=tenant_of(request, slug)), body))
+def add_server(request: ApiRequest, slug: Slug, body: ServerSettings) -> Json:
+    return _saved(request, Server(tenant=tenant_of(request, slug)), body)
 
 
 @router.get("/{name}", response=ServerOut)
 def get_server(request: ApiRequest, slug: Slug, name: str) -> Json:
-    return server_json(server_of(request, slug, name))
+    server = server_of(request, slug, name)
+    return server_json(server) | _withheld(request, server.tenant)
 
 
 @router.patch("/{name}", response=SavedServer)
-def change_server(request: ApiRequest, slug: Slug, name: str, body: ServerSettings) -> Json:
-    """A new origin drops the stored secrets, unless they are entered again."""
-    return _saved(request, server_of(request, slug, name), body)
+def change_server(
+    request: ApiRequest, slug: Slug, name: str, body: ServerSettings, dry_run: bool = False, confirm: bool = False
+) -> Json:
+    """A new origin needs the secrets again, or `confirm` to drop them. A dry run only gives the `warnings`."""
+    server = server_of(request, slug, name)
+    if dry_run:
+        return {**server_json(server), "warnings": check_server(request.auth, server, body.changes)}
+    return _saved(request, server, body, confirm)
 
 
 @router.delete("/{name}", response={204: None})
-def delete_server(request: ApiRequest, slug: Slug, name: str) -> Status[None]:
+def delete_server(request: ApiRequest, slug: Slug, name: str) -> None:
     remove_server(request.auth, server_of(request, slug, name))
-    return Status(204, None)
 
 
 @router.post("/{name}/test", response=ConnectionTest)
@@ -120,8 +130,15 @@ def list_tools(request: ApiRequest, slug: Slug, name: str) -> list[Json]:
     return tools_json(server_of(request, slug, name))
 
 
-def _saved(request: ApiRequest, server: Server, body: ServerSettings) -> Json:
-    warnings = save_server(request.auth, server, body.changes)
+def _withheld(request: ApiRequest, tenant: Tenant) -> Json:
+    """A server may log the arguments of calls, which a viewer must not read."""
+    return {} if request.auth.manages(tenant) else {"stderr_tail": ""}
+
+
+def _saved(request: ApiRequest, server: Server, body: ServerSettings, confirm: bool = False) -> Json:
+    with transaction.atomic():
+        warnings = save_server(request.auth, server, body.changes)
+        refuse_dropping_secrets(request.auth, warnings, unless=confirm)
     return {**server_json(server), "warnings": warnings}
 
 
@@ -144,7 +161,7 @@ def sign_in_server(request: ApiRequest, slug: Slug, name: str) -> SignIn:
         return SignIn(auth=auth_state(server), url=None)
     sign_in.require_rights(request.auth, server)
     page = reverse("admin:tenants_server_sign_in", args=[server.pk])
-    return SignIn(auth=auth_state(server), url=settings.TOOLCRIB_PUBLIC_URL + page)
+    return SignIn(auth=auth_state(server), url=urljoin(settings.TOOLCRIB_PUBLIC_URL, page))
 
 
 @router.post("/{name}/sign-out", response=SignOut)

@@ -24,7 +24,7 @@ def _elsewhere(request: HttpRequest) -> HttpResponseBase:
         return error_response(404, f"There is no such route. See {reverse('api:openapi-view')}.")
     # Served in place, since a client may drop its body or its token on a redirect.
     request.path_info = request.path_info.rstrip("/")
-    if request.path_info == reverse("api:api-root").rstrip("/"):
+    if request.path.rstrip("/") == reverse("api:api-root").rstrip("/"):
         return _index(request)
     request.resolver_match = match = resolve(request.path_info)
     response: HttpResponseBase = match.func(request, **match.kwargs)

@@ -36,6 +36,20 @@ def check_pattern(pattern: str) -> None:
         raise PatternError(f"The pattern {pattern!r} cannot be used: {error}.") from None
 
 
+def is_pattern(text: str) -> bool:
+    try:
+        check_pattern(text)
+    except PatternError:
+        return False
+    return True
+
+
+def literal_pattern(name: str) -> str:
+    """A glob for this one name. A `?` stands for each character that cannot be typed or that a glob may not hold."""
+    escaped = re.sub(r"[\\*?\[\]{}()|!]", r"\\\g<0>", name)
+    return re.sub(r"^ | $", "?", "".join(each if each.isprintable() else "?" for each in escaped))
+
+
 def matching_pattern(patterns: Iterable[str], name: str, server: str = "") -> str | None:
     """The first pattern that matches the tool's name or, given its server, `server/name`."""
     for pattern in patterns:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from routerapp.catalog.filters import PatternError, check_pattern, matching_pattern
+from routerapp.catalog.filters import is_pattern, matching_pattern
 from routerapp.catalog.options import GroupBy, ViewOptions
 from routerapp.catalog.tools import Tool
 from routerapp.core.tasks import computed_once
@@ -20,8 +20,8 @@ class Group:
     @computed_once
     def subcommands(self) -> dict[str, Tool]:
         """Each tool under its name, or as `server/tool` when the name alone could mean something else."""
-        uses = Counter([HELP, *(tool.name for tool in self.tools), *self._by_qualified_name])
-        return {tool.name if uses[tool.name] == 1 else tool.qualified_name: tool for tool in self.tools}
+        uses = Counter([HELP, *(tool.shown_name for tool in self.tools), *self._by_qualified_name])
+        return {tool.shown_name if uses[tool.shown_name] == 1 else tool.shown_path: tool for tool in self.tools}
 
     def find(self, subcommand: str) -> Tool | None:
         """Also as `server/tool`, or without the group's prefix."""
@@ -31,15 +31,18 @@ class Group:
             or (None if self.namesakes(subcommand) else self.subcommands.get(self.in_full(subcommand)))
         )
 
+    def name_of(self, tool: Tool) -> str:
+        return tool.shown_name if tool.shown_name in self.subcommands else tool.shown_path
+
     def namesakes(self, name: str) -> list[Tool]:
-        return [tool for tool in self.tools if tool.name == name]
+        return [tool for tool in self.tools if tool.shown_name == name]
 
     def in_full(self, subcommand: str) -> str:
         return f"{self.name}{self._separator}{subcommand}"
 
     @computed_once
     def _by_qualified_name(self) -> dict[str, Tool]:
-        return {tool.qualified_name: tool for tool in self.tools}
+        return {tool.shown_path: tool for tool in self.tools}
 
 
 def group_tools(tools: Iterable[Tool], options: ViewOptions) -> list[Group]:
@@ -53,7 +56,7 @@ def group_tools(tools: Iterable[Tool], options: ViewOptions) -> list[Group]:
 def _prefix(tool: Tool, options: ViewOptions) -> str:
     if options.group_by == GroupBy.SERVER or not options.separator:
         return ""
-    prefix, _, rest = tool.name.partition(options.separator)
+    prefix, _, rest = tool.shown_name.partition(options.separator)
     return prefix if rest else ""
 
 
@@ -67,14 +70,11 @@ class ExplicitGroups:
     def name_for(self, tool: Tool) -> str | None:
         if not self._by_name:
             return None
-        exact = next((name for name in (tool.qualified_name, tool.name) if name in self._by_name), None)
+        names = (tool.qualified_name, tool.name, tool.shown_path, tool.shown_name)
+        exact = next((name for name in names if name in self._by_name), None)
         member = exact or matching_pattern(self._globs, tool.name, tool.server)
         return self._by_name[member] if member else None
 
 
 def _is_glob(member: str) -> bool:
-    try:
-        check_pattern(member)
-    except PatternError:
-        return False
-    return any(character in member for character in "*?[{")
+    return is_pattern(member) and any(character in member for character in "*?[{")

@@ -45,7 +45,7 @@ def exposed_names(wanted: Mapping[Key, str], reserved: Collection[str] = ()) -> 
     return table
 
 
-def nearest(wanted: str, names: Iterable[str], count: int = 3) -> list[str]:
+def nearest(wanted: str, names: Iterable[str]) -> list[str]:
     target = _folded(wanted)
     pieces = {target[start : start + 3] for start in range(max(len(target) - 2, 1))}
     # difflib is too slow for thousands of names, so shared trigrams choose which ones it sees.
@@ -55,9 +55,8 @@ def nearest(wanted: str, names: Iterable[str], count: int = 3) -> list[str]:
     )
     likeness = {name: _similarity(target, folded[name]) for name in shortlist}
     worth_naming = max(_LEAST_LIKENESS, max(likeness.values(), default=0) - _RUNNER_UP_GAP)
-    return [
-        name for name in heapq.nlargest(count, likeness, key=likeness.__getitem__) if likeness[name] >= worth_naming
-    ]
+    best = heapq.nlargest(3, likeness, key=likeness.__getitem__)
+    return [name for name in best if likeness[name] >= worth_naming]
 
 
 def did_you_mean(wanted: str, names: Iterable[str]) -> str:

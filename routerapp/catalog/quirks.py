@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable
 
 from routerapp.catalog.names import MAX_NAME_LENGTH
-from routerapp.catalog.tools import Tool
 from routerapp.core.wire import Json, as_list, as_object, as_text
 
 # Claude Code keeps any other tool from the model until its own tool search finds it.
@@ -39,10 +38,11 @@ def result_for_gemini(result: Json) -> Json:
     return result | {"structuredContent": {"result": text}} if _JSON_BUT_NO_OBJECT.fullmatch(text.strip()) else result
 
 
-def drop_wait_for_previous(tool: Tool, arguments: object) -> None:
-    """For a server's tool. In place, since Mcp-Param-* headers are matched only to the request's own object."""
-    if isinstance(arguments, dict) and WAIT_FOR_PREVIOUS not in tool.parameters:
-        arguments.pop(WAIT_FOR_PREVIOUS, None)
+def without_wait_for_previous(arguments: object) -> object:
+    """For a tool that has no argument of that name."""
+    if not isinstance(arguments, dict) or WAIT_FOR_PREVIOUS not in arguments:
+        return arguments
+    return {name: value for name, value in arguments.items() if name != WAIT_FOR_PREVIOUS}
 
 
 def cursor_warning(entry_name: str, tools: Iterable[Json]) -> str:

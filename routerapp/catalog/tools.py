@@ -1,35 +1,75 @@
-"""A tenant's servers and their tools, as one key may see them."""
+"""A server and its tools, as the catalog knows them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from routerapp.catalog import apps
 from routerapp.catalog.filters import ToolFilter, matching_pattern
 from routerapp.catalog.listing import Listing, ServerStatus
 from routerapp.catalog.options import Level
+from routerapp.catalog.overrides import NO_OVERRIDE, Override
+from routerapp.catalog.schemas.hiding import declared_arguments
 from routerapp.catalog.schemas.validation import Checker, InvalidArgumentsError, as_arguments
+from routerapp.core.errors import ToolcribError
 from routerapp.core.tasks import computed_once
 from routerapp.core.wire import Json, as_object, as_text, is_small
 
-__all__ = ["Catalog", "InvalidArgumentsError", "KeyScope", "ServerEntry", "Tool"]
-
 _QUICKLY_COMPILED = 1000
+
+
+class NeedsPersonError(ToolcribError):
+    def __init__(self) -> None:
+        super().__init__(
+            "This tool is told which person calls it, and this caller is not a person. "
+            "Use a personal key, or log in with OAuth."
+        )
 
 
 @dataclass(frozen=True)
 class Tool:
     server: str
+    # The server's name for it, by which filters, rules, pins and the audit log know it.
     name: str
-    definition: Json
+    # As the server gave it.
+    original: Json
     read_only: bool = False
+    # By its own annotation or its library entry, whatever the tenant says.
+    read_only_by_origin: bool = False
     direct: bool = False
-    needs_approval: bool = False
     validate: bool = True
     pinned: bool = False
+    override: Override = NO_OVERRIDE
+    # Whether another of the server's tools has the name that its override gives it.
+    is_name_taken: bool = False
 
     @property
     def qualified_name(self) -> str:
         return f"{self.server}/{self.name}"
+
+    @property
+    def shown_name(self) -> str:
+        return self.name if self.is_name_taken else self.override.name or self.name
+
+    @property
+    def shown_path(self) -> str:
+        return f"{self.server}/{self.shown_name}"
+
+    @computed_once
+    def definition(self) -> Json:
+        """As it is shown. Its description and schemas are read from this."""
+        return self.original if self.override is NO_OVERRIDE else self.override.reshaped(self.original)
+
+    @property
+    def original_schema(self) -> Json:
+        return as_object(self.original.get("inputSchema"))
+
+    @computed_once
+    def misfit(self) -> str:
+        """Why its override does not fit it, if it does not."""
+        if self.is_name_taken:
+            return f"another tool is named {self.override.name}"
+        return self.override.misfit(self.original_schema, self.validate)
 
     @property
     def description(self) -> str:
@@ -69,9 +109,30 @@ class Tool:
     def has_small_schema(self) -> bool:
         return is_small(self.input_schema, _QUICKLY_COMPILED)
 
+    def with_fixed(self, given: object, user: str) -> object:
+        """The caller's arguments under the fixed ones. What is no object stays, for `check` to refuse."""
+        if not self.override.fixed:
+            return given
+        if self.override.names_the_user and not user:
+            raise NeedsPersonError
+        try:
+            return self.override.unfixed(as_arguments(given), self._declared) | self.override.values_for(user)
+        except InvalidArgumentsError:
+            return given
+
     def check(self, arguments: object) -> Json:
-        """The arguments to forward, or InvalidArgumentsError."""
-        return self._checker.check(arguments) if self.validate else as_arguments(arguments)
+        """The arguments to forward, or InvalidArgumentsError. Fixed ones pass as they are."""
+        if not self.validate:
+            return as_arguments(arguments)
+        if not self.override.fixed:
+            return self._checker.check(arguments)
+        free = dict(as_arguments(arguments))
+        fixed = {name: free.pop(name) for name in self.override.fixed if name in free}
+        return self._checker.check(free) | fixed
+
+    @computed_once
+    def _declared(self) -> set[str]:
+        return declared_arguments(self.input_schema)
 
     @computed_once
     def _checker(self) -> Checker:
@@ -89,6 +150,11 @@ class ServerEntry:
     direct_tools: tuple[str, ...] = ()
     approval_tools: tuple[str, ...] = ()
     read_only_tools: tuple[str, ...] = ()
+    # Of its library entry, if it has one.
+    library_name: str = ""
+    library_read_only_tools: tuple[str, ...] = ()
+    # By the server's name for the tool.
+    overrides: Mapping[str, Override] = field(default_factory=dict)
     pinned: bool = False
     withheld: frozenset[str] = frozenset()
     validate: bool = True
@@ -100,7 +166,21 @@ class ServerEntry:
     @computed_once
     def all_tools(self) -> Mapping[str, Tool]:
         """Hidden ones too. Every key's catalog shares these, and with them the compiled validators."""
-        return {definition["name"]: self._tool(definition) for definition in self.listing.tools}
+        listed = {definition["name"]: definition for definition in self.listing.tools}
+        new_names = (each.name for name, each in self.overrides.items() if name in listed and each.name != name)
+        uses = Counter([*listed, *filter(None, new_names)])
+        return {name: self._tool(definition, uses) for name, definition in listed.items()}
+
+    @computed_once
+    def own_names(self) -> Mapping[str, str]:
+        """Of the renamed tools, by the names that are shown."""
+        return {tool.shown_name: name for name, tool in self.all_tools.items() if tool.shown_name != name}
+
+    def override_problem(self, tool: str) -> str:
+        if tool not in self.all_tools:
+            return "The server does not list this tool."
+        misfit = self.all_tools[tool].misfit
+        return misfit and f"The tool is withheld: {misfit}."
 
     @property
     def never_listed(self) -> bool:
@@ -110,97 +190,20 @@ class ServerEntry:
     def has_app(self) -> bool:
         return any(apps.pages_of(tool.definition) or not tool.for_model for tool in self.all_tools.values())
 
-    def exposes(self, name: str) -> bool:
-        """Whether a key with no filter of its own may see the tool."""
-        return self.filter.exposes(name) and name not in self.withheld
-
-    def rule(self, name: str) -> str:
-        is_withheld = name in self.withheld and self.filter.exposes(name)
-        return "withheld until its change is accepted" if is_withheld else self.filter.rule(name)
-
-    def _tool(self, definition: Json) -> Tool:
+    def _tool(self, definition: Json, uses: Counter[str]) -> Tool:
         name = definition["name"]
+        override = self.overrides.get(name, NO_OVERRIDE)
         annotated = as_object(definition.get("annotations")).get("readOnlyHint") is True
+        by_origin = annotated or bool(matching_pattern(self.library_read_only_tools, name))
         return Tool(
             self.name,
             name,
             definition,
-            read_only=annotated or bool(matching_pattern(self.read_only_tools, name)),
+            read_only=by_origin or bool(matching_pattern(self.read_only_tools, name)),
+            read_only_by_origin=by_origin,
             direct=bool(matching_pattern(self.direct_tools, name)),
-            needs_approval=bool(matching_pattern(self.approval_tools, name)),
             validate=self.validate,
             pinned=self.pinned,
+            override=override,
+            is_name_taken=override.name != name and uses[override.name] > 1,
         )
-
-
-@dataclass(frozen=True)
-class KeyScope:
-    """How a key narrows the catalog. Its globs match `tool` or `server/tool`."""
-
-    read_only: bool = False
-    filter: ToolFilter = field(default_factory=ToolFilter)
-    # For a person at a terminal or an admin page, who may also call the tools that are kept from a model.
-    app_tools: bool = False
-
-
-_WHOLE_TENANT = KeyScope()
-
-
-class Catalog:
-    def __init__(self, servers: Sequence[ServerEntry], scope: KeyScope = _WHOLE_TENANT) -> None:
-        self.servers = tuple(servers)
-        self.scope = scope
-        self._by_name = {server.name: server for server in servers}
-        self._exposed: dict[str, dict[str, Tool]] = {}
-
-    def server(self, name: str) -> ServerEntry | None:
-        return self._by_name.get(name)
-
-    def tools_of(self, server: str) -> Mapping[str, Tool]:
-        """A server's exposed tools by name, in its own order."""
-        if (entry := self.server(server)) is None:
-            return {}
-        if server not in self._exposed:
-            tools = entry.all_tools.items()
-            self._exposed[server] = {name: tool for name, tool in tools if not self._hiding_rule(entry, tool)}
-        return self._exposed[server]
-
-    def servers_with_tools(self) -> list[ServerEntry]:
-        """Those with a tool that this key may see, and those whose tools are not known yet."""
-        return [server for server in self.servers if self.tools_of(server.name) or server.never_listed]
-
-    def tools(self) -> Iterator[Tool]:
-        for server in self.servers:
-            yield from self.tools_of(server.name).values()
-
-    def hidden_tools(self) -> Iterator[Tool]:
-        for server in self.servers:
-            exposed = self.tools_of(server.name)
-            yield from (tool for name, tool in server.all_tools.items() if name not in exposed)
-
-    def find(self, server: str, tool: str) -> Tool | None:
-        return self.tools_of(server).get(tool)
-
-    def why_hidden(self, server: str, tool: str) -> str | None:
-        """For the audit row only. None when the tool is exposed or does not exist."""
-        entry = self.server(server)
-        return self._hiding_rule(entry, entry.all_tools[tool]) if entry and tool in entry.all_tools else None
-
-    def allows(self, tool: Tool) -> bool:
-        """Whether the filters let this key call it, be it for the model or for an app."""
-        return not self._filtering_rule(self._by_name[tool.server], tool)
-
-    def _hiding_rule(self, server: ServerEntry, tool: Tool) -> str | None:
-        is_shown = tool.for_model or self.scope.app_tools
-        return self._filtering_rule(server, tool) or (None if is_shown else "Its server keeps it from the model.")
-
-    def _filtering_rule(self, server: ServerEntry, tool: Tool) -> str | None:
-        if not server.filter.exposes(tool.name):
-            return f"Hidden by the server's filter: {server.filter.rule(tool.name)}."
-        if tool.name in server.withheld:
-            return "Withheld by pinning: its definition has not been accepted."
-        if self.scope.read_only and not tool.read_only:
-            return "The key is read-only, and the tool is not."
-        if not self.scope.filter.exposes(tool.name, server.name):
-            return f"Hidden by the key's filter: {self.scope.filter.rule(tool.name, server.name)}."
-        return None

@@ -6,7 +6,8 @@ A command imports Django and the rest of the project inside its function, so tha
 import os
 import shlex
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -37,11 +38,24 @@ class Command(click.Command):
         start()
         from django.core.exceptions import ValidationError
 
+        began = datetime.now(UTC)
         try:
             return super().invoke(ctx)
         except ValidationError as error:
             problems = error.update_error_dict({})
             raise ValidationError({flag_for(name): errors for name, errors in problems.items()}) from None
+        finally:
+            _seal_changes(began)
+
+
+def _seal_changes(since: datetime) -> None:
+    """No gateway may be running to do it. What cannot be sealed now waits for the next process."""
+    from django.db import Error
+
+    from routerapp.store.chain.sealing import seal_if_changed
+
+    with suppress(ToolcribError, Error):
+        seal_if_changed(since)
 
 
 class Group(click.Group):

@@ -7,7 +7,7 @@ import click
 
 from routerapp.cli import bootstrap
 from routerapp.cli.output import warn
-from routerapp.cli.server_files import adopt_router_settings, env_files_of, file_at, read_file, with_router_timeout
+from routerapp.cli.server_files import adopt_router_settings, env_files_of, file_at, reading, with_router_timeout
 
 if TYPE_CHECKING:
     from routerapp.control.importing import ParsedConfig
@@ -55,11 +55,13 @@ def open_file(file: Path) -> tuple["Tenant", "ParsedConfig"]:
     from django.conf import settings
 
     from routerapp.control.actor import Actor
+    from routerapp.control.importing import read_config
     from routerapp.control.mirroring import mirror_file
 
     settings.TOOLCRIB_ENV_FILES = [*env_files_of(file), settings.TOOLCRIB_HOME / ".env"]
     settings.TOOLCRIB_PRIVATE_PATHS = [*settings.TOOLCRIB_PRIVATE_PATHS, file]
-    parsed = with_router_timeout(read_file(file, {}, in_place=True))
+    with reading(file) as (content, path):
+        parsed = with_router_timeout(read_config(content, path=path, in_place=True))
     tenant, report = mirror_file(Actor.cli(), file, parsed)
     warn(report.warnings)
     return tenant, parsed

@@ -7,11 +7,11 @@ from routerapp.cli import maintenance
 from routerapp.cli.base import Group, shared_options
 from routerapp.cli.file_tenant import check_command_takes_file
 from routerapp.cli.hosting import serve
-from routerapp.cli.servers import accounts, config_files, library, pins, sign_in, tools
+from routerapp.cli.servers import accounts, config_files, library, overrides, pins, sign_in, tools
 from routerapp.cli.servers import commands as servers
 from routerapp.cli.stdio import command as stdio
 from routerapp.cli.stdio.drop_in import serve_file
-from routerapp.cli.tenants import approvals, apps, audit, connect, keys, tokens, users
+from routerapp.cli.tenants import approvals, apps, audit, connect, keys, rules, tokens, usage, users
 from routerapp.cli.tenants import commands as tenants
 
 
@@ -48,6 +48,7 @@ for command in (
     tools.tools,
     tools.search,
     tools.call,
+    overrides.override,
     sign_in.login,
     sign_in.logout,
     accounts.account,
@@ -59,12 +60,14 @@ for command in (
     apps.app,
     users.user,
     tokens.token,
+    rules.group,
+    rules.rule,
     approvals.approvals,
     approvals.webhook,
     pins.pins,
     audit.audit,
     audit.history,
-    audit.usage,
+    usage.usage,
     connect.connect,
     maintenance.doctor,
     maintenance.backup,

@@ -8,13 +8,13 @@ from pathlib import Path
 import click
 
 from routerapp.cli.base import chosen_slug, command, current_tenant, operator
-from routerapp.cli.output import json_option, note, print_json, print_table, progress
+from routerapp.cli.output import json_option, note, print_json, print_table, progress, warn
 
 
 @command()
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 def backup(file: Path) -> None:
-    """Save the SQLite database and the keys to its secrets in FILE, a new .tar.gz.
+    """Save the SQLite database, its keys and the sandboxes' homes in FILE, a new .tar.gz.
 
     The gateway may be running. To restore, unpack FILE into an empty folder and make that TOOLCRIB_HOME. On
     PostgreSQL, use pg_dump.
@@ -25,7 +25,7 @@ def backup(file: Path) -> None:
         raise click.UsageError("A backup holds every tenant. For one tenant's servers, use `toolcrib export`.")
     if str(file) == "-":
         raise click.UsageError("A backup cannot go to stdout. Name a file.")
-    back_up(operator(), file.expanduser())
+    warn(back_up(operator(), file.expanduser()))
     note(f"Saved {file}. Whoever can read it can read every stored secret.")
 
 

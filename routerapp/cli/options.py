@@ -1,8 +1,7 @@
 """Option types, and how the options that were given become a row's changes."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
-from enum import StrEnum
 from typing import Any, TypeVar
 
 import click
@@ -28,10 +27,6 @@ class Moment(click.ParamType[datetime]):
             self.fail(str(error), param, ctx)
 
 
-def choice(enum: type[StrEnum]) -> click.Choice[str]:
-    return click.Choice([member.value for member in enum])
-
-
 def stacked(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     def decorate(function: F) -> F:
         for option in reversed(options):
@@ -41,7 +36,13 @@ def stacked(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     return decorate
 
 
-def named_values(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+def values_option(flag: str, name: str, help: str) -> Callable[[F], F]:
+    return click.option(
+        flag, name, metavar="NAME=VALUE", multiple=True, callback=_named_values, help=f"{help} Repeatable."
+    )
+
+
+def _named_values(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
     if not all(pair.find("=") > 0 for pair in pairs):
         raise click.BadParameter("Write NAME=VALUE.")
     return dict(pair.split("=", 1) for pair in pairs)
@@ -62,6 +63,12 @@ def changes_from(options: Json, unset: Iterable[str] = ()) -> Json:
             raise click.UsageError(f"{setting} is both set and unset.")
         changes[name] = None
     return changes
+
+
+def split_unset(unset: Sequence[str], prefix: str) -> tuple[list[str], list[str]]:
+    """The names that follow the prefix, and the other settings."""
+    names = [setting.removeprefix(prefix) for setting in unset if setting.startswith(prefix)]
+    return names, [setting for setting in unset if not setting.startswith(prefix)]
 
 
 def require_some(changes: Json) -> Json:

@@ -2,6 +2,8 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -65,15 +67,16 @@ def with_router_timeout(parsed: "ParsedConfig") -> "ParsedConfig":
     return replace(parsed, servers=[replace(each, settings=timeout | each.settings) for each in parsed.servers])
 
 
-def read_file(file: Path, values: dict[str, str], in_place: bool = False) -> "ParsedConfig":
-    """`-` is standard input."""
-    from routerapp.control.importing import ConfigError, read_config
+@contextmanager
+def reading(file: Path) -> Iterator[tuple[bytes, Path | None]]:
+    """Gives the content and its path, and names the file in errors. `-` is standard input."""
+    from routerapp.control.importing import ConfigError
 
     path = None if str(file) == "-" else file_at(file)
     try:
         with click.open_file(path or "-", "rb") as stream:
             content = stream.read(MAX_BODY_BYTES + 1)
-        return read_config(content, values, path, in_place)
+        yield content, path
     except OSError as error:
         raise click.ClickException(f"Cannot read {path}: {error.strerror}.") from None
     except ConfigError as error:

@@ -7,7 +7,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Collection
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -26,10 +26,12 @@ def setting_options(model: str, *names: str, without: Collection[str] = ()) -> C
     return stacked(*(_option(each) for each in settings if not names or each.name in names))
 
 
-def pairs(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, str] | None:
+def pairs(
+    _: click.Context, __: click.Parameter, texts: tuple[str, ...], kind: Kind = Kind.PAIRS
+) -> dict[str, str] | None:
     if not all("=" in pair for pair in texts):
         raise click.BadParameter("Write it as NAME=value.")
-    return dict(pair.split("=", 1) for pair in texts) or None
+    return dict(map(kind.pair_in, texts)) or None
 
 
 def absolute(path: str) -> str:
@@ -117,5 +119,6 @@ _PARSING: dict[Kind, Json] = {
     Kind.FOLDERS: {"metavar": "DIR", "multiple": True, "callback": _folders},
     Kind.WORDS: {"metavar": "LIST", "callback": _words},
     Kind.PAIRS: {"metavar": "K=V", "multiple": True, "callback": pairs},
+    Kind.ROLES: {"multiple": True, "callback": partial(pairs, kind=Kind.ROLES)},
     Kind.GROUPS: {"metavar": "NAME=TOOL,...", "multiple": True, "callback": _groups},
 }

@@ -10,6 +10,7 @@ from django.core.exceptions import PermissionDenied
 
 from routerapp.core.wire import storable
 from tenants.models import Tenant
+from tenants.models.base import is_operator
 
 Via = Literal["cli", "api", "admin", "web", "sso"]
 
@@ -35,7 +36,11 @@ class Actor:
     def is_operator(self) -> bool:
         if self.user is None:
             return self.via in ("cli", "sso")
-        return self.user.is_active and self.user.is_superuser
+        return is_operator(self.user)
+
+    def is_in_person(self, user_id: int | None) -> bool:
+        """Whether this is that user on their own pages. An agent may hold a token or a shell, but not their browser."""
+        return self.via == "web" and self.user is not None and self.user.pk == user_id
 
     def require_operator(self, what: str) -> None:
         """`what` completes "Only an operator may ..."."""

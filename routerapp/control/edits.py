@@ -4,18 +4,19 @@ import copy
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Generic, TypeVar, cast
 
 from django.contrib.auth.models import User
-from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
+from django.core.exceptions import NON_FIELD_ERRORS, PermissionDenied, ValidationError
 from django.db import IntegrityError, models, transaction
 
 from routerapp.control.actor import Actor
 from routerapp.control.records.history import record
-from routerapp.core.wire import Json
+from routerapp.core.wire import Json, compact
 from tenants.fields import VerbatimJSONField
-from tenants.models import LibraryEntry, Server, Tenant
+from tenants.models import LibraryEntry, Rule, Server, Tenant
 from tenants.revisions import hold_tenant
 from tenants.setting import masked_setting
 
@@ -86,7 +87,7 @@ class Edit(Generic[M]):
                     self.draft.save()
             except IntegrityError:
                 raise ValidationError(f"Someone else has just added the {kind} {name}.") from None
-            record(actor, tenant, "add" if self.is_new else "change", kind, name, details)
+            record(actor, tenant, "add" if self.is_new else "change", kind, name, details, row=self.draft)
         self.row.pk = self.draft.pk
         self.row._state.adding = False
         self.row.refresh_from_db()
@@ -96,6 +97,24 @@ class Edit(Generic[M]):
 
     def _field(self, name: str) -> "models.Field[Any, Any]":
         return cast("models.Field[Any, Any]", self.row._meta.get_field(name))
+
+
+@dataclass
+class RowDifference:
+    """Each row in `changed` maps a setting to its `old` and `new` value, with secrets masked."""
+
+    added: list[str] = field(default_factory=list)
+    changed: dict[str, Json] = field(default_factory=dict)
+    removed: list[str] = field(default_factory=list)
+    unchanged: list[str] = field(default_factory=list)
+
+    def include(self, name: str, is_new: bool, details: Json) -> None:
+        if is_new:
+            self.added.append(name)
+        elif details:
+            self.changed[name] = details
+        else:
+            self.unchanged.append(name)
 
 
 def atomic_unless(dry_run: bool) -> AbstractContextManager[None]:
@@ -111,20 +130,40 @@ def rolled_back() -> Iterator[None]:
         transaction.set_rollback(True)
 
 
-def hold_operators() -> list[int]:
+@contextmanager
+def reported_under(path: str, problems: dict[str, list[str]]) -> Iterator[None]:
+    """Gathers the errors of one part of a document, each keyed `path.FIELD`."""
+    try:
+        yield
+    except ValidationError as error:
+        for name, messages in ValidationError(error.update_error_dict({})).message_dict.items():
+            problems[path if name == NON_FIELD_ERRORS else f"{path}.{name}"] = messages
+    except PermissionDenied as error:
+        raise PermissionDenied(f"{path}: {error}") from None
+
+
+def hold_operators() -> None:
     """Locked in one order and before any other user, so that two operators who remove each other take turns."""
     operators = User.objects.filter(is_superuser=True, is_active=True).order_by("pk")
-    return list(operators.select_for_update(no_key=True).values_list("pk", flat=True))
+    list(operators.select_for_update(no_key=True).values_list("pk", flat=True))
+
+
+def hold_above(row: models.Model) -> None:
+    """Locks what must be locked before the row. A rule for all tenants holds them all, so that none takes its name."""
+    if tenant_id := getattr(row, "tenant_id", None):
+        hold_tenant(pk=tenant_id)
+    elif isinstance(row, LibraryEntry):
+        hold_tenant(pk__in=Server.objects.filter(library_entry=row.pk).values("tenant"))
+    elif isinstance(row, Rule):
+        hold_tenant()
+    elif isinstance(row, User):
+        hold_operators()
 
 
 def locked(row: M, *, dry_run: bool = False) -> M:
     """The row as it is stored, held until the transaction ends. A dry run holds nothing."""
-    if not dry_run and (tenant_id := getattr(row, "tenant_id", None)):
-        hold_tenant(pk=tenant_id)
-    if not dry_run and isinstance(row, LibraryEntry):
-        hold_tenant(pk__in=Server.objects.filter(library_entry=row.pk).values("tenant"))
-    if not dry_run and isinstance(row, User):
-        hold_operators()
+    if not dry_run:
+        hold_above(row)
     rows = type(row)._default_manager.filter(pk=row.pk)
     # A new key or approval refers to its user while it holds the tenant, which a change to that user waits for.
     stored = (rows if dry_run else rows.select_for_update(no_key=isinstance(row, User))).first()
@@ -153,5 +192,5 @@ def _typed(field: "models.Field[Any, Any]", value: Any) -> Any:
 
 
 def _comparable(value: Any) -> Any:
-    # The order of a tenant's groups counts.
-    return list(value.items()) if isinstance(value, dict) else value
+    # The order of a tenant's groups counts, and a fixed value of 1 differs from one of true.
+    return compact(value) if isinstance(value, dict) else value

@@ -1,20 +1,21 @@
 """Publishes, changes and removes the library's entries, and brings each change to the servers made from them."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
 
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import transaction
 from django.db.models import QuerySet
 
 from routerapp.control.actor import Actor
+from routerapp.control.base_url import fill_base_url
 from routerapp.control.edits import Changes, Edit, locked
-from routerapp.control.moments import timestamp
 from routerapp.control.records.history import record, removed_settings
-from routerapp.control.servers.changes import Label, ServerEdit, apply_settings, drop_secrets, origins_of
+from routerapp.control.servers.changes import Label, ServerEdit, apply_settings, changes_origin, drop_secrets
+from routerapp.control.servers.confining import Confinement
 from routerapp.control.servers.exposure import reach_warnings
 from routerapp.control.servers.values import ValuesEdit
 from routerapp.core.errors import ToolcribError
+from routerapp.core.timestamps import timestamp
 from routerapp.core.wire import Json
 from tenants.models import EnvironmentValue, Header, LibraryEntry, Server, Tenant
 from tenants.models.library import UNDECLARED_INPUT
@@ -25,32 +26,22 @@ ENTRY_FIELDS = (*names_of(LibraryEntry), "inputs")
 
 # A server reads these from its entry and holds no copy, so its own history would not show their change.
 _READ_BY_SERVERS = (
-    *("description", "compression_level", "direct_tools"),
+    *("description", "compression_level", "direct_tools", "overrides"),
     *("allowed_tools", "disabled_tools", "approval_tools", "read_only_tools", "inputs"),
 )
 
 
-@dataclass
-class EntryChange:
-    """`details` maps a setting to its `old` and `new` value, masked. `servers` are those reached, as TENANT/NAME."""
-
-    is_new: bool
-    details: Json
-    servers: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-
-
 @transaction.atomic
-def save_entry(actor: Actor, entry: LibraryEntry, changes: Changes, label: Label = str) -> EntryChange:
+def save_entry(actor: Actor, entry: LibraryEntry, changes: Changes, label: Label = str) -> "EntryEdit":
     """`headers`, `env` and `inputs` are whole mappings, and `MASK` keeps a stored secret."""
     edit = EntryEdit(actor, entry, changes, label=label)
     edit.commit()
-    return edit.change
+    return edit
 
 
-def check_entry(actor: Actor, entry: LibraryEntry, changes: Changes, label: Label = str) -> EntryChange:
+def check_entry(actor: Actor, entry: LibraryEntry, changes: Changes, label: Label = str) -> "EntryEdit":
     """What `save_entry` would raise or return."""
-    return EntryEdit(actor, entry, changes, dry_run=True, label=label).change
+    return EntryEdit(actor, entry, changes, dry_run=True, label=label)
 
 
 @transaction.atomic
@@ -72,12 +63,8 @@ def refuse_if_used(entry: LibraryEntry, leaving: Collection[str] = ()) -> None:
         raise ToolcribError(f"{entry} is in use. First remove the servers made from it: {', '.join(names)}.")
 
 
-def may_read_library(actor: Actor) -> bool:
-    return actor.is_operator or (actor.user is not None and Tenant.objects.managed_by(actor.user).exists())
-
-
 def entries_for(actor: Actor) -> QuerySet[LibraryEntry]:
-    if not may_read_library(actor):
+    if not (actor.is_operator or (actor.user and Tenant.objects.managed_by(actor.user).exists())):
         raise PermissionDenied("Only an operator or a tenant's admin may read the library.")
     return LibraryEntry.objects.all()
 
@@ -98,7 +85,10 @@ def describe_entry(actor: Actor, entry: LibraryEntry) -> Json:
 
 
 class EntryEdit:
-    """A change that has passed every check and is not saved yet. Only a dry run may be outside a transaction."""
+    """A change that has passed every check and is not saved yet. Only a dry run may be outside a transaction.
+
+    `details` maps a setting to its `old` and `new` value, masked. `servers` are those reached, as TENANT/NAME.
+    """
 
     def __init__(
         self, actor: Actor, entry: LibraryEntry, changes: Changes, *, dry_run: bool = False, label: Label = str
@@ -107,48 +97,47 @@ class EntryEdit:
         self._actor = actor
         self._edit = Edit(entry, ENTRY_FIELDS, dry_run=dry_run)
         self.draft = draft = self._edit.draft
+        self.is_new = self._edit.is_new
         headers, env = values = _values_of(draft)
-        warnings: list[str] = []
 
         apply_settings(self._edit, values, changes)
-        old, new = origins_of(self._edit.before, headers.before), origins_of(vars(draft), headers.after)
-        if not self._edit.is_new and old != new:
-            warnings += self._leave_origin(drop_secrets(draft, values, changes), label)
+        self.warnings = fill_base_url(draft, self._edit.before["url"])
+        if changes_origin(self._edit, headers):
+            self.warnings += drop_secrets(draft, values, changes, label)
+            if self._edit.before["inputs"] and draft.servers.exists():
+                self.warnings.append(f"The inputs that tenants gave are sent to the new origin of {draft.name}.")
+        confinement = Confinement(self._edit, env, changes)
+        confinement.grant_named_paths()
+        self.warnings += confinement.warnings
         draft.headers, draft.env = headers.after, env.after
         # The operator has written the command, which is what host access grants.
         draft.host_access |= draft.transport == Server.Transport.STDIO
         self._declare_inputs()
         self._edit.validate()
-        warnings += reach_warnings(draft, changes, label)
+        confinement.refuse_what_cannot_run(on_this_host=False)
+        self.warnings += reach_warnings(draft, self._edit.changed, label)
 
-        details = self._edit.details | headers.details | env.details
-        self.change = EntryChange(self._edit.is_new, details, warnings=warnings)
-        reached = _servers_of(draft) if details and not self._edit.is_new else ()
+        self.details = self._edit.details | headers.details | env.details
+        reached = list(_servers_of(draft)) if self.details and not self.is_new else []
+        self.servers = [_full_name(server) for server in reached]
         self._followers = [self._follower(server, dry_run) for server in reached]
 
     def commit(self) -> None:
-        self._edit.commit(self._actor, None, "library entry", self.draft.name, self.change.details)
+        self._edit.commit(self._actor, None, "library entry", self.draft.name, self.details)
         for follower in self._followers:
             follower.commit()
             touch_tenant(follower.draft.tenant_id)
 
-    def _leave_origin(self, dropped: list[str], label: Label) -> list[str]:
-        moved = f"The origin of {self.draft.name} changed, so"
-        warnings = []
-        if dropped:
-            names = ", ".join(map(label, dropped))
-            warnings.append(f"{moved} these secrets were dropped: {names}. Enter them again if it still needs them.")
-        if self._edit.before["inputs"] and self.draft.servers.exists():
-            warnings.append(f"{moved} the inputs that tenants gave are now sent to the new one.")
-        return warnings
-
     def _declare_inputs(self) -> None:
-        """An input is declared by its use, and ends with it."""
+        """An input is declared by its use. One that loses its use is set aside, so that an undo brings it back."""
         declared, used = self.draft.inputs, self.draft.used_inputs
         if unused := [name for name in declared if name not in used and name not in self._edit.before["inputs"]]:
             raise ValidationError({"inputs": f"Nothing in the entry uses ${{input:{unused[0]}}}."})
         names = dict.fromkeys([*(name for name in declared if name in used), *used])
-        self.draft.inputs = {name: {**UNDECLARED_INPUT, **declared.get(name, {})} for name in names}
+        known = self.draft.unused_inputs | declared
+        self.draft.inputs = {name: {**UNDECLARED_INPUT, **known.get(name, {})} for name in names}
+        former = self.draft.unused_inputs | self._edit.before["inputs"]
+        self.draft.unused_inputs = {name: each for name, each in former.items() if name not in used}
 
     def _follower(self, server: Server, dry_run: bool) -> ServerEdit:
         details = {
@@ -156,12 +145,9 @@ class EntryEdit:
         }
         edit = ServerEdit(self._actor, server, {}, dry_run=dry_run, entry=self.draft, more_details=details)
         name = _full_name(server)
-        self.change.servers.append(name)
-        self.change.warnings += [f"{name}: {warning}" for warning in edit.warnings]
+        self.warnings += [type(warning)(f"{name}: {warning}") for warning in edit.warnings]
         if wanting := [*edit.draft.missing_inputs, *self.draft.value_problems(edit.draft.inputs)]:
-            self.change.warnings.append(
-                f"{name} cannot connect until its admin gives a value for {', '.join(wanting)}."
-            )
+            self.warnings.append(f"{name} cannot connect until its admin gives a value for {', '.join(wanting)}.")
         return edit
 
 

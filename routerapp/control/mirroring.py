@@ -14,6 +14,7 @@ from routerapp.control.actor import Actor
 from routerapp.control.importing.applying import ImportReport, import_config
 from routerapp.control.importing.document import ParsedConfig
 from routerapp.control.importing.reading import PORTABLE_SETTINGS
+from routerapp.control.importing.upgrading import as_in_a_client
 from routerapp.control.tenants import save_tenant
 from routerapp.core.wire import storable
 from routerapp.store.installation import start_up_lock
@@ -34,7 +35,9 @@ def mirror_file(actor: Actor, file: Path, parsed: ParsedConfig) -> tuple[Tenant,
     slug = slug_for(file)
     settings = dict.fromkeys(PORTABLE_SETTINGS) | parsed.tenant_settings
     left_out = ["The library was left out. `toolcrib import` adds its entries."] if parsed.library else []
-    whole = replace(parsed, tenant_settings=settings, library=None, notes=[*parsed.notes, *left_out])
+    servers = [as_in_a_client(server) for server in parsed.servers]
+    notes, rules = [*parsed.notes, *left_out], parsed.rules or []
+    whole = replace(parsed, servers=servers, tenant_settings=settings, library=None, notes=notes, rules=rules)
     with start_up_lock(), transaction.atomic():
         tenant = Tenant.objects.filter(slug=slug).first() or save_tenant(
             actor, Tenant(), {"slug": slug, "name": storable(str(file.resolve()))[-_NAME_LENGTH:]}

@@ -1,7 +1,10 @@
-"""A moment as people type it (a date, a time, a span from now) and as JSON shows it. No Django, for the options."""
+"""A moment as people type it (a date, a time, a span from now). No Django, for the options."""
 
 import re
 from datetime import UTC, datetime, timedelta
+
+# How far back a rule's dry run goes, unless it is told.
+REPLAYED_SPAN = "30d"
 
 _SPAN = re.compile(r"([0-9]+) ?(s|m|h|d|w|(?:second|minute|min|hour|day|week)s?)(?: ago)?")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
@@ -19,7 +22,3 @@ def parse_moment(text: str, *, ahead: bool = False) -> datetime:
         raise ValueError(
             "Give a date (2027-01-31), a time (2027-01-31T09:30Z) or a span such as 15m, 12h or 30d."
         ) from None
-
-
-def timestamp(time: datetime | None) -> str | None:
-    return time.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z") if time else None

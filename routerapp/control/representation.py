@@ -1,5 +1,6 @@
 """Rows as the JSON that the CLI prints and the REST API returns. Secrets are masked."""
 
+from collections import defaultdict
 from dataclasses import replace
 
 from django.contrib.auth.models import User
@@ -7,25 +8,21 @@ from django.db.models import QuerySet
 
 from routerapp.control.access.apps import APP_FIELDS
 from routerapp.control.access.keys import KEY_FIELDS
-from routerapp.control.moments import timestamp
 from routerapp.control.records.history import RemovedTenant
+from routerapp.control.rules.changes import RULE_FIELDS
+from routerapp.control.rules.groups import Group
 from routerapp.control.servers.auth_state import auth_state
 from routerapp.control.servers.changes import SERVER_FIELDS
 from routerapp.control.servers.from_library import shown_inputs
 from routerapp.control.tenants import TENANT_SETTINGS
+from routerapp.core.timestamps import timestamp
 from routerapp.core.wire import Json
 from routerapp.store.specs import oauth_of, spec_of, state_of, this_host
 from routerapp.upstream.spec import Owner
 from routerapp.upstream.variables import expand
-from tenants.models import App, AuditRow, Change, Key, Membership, Server, Tenant, Token
+from tenants.models import App, Key, Membership, Rule, Server, Tenant, Token
+from tenants.models.base import is_suspended
 from tenants.setting import masked_setting, names_of
-
-AUDIT_FIELDS = (
-    *("id", "time", "tenant", "key", "client", "method", "server", "tool", "arguments"),
-    *("status", "error", "duration_ms", "result_bytes"),
-    # A new field goes last, since programs may read the CSV by position.
-    *("key_id", "user", "approval", "decided_by", "parent", "trace_id"),
-)
 
 
 def tenant_settings(tenant: Tenant) -> Json:
@@ -79,7 +76,7 @@ def revealed_json(server: Server) -> Json:
     # No person's value is shown, so each `${personal:NAME}` stands for itself.
     nobody = Owner(0, "", {name: f"${{personal:{name}}}" for name in server.personal_names})
     spec = expand(replace(spec_of(server), oauth=oauth_of(server), owner=nobody), this_host())
-    expanded = ("command", "cwd", "url", "headers", "env", "client_key")
+    expanded = ("command", "cwd", "url", "openapi", "headers", "env", "client_key")
     secrets = {name: getattr(server, name) for name in names_of(Server, secret=True)}
     revealed = secrets | vars(spec.oauth) | {name: getattr(spec, name) for name in expanded}
     shown = server_json(server) | {"args": list(spec.args), "roots": list(spec.roots), "inputs": server.inputs}
@@ -89,10 +86,6 @@ def revealed_json(server: Server) -> Json:
 def key_json(key: Key) -> Json:
     owner = key.user.username if key.user else None
     return {**{name: getattr(key, name) for name in KEY_FIELDS}, "user": owner, **_bearer_json(key)}
-
-
-def service_keys_json(keys: list[Key]) -> list[Json]:
-    return [{"tenant": key.tenant.slug, "name": key.name, "id": key.public_id} for key in keys]
 
 
 def app_json(app: App) -> Json:
@@ -106,30 +99,46 @@ def app_json(app: App) -> Json:
 
 
 def token_json(token: Token) -> Json:
-    return {"name": token.name, "user": token.user.username, **_bearer_json(token)}
+    return {"name": token.name, "user": token.user.username, "only": token.only or None, **_bearer_json(token)}
 
 
 def member_json(member: Membership) -> Json:
-    return {"user": member.user.username, "role": member.role}
+    return {"user": member.user.username, "role": member.role, "groups": member.groups}
+
+
+def rule_settings(rule: Rule) -> Json:
+    return {name: getattr(rule, name) for name in RULE_FIELDS}
+
+
+def rule_json(rule: Rule) -> Json:
+    return {**rule_settings(rule), "all_tenants": rule.all_tenants, "created_at": timestamp(rule.created_at)}
+
+
+def group_json(group: Group) -> Json:
+    return {name: getattr(group, name) for name in ("name", "users", "from_provider", "keys", "rules")}
 
 
 def user_json(user: User) -> Json:
+    return users_json(User.objects.filter(pk=user.pk))[0]
+
+
+def _user_json(user: User, roles: dict[str, str]) -> Json:
     return {
         "name": user.username,
         "superuser": user.is_superuser,
         "active": user.is_active,
-        "tenants": {member.tenant.slug: member.role for member in user.memberships.all()},
+        "suspended": is_suspended(user),
+        "second_factor": hasattr(user, "second_factor"),
+        "tenants": roles,
     }
 
 
-def audit_json(row: AuditRow) -> Json:
-    differing = {"time": timestamp(row.time), "tenant": row.tenant_slug}
-    return {name: differing[name] if name in differing else getattr(row, name) for name in AUDIT_FIELDS}
-
-
-def change_json(change: Change) -> Json:
-    described = {name: getattr(change, name) for name in ("actor", "via", "action", "kind", "name", "details")}
-    return {"id": change.pk, "time": timestamp(change.time), "tenant": change.tenant_slug, **described}
+def users_json(users: QuerySet[User]) -> list[Json]:
+    roles = defaultdict[int, dict[str, str]](dict)
+    for user_id, slug, role in Membership.objects.filter(user__in=users).values_list("user", "tenant__slug", "role"):
+        roles[user_id][slug] = role
+    ordered = users.order_by("username").select_related("second_factor", "identity").defer("second_factor__secret")
+    return [_user_json(user, roles[user.pk]) for user in ordered]
 
 
 def _bearer_json(bearer: Key | App | Token) -> Json:

@@ -33,9 +33,6 @@ class Remote:
         # Some clients ignore a configured header once they find OAuth metadata.
         return cls(f"{endpoint.removesuffix('/mcp')}/key/mcp" if key else endpoint, key or None, program)
 
-    def with_headers(self, url_field: str = "url", headers_field: str = "headers") -> Json:
-        return {url_field: self.url} | ({headers_field: {"Authorization": f"Bearer {self.key}"}} if self.key else {})
-
 
 @dataclass(frozen=True)
 class Local:
@@ -43,10 +40,6 @@ class Local:
 
     argv: tuple[str, ...]
     env: Mapping[str, str]
-
-    @property
-    def entry(self) -> Json:
-        return {"command": self.argv[0], "args": list(self.argv[1:]), **({"env": dict(self.env)} if self.env else {})}
 
 
 @dataclass(frozen=True)
@@ -102,11 +95,11 @@ def _claude_code(name: str, target: Remote | Local) -> str:
 def _claude_desktop(name: str, target: Remote | Local) -> str:
     if isinstance(target, Remote):
         target = Local((target.program, "stdio", "--url", target.url), {"TOOLCRIB_KEY": target.key or ""})
-    return _json({"mcpServers": {name: target.entry}})
+    return _json({"mcpServers": {name: _entry(target)}})
 
 
 def _codex(name: str, target: Remote | Local) -> str:
-    entry = target.with_headers(headers_field="http_headers") if isinstance(target, Remote) else target.entry
+    entry = _entry(target, headers_field="http_headers")
     return "\n".join([f"[mcp_servers.{name}]", *(f"{key} = {_toml(value)}" for key, value in entry.items())])
 
 
@@ -132,8 +125,12 @@ def _url(name: str, target: Remote | Local) -> str:
     return str(_entry(target)["url"])
 
 
-def _entry(target: Remote | Local, url_field: str = "url") -> Json:
-    return target.with_headers(url_field) if isinstance(target, Remote) else target.entry
+def _entry(target: Remote | Local, url_field: str = "url", headers_field: str = "headers") -> Json:
+    if isinstance(target, Local):
+        program, *arguments = target.argv
+        return {"command": program, "args": arguments} | ({"env": dict(target.env)} if target.env else {})
+    headers = {headers_field: {"Authorization": f"Bearer {target.key}"}} if target.key else {}
+    return {url_field: target.url, **headers}
 
 
 def _json(value: Json) -> str:

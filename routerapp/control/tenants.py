@@ -2,7 +2,7 @@
 
 from django.db import transaction
 
-from routerapp.control.access.members import remove_member
+from routerapp.control.access.members import hold_users_of, remove_member
 from routerapp.control.actor import Actor
 from routerapp.control.edits import Changes, Edit, locked
 from routerapp.control.records.history import record, removed_settings
@@ -37,6 +37,7 @@ def check_tenant(actor: Actor, tenant: Tenant, changes: Changes, *, dry_run: boo
 @transaction.atomic
 def remove_tenant(actor: Actor, tenant: Tenant) -> None:
     actor.require_operator("remove a tenant")
+    hold_users_of(tenant)
     stored = locked(tenant)
     # One by one, so that the history says what each was.
     for server in stored.servers.all():

@@ -11,9 +11,10 @@ from routerapp.control.access.apps import APP_FIELDS
 from routerapp.control.access.keys import KEY_FIELDS
 from routerapp.control.access.users import USER_FIELDS
 from routerapp.control.library import ENTRY_FIELDS
+from routerapp.control.rules.changes import RULE_FIELDS
 from routerapp.control.servers.changes import SERVER_FIELDS
 from routerapp.control.tenants import TENANT_FIELDS
-from tenants.models import App, Key, LibraryEntry, Membership, Server, Tenant, Token, Webhook
+from tenants.models import App, Key, LibraryEntry, Membership, Rule, Server, Tenant, Token, Webhook
 
 # What people change. A status or a time of last use changes by itself, and must not fail anyone's edit.
 _SETTINGS: dict[type[Model], tuple[str, ...]] = {
@@ -24,7 +25,8 @@ _SETTINGS: dict[type[Model], tuple[str, ...]] = {
     App: (*APP_FIELDS, "revoked_at"),
     Token: ("digest", "revoked_at"),
     User: (*USER_FIELDS, "password"),
-    Membership: ("role",),
+    Membership: ("role", "groups"),
+    Rule: RULE_FIELDS,
     Webhook: ("url", "secret"),
 }
 

@@ -9,8 +9,8 @@ from django.db import transaction
 
 from routerapp.control.actor import Actor
 from routerapp.control.edits import locked
-from routerapp.control.moments import timestamp
 from routerapp.control.records.history import record
+from routerapp.core.timestamps import timestamp
 from routerapp.core.wire import Json
 from tenants.models import Tenant, Webhook
 

@@ -13,6 +13,9 @@ from routerapp.core.personal import MAX_VALUE_LENGTH
 INPUT_NAME = r"[A-Za-z_][A-Za-z0-9_]{0,63}"
 INPUT = re.compile(rf"\$(?P<verbatim>\$)?\{{input:(?P<input>{INPUT_NAME})\}}")
 
+_IN_PATH = re.compile(
+    rf"(?:--?[\w-]+=)?(?P<folder>(?:\$\{{\w+(?::-[^}}]*)?\}})?(?:/[^/$]+)*)/[^/$]*\$\{{input:(?P<name>{INPUT_NAME})\}}"
+)
 _ANY_SPELLING = re.compile(r"(?<!\$)\$\{input:(?!-)")
 _VARIABLE = re.compile(r"(?<!\$)\$\{(?!input:\w)[^}]*\}")
 # Stands for an input while a text is examined. No stored text holds a NUL.
@@ -36,6 +39,12 @@ _JOINERS = re.compile(r"ssh|watch|pwsh|powershell|cmd")
 def inputs_in(texts: Iterable[str]) -> tuple[str, ...]:
     found = (match for text in texts for match in INPUT.finditer(text))
     return tuple(dict.fromkeys(match["input"] for match in found if not match["verbatim"]))
+
+
+def folders_of_inputs(texts: Iterable[str]) -> dict[str, str]:
+    """For each input that continues an absolute path, as in `/shared/${input:TEAM}`, the folder before it."""
+    found = (match for text in texts if (match := _IN_PATH.match(text)))
+    return {match["name"]: match["folder"] or "/" for match in found}
 
 
 def mentions_input(text: str) -> bool:
@@ -86,7 +95,7 @@ def command_problem(command: str, arguments: Sequence[str]) -> str | None:
     return None
 
 
-def value_problems(values: Mapping[str, str], arguments: Sequence[str], texts: Iterable[str]) -> dict[str, str]:
+def value_problems(values: Mapping[str, str], arguments: Sequence[str], texts: Sequence[str]) -> dict[str, str]:
     """By the input's name. `texts` are the other places where inputs stand. No message repeats a value."""
     problems = {}
     for argument in arguments:
@@ -99,6 +108,8 @@ def value_problems(values: Mapping[str, str], arguments: Sequence[str], texts: I
         for match in INPUT.finditer(text):
             if _is_in_url(match) and values.get(match["input"]) in (".", ".."):
                 problems[match["input"]] = "It stands in a URL, so it cannot be '.' or '..'."
+    climbing = (name for name in folders_of_inputs([*arguments, *texts]) if ".." in values.get(name, "").split("/"))
+    problems |= dict.fromkeys(climbing, "It stands in a path, so it cannot hold '..'.")
     for name, value in values.items():
         if len(value) > MAX_VALUE_LENGTH:
             problems[name] = f"It is longer than {MAX_VALUE_LENGTH:,} characters."

@@ -5,15 +5,19 @@ loop, for a second on 16 MiB. Here it still does the work, but other threads run
 """
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
-from json.decoder import WHITESPACE  # type: ignore[attr-defined]
+from json.decoder import WHITESPACE, scanstring  # type: ignore[attr-defined]
 from typing import Any
 
 _WINDOW = 32 * 1024
+# A surrogate pair, as two escapes.
+_LONGEST_ESCAPE = 12
 _MEMBERS_AT_ONCE = 4000
 _CHARACTERS_AT_ONCE = 256 * 1024
+_SHORT_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 _CLOSERS = {"[": "]", "{": "}"}
 
 IsSmall = Callable[[object], bool]
@@ -40,6 +44,8 @@ class _Reader:
         return int(WHITESPACE.match(self._text, at).end())
 
     def value(self, at: int) -> tuple[Any, int]:
+        if self._text.startswith('"', at) and not _SHORT_STRING.match(self._text, at, at + _WINDOW):
+            return self._string(at)
         if self._text[at : at + 1] not in _CLOSERS:
             return self._decode(self._text, at)
         if at >= self._window_start + len(self._window) // 2:
@@ -48,6 +54,27 @@ class _Reader:
             value, end = self._decode(self._window, at - self._window_start)
             return value, self._window_start + end
         return self._container(at)
+
+    def _string(self, start: int) -> tuple[Any, int]:
+        texts, at = [], start + 1
+        while piece := self._piece_of_string(at):
+            text, length, is_last = piece
+            texts.append(text)
+            at += length
+            if is_last:
+                return "".join(texts), at
+        return self._decode(self._text, start)
+
+    def _piece_of_string(self, at: int) -> tuple[str, int, bool] | None:
+        """Its text, its length in JSON, and whether it ends the string. It is never cut inside an escape or a pair."""
+        for reach in range(_WINDOW + _LONGEST_ESCAPE, _WINDOW, -1):
+            with suppress(json.JSONDecodeError):
+                text, end = scanstring((source := self._text[at : at + reach]) + '"', 0)
+                if end <= len(source):
+                    return text, end, True
+                if source and not "\ud800" <= text[-1] <= "\udbff":
+                    return text, len(source), False
+        return None
 
     def _container(self, at: int) -> tuple[Any, int]:
         opener = self._text[at]

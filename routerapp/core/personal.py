@@ -40,8 +40,8 @@ def checked_values(names: Collection[str], given: Mapping[str, str]) -> dict[str
     return values
 
 
-def home_name(holder: str, personal_account_id: int | None = None) -> str:
+def home_name(principal_id: str, personal_account_id: int | None = None) -> str:
     """The name of an account's folder among a sandboxed server's homes."""
     if personal_account_id is not None:
         return f"account-{personal_account_id}"
-    return f"holder-{quote(holder, safe='')}" if holder else "tenant"
+    return f"holder-{quote(principal_id, safe='')}" if principal_id else "tenant"

@@ -11,6 +11,8 @@ CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
 LOG_LEVEL_KEY = "io.modelcontextprotocol/logLevel"
 SERVER_INFO_KEY = "io.modelcontextprotocol/serverInfo"
 SUBSCRIPTION_KEY = "io.modelcontextprotocol/subscriptionId"
+# In an OpenAPI server's `serverInfo`: why each operation that is not a tool was left out.
+LEFT_OUT_KEY = "toolcrib/leftOut"
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600

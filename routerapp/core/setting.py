@@ -30,10 +30,22 @@ class Kind(StrEnum):
     # Names with a text each, and names with a list of tools each.
     PAIRS = auto()
     GROUPS = auto()
+    # Names with a role each. A name may hold "=", as an LDAP group's does.
+    ROLES = auto()
+    # Tools' names, each with a `name`, a `description` and `fixed` arguments.
+    OVERRIDES = auto()
 
     @property
     def is_list(self) -> bool:
         return self in (Kind.TEXTS, Kind.GLOBS, Kind.FOLDERS, Kind.WORDS)
+
+    @property
+    def is_pairs(self) -> bool:
+        return self in (Kind.PAIRS, Kind.ROLES)
+
+    def pair_in(self, text: str) -> tuple[str, str]:
+        name, _, value = text.rpartition("=") if self is Kind.ROLES else text.partition("=")
+        return name, value
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,15 +61,13 @@ class Setting:
     section: str = ""
     # Changing it ends the server's connections, and needs an operator if the server has host access.
     connection: bool = False
-    # For a setting that only a server with a command, or only one with a URL, has a use for.
-    only_for: Literal["", "command", "url"] = ""
+    # For a setting that only a server with a command, a URL or an OpenAPI document has a use for.
+    only_for: Literal["", "command", "url", "openapi"] = ""
     # Empty if commands take it as an argument.
     flags: tuple[str, ...] = ()
     metavar: str = ""
     # What `--help` says in place of the default.
     cli_note: str = ""
-    # The name of its choices in the OpenAPI document, if they have one.
-    schema_name: str = ""
 
     def is_used_by(self, transport: str) -> bool:
-        return self.only_for in ("", "command" if transport == "stdio" else "url")
+        return self.only_for in ("", transport, "command" if transport == "stdio" else "url")

@@ -61,6 +61,18 @@ def quoted(name: str) -> str:
     return compact(clip(name, _MAX_QUOTED_LENGTH))
 
 
+def origin_in(url: str) -> str:
+    """The URL as it is written, up to its path. It is empty for anything but an http:// or https:// URL."""
+    origin = re.match(r"https?://[^/?#]*", url, re.IGNORECASE)
+    return origin[0] if origin else ""
+
+
+def without_location(name: str) -> str:
+    """A tool's or a prompt's name as it is, and only the scheme of a resource's URI, whose rest is the caller's."""
+    scheme = re.match(r"[A-Za-z][\w+.-]*:(?=.)", name)
+    return f"{scheme[0]}…" if scheme else name
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 

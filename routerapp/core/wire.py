@@ -5,6 +5,8 @@ The standard library is the one codec that keeps big integers and lone surrogate
 
 import json
 import math
+import re
+from _json import encode_basestring, encode_basestring_ascii, make_encoder
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -26,11 +28,37 @@ _COLLECTIONS = (dict, list)
 # This many values, or this many bytes of them, take a millisecond or two to encode or parse.
 _FEW_VALUES = 5000
 FEW_BYTES = 64 * 1024
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+# The group is an escaped backslash or a whole pair, which stay.
+_LONE_SURROGATE = re.compile(r"(\\\\|\\u[dD][89abAB]..\\u[dD][c-fC-F]..)|\\u[dD][89a-fA-F]..")
+
+
+class Sized(dict[str, Any]):
+    """An object with the length of the message that it came in, so that nothing has to walk it to learn that."""
+
+    __slots__ = ("size",)
+    size: int
+
+
+def sized(fields: Json, size: int) -> Sized:
+    copy = Sized(fields)
+    copy.size = size
+    return copy
 
 
 class TooDeepError(ValueError):
     def __init__(self) -> None:
         super().__init__(f"JSON is nested deeper than the limit of {MAX_NESTING} levels")
+
+
+def size_of(fields: Json) -> int:
+    """In bytes. What the gateway made itself has to be encoded to be measured."""
+    return fields.size if type(fields) is Sized else len(encode(fields))
+
+
+def sized_like(original: Json, fields: Json) -> Json:
+    """Fields that were made from the original, and so keep its size."""
+    return sized(fields, original.size) if type(original) is Sized else fields
 
 
 def _finite(text: str) -> float:
@@ -45,11 +73,21 @@ def _finite_or_null(text: str) -> float | None:
     return number if math.isfinite(number) else None
 
 
+class _Encoder(json.JSONEncoder):
+    """Makes the C encoder once. Its parent makes one for each value, which takes longer than encoding a message."""
+
+    def __init__(self, encode_text: Callable[[str], str]) -> None:
+        self._pieces_of = make_encoder(None, self.default, encode_text, None, ":", ",", False, False, True)
+
+    def encode(self, value: object) -> str:
+        return "".join(self._pieces_of(value, 0))
+
+
 _decoder = json.JSONDecoder(parse_float=_finite, parse_constant=_finite)
 _lenient_decoder = json.JSONDecoder(parse_float=_finite_or_null, parse_constant=_finite_or_null)
 _plain_decoder = json.JSONDecoder()
-_ascii_encoder = json.JSONEncoder(separators=(",", ":"), check_circular=False)
-_text_encoder = json.JSONEncoder(separators=(",", ":"), check_circular=False, ensure_ascii=False)
+_ascii_encoder = _Encoder(encode_basestring_ascii)
+_text_encoder = _Encoder(encode_basestring)
 
 
 def decode(data: bytes | bytearray | str) -> Any:
@@ -58,8 +96,17 @@ def decode(data: bytes | bytearray | str) -> Any:
 
 
 def decode_leniently(data: bytes | bytearray | str) -> Any:
-    """Parse a server's reply, which is too late to refuse. Bytes that are not UTF-8 become U+FFFD, and NaN null."""
-    return _parse(_lenient_decoder, data if isinstance(data, str) else data.decode(errors="replace").removeprefix(_BOM))
+    """Parse a server's reply, which is too late to refuse.
+
+    NaN becomes null. Bytes that are not UTF-8 become U+FFFD, as does half of a surrogate pair.
+    """
+    text = data if isinstance(data, str) else data.decode(errors="replace").removeprefix(_BOM)
+    # A piece at a time, so that other threads run. The pieces overlap by the pattern's length.
+    for at in range(0, len(text), FEW_BYTES):
+        if _SURROGATE.search(text, at, at + FEW_BYTES + 4):
+            text = _LONE_SURROGATE.sub(lambda match: match[1] or "\ufffd", text)
+            break
+    return _parse(_lenient_decoder, text)
 
 
 def _parse(decoder: json.JSONDecoder, text: str) -> Any:
@@ -112,10 +159,14 @@ def with_large_fields_encoded(fields: Json) -> Json:
 
 def is_small(value: object, most: int = _FEW_VALUES, characters_per_value: int = 64) -> bool:
     """Whether it holds at most this many values. It takes no longer to find out than such a value would."""
+    if type(value) is Sized:
+        return value.size * _FEW_VALUES // FEW_BYTES <= most
     waiting: list[Any] = [value]
     for node in waiting:
         if isinstance(node, str):
             most -= len(node) // characters_per_value
+        elif type(node) is Sized:
+            most -= node.size * _FEW_VALUES // FEW_BYTES
         elif isinstance(node, _COLLECTIONS):
             if (most := most - len(node)) < 0:
                 return False
@@ -158,11 +209,14 @@ def _check_nesting(value: object) -> None:
 
 def parse_message(data: bytes) -> Any:
     try:
-        return decode(data)
+        message = decode(data)
     except TooDeepError as error:
         raise invalid_request(str(error)) from None
     except ValueError as error:
         raise RpcError(PARSE_ERROR, f"Parse error: {error}") from None
+    if type(message) is dict and type(params := message.get("params")) is dict:
+        message["params"] = sized(params, len(data))
+    return message
 
 
 def checked_message(message: object) -> Json:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -21,7 +21,6 @@ from routerapp.core.protocol import HEADER_MISMATCH, METHOD_NOT_FOUND, REQUEST_C
 from routerapp.core.tasks import off_loop
 from routerapp.core.wire import Json
 from routerapp.endpoint.asgi import (
-    ClientGoneError,
     Headers,
     HttpError,
     Receive,
@@ -29,7 +28,7 @@ from routerapp.endpoint.asgi import (
     Scope,
     Send,
     read_body,
-    send_empty,
+    send_body,
     send_json,
     send_refusal,
 )
@@ -39,13 +38,17 @@ from routerapp.gateway.runtime import Gateway
 from routerapp.gateway.sessions.sessions import Client, Exchange, has_envelope
 from routerapp.gateway.sessions.streams import NoRoomForStreamError
 from routerapp.gateway.tenants.live import LiveTenant
+from routerapp.store.apps import is_access_token
 from routerapp.store.snapshots import Principal
+from routerapp.store.suspension import suspension_notice
 from routerapp.web.refusals import address_of, log_refused_key
 
 logger = logging.getLogger(__name__)
 
 _PATH = re.compile(r"/t/([^/]+)(/key)?/mcp(/?)")
 _SCOPE = "mcp"
+_LONGEST_HOPS = 500
+_remembered_address = lru_cache(maxsize=4096)(address_of)
 # The stateless era gives these errors an HTTP status wherever they arise.
 _STATUS_BEARING = (METHOD_NOT_FOUND, MISSING_REQUIRED_CLIENT_CAPABILITY, HEADER_MISMATCH)
 
@@ -76,8 +79,7 @@ async def _serve_mcp(scope: Scope, receive: Receive, send: Send) -> None:
     except HttpError as error:
         report_refusal(error.status)
         if error.status == 401:
-            address = address_of((scope.get("client") or [""])[0], headers.get("x-forwarded-for", ""))
-            log_refused_key(slug, address, was_sent="authorization" in headers)
+            log_refused_key(slug, _address_of(scope, headers), was_sent="authorization" in headers)
         await send_refusal(send, error)
 
 
@@ -130,13 +132,24 @@ async def _authenticate(
         return found
     # One answer for every cause, so that it tells nobody which keys exist, or which tenants that have OAuth off.
     advice, challenge = "Send a valid key for this tenant, as Authorization: Bearer KEY.", 'Bearer realm="toolcrib"'
+    is_suspended = False
     with suppress(ToolcribError):
         if not keys_only and await gateway.directory.has_oauth(tenant):
             metadata = f"{settings.TOOLCRIB_PUBLIC_URL}/.well-known/oauth-protected-resource{_path_of(tenant, slash)}"
             advice = "Log in with OAuth, or send a valid key for this tenant as Authorization: Bearer KEY."
             challenge += ', error="invalid_token"' if secret else ""
             challenge += f', resource_metadata="{metadata}", scope="{_SCOPE}"'
+        is_suspended = await gateway.directory.is_suspended(tenant, secret.strip())
+    if is_suspended:
+        advice = suspension_notice()
+        # An app answers a 401 with a log-in. A client with a key would begin OAuth, and hide the reason.
+        if not is_access_token(secret.strip()):
+            raise HttpError(403, advice)
     raise HttpError(401, advice, [(b"www-authenticate", challenge.encode())])
+
+
+def _address_of(scope: Scope, headers: Mapping[str, str]) -> str | None:
+    return _remembered_address((scope.get("client") or [""])[0], headers.get("x-forwarded-for", "")[-_LONGEST_HOPS:])
 
 
 def _path_of(tenant: str, slash: str = "") -> str:
@@ -156,8 +169,8 @@ def _is_our_origin(origin: str, host: str) -> bool:
     """The public URL, or the port that was asked for under another of our names, as localhost is for 127.0.0.1."""
     scheme, _, authority = origin.partition("://")
     same_port = split_domain_port(authority)[1] == split_domain_port(host)[1]
-    public = settings.TOOLCRIB_PUBLIC_URL
-    return origin == public or (scheme == urlsplit(public).scheme and same_port and _is_our_host(authority))
+    public = urlsplit(settings.TOOLCRIB_PUBLIC_URL)
+    return scheme == public.scheme and (authority == public.netloc or (same_port and _is_our_host(authority)))
 
 
 @dataclass(slots=True)
@@ -172,15 +185,19 @@ class McpRequest:
     receive: Receive
     send: Send
 
-    async def serve(self) -> None:
-        methods = {"POST": self._post, "GET": self._get, "DELETE": self._delete}
-        if self.scope["method"] not in methods:
-            raise HttpError(405, "Use POST.", [(b"allow", ", ".join(methods).encode())])
-        with suppress(ClientGoneError):
-            await methods[self.scope["method"]]()
+    def serve(self) -> Awaitable[None]:
+        match self.scope["method"]:
+            case "POST":
+                return self._post()
+            case "GET":
+                return self._get()
+            case "DELETE":
+                return self._delete()
+        raise HttpError(405, "Use POST.", [(b"allow", b"POST, GET, DELETE")])
 
     async def _post(self) -> None:
-        body = await read_body(self.receive, self.headers.get("content-length", ""))
+        if (body := await read_body(self.receive, self.headers.get("content-length", ""))) is None:
+            return
         message = None
         try:
             if len(body) <= wire.FEW_BYTES:
@@ -215,22 +232,24 @@ class McpRequest:
 
     async def _delete(self) -> None:
         await self.gateway.sessions.end(self._session_client())
-        await send_empty(self.send, 200)
+        await send_body(self.send, 200)
 
-    async def _take(self, message: Json) -> None:
+    def _take(self, message: Json) -> Awaitable[None]:
         if not wire.is_request(message):
-            if not self._is_stateless(message):
-                await self.gateway.dispatcher.accept(self._handshake_client(), message)
-            await send_empty(self.send, 202)
-        elif self._is_stateless(message):
+            return self._accept(message)
+        if self._is_stateless(message):
             self._refuse_repeated_headers()
-            await self._answer(Client.from_envelope(message, self.headers), message, self._reply())
-        elif message["method"] == "initialize":
+            return self._answer(Client.from_envelope(message, self.headers), message, self._reply())
+        if message["method"] == "initialize":
             client = Client.from_handshake(message.get("params") or {})
             session_id = self.gateway.sessions.id_for(self.principal, client)
-            await self._answer(client, message, self._reply([(b"mcp-session-id", session_id.encode())]))
-        else:
-            await self._answer(self._handshake_client(), message, self._reply())
+            return self._answer(client, message, self._reply([(b"mcp-session-id", session_id.encode())]))
+        return self._answer(self._handshake_client(), message, self._reply())
+
+    async def _accept(self, message: Json) -> None:
+        if not self._is_stateless(message):
+            await self.gateway.dispatcher.accept(self._handshake_client(), message)
+        await send_body(self.send, 202)
 
     async def _answer(self, client: Client, message: Json, reply: Reply) -> None:
         exchange = self._exchange(client, message, reply)
@@ -252,7 +271,7 @@ class McpRequest:
             if not wire.is_request(message):
                 await self.gateway.dispatcher.accept(client, message)
         if not exchanges:
-            await send_empty(self.send, 202)
+            await send_body(self.send, 202)
             return
 
         def hang_up() -> None:
@@ -272,6 +291,7 @@ class McpRequest:
         outlet = reply.emit if reply.takes_stream else None
         exchange = self.gateway.sessions.new_exchange(self.tenant, self.principal, client, message, outlet)
         exchange.headers = self.headers
+        exchange.address = _address_of(self.scope, self.headers)
         return exchange
 
     def _reply(self, headers: Headers = ()) -> Reply:

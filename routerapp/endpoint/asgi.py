@@ -40,17 +40,14 @@ class HttpError(RpcError):
         self.headers = headers
 
 
-class ClientGoneError(Exception):
-    pass
-
-
-async def read_body(receive: Receive, declared_length: str) -> bytes:
+async def read_body(receive: Receive, declared_length: str) -> bytes | None:
+    """None if the client has gone."""
     size = int(declared_length) if declared_length.isdecimal() else 0
     chunks, received = [], 0
     while max(size, received) <= MAX_BODY_BYTES:
         event = await receive()
         if event["type"] == "http.disconnect":
-            raise ClientGoneError
+            return None
         chunks.append(event.get("body", b""))
         received += len(chunks[-1])
         if not event.get("more_body") and received <= MAX_BODY_BYTES:
@@ -66,11 +63,7 @@ async def send_refusal(send: Send, error: HttpError) -> None:
     await send_json(send, error.status, wire.error_response(None, error), error.headers)
 
 
-async def send_empty(send: Send, status: int) -> None:
-    await send_body(send, status, b"", [])
-
-
-async def send_body(send: Send, status: int, body: bytes, headers: Headers) -> None:
+async def send_body(send: Send, status: int, body: bytes = b"", headers: Headers = ()) -> None:
     headers = [*headers, (b"content-length", b"%d" % len(body))]
     await send({"type": "http.response.start", "status": status, "headers": headers})
     await send({"type": "http.response.body", "body": body})

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from routerapp.endpoint.asgi import ClientGoneError, HttpError, Receive, Scope, Send, read_body, send_refusal
+from routerapp.endpoint.asgi import HttpError, Receive, Scope, Send, read_body, send_refusal
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class BodyLimit:
             body = await read_body(receive, dict(scope["headers"]).get(b"content-length", b"").decode("latin-1"))
         except HttpError as error:
             return await send_refusal(send, error)
-        except ClientGoneError:
+        if body is None:
             return None
         unread = [{"type": "http.request", "body": body}]
 

@@ -6,10 +6,12 @@ from contextlib import suppress
 from django.conf import settings
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from routerapp.control.access.tokens import user_of_token
+from routerapp.control.access.tokens import metrics_reader
+from routerapp.control.actor import Actor
 from routerapp.endpoint.asgi import Receive, Scope, Send, send_body, send_json
-from routerapp.gateway.metrics import exposition
+from routerapp.gateway.metrics import MAX_LABELLED_SERVERS, ServersUp, exposition
 from routerapp.gateway.runtime import Gateway
+from routerapp.store.health import servers_up
 from routerapp.store.thread import DatabaseAwayError
 
 _UNCACHED = [(b"cache-control", b"no-store")]
@@ -41,14 +43,18 @@ async def metrics(scope: Scope, receive: Receive, send: Send) -> None:
         return await send_json(send, status, {"error": message}, challenge)
     gateway.set_gauges()
     body = await asyncio.to_thread(exposition)
+    with suppress(DatabaseAwayError):
+        body += ServersUp(await gateway.writer.run(servers_up, MAX_LABELLED_SERVERS)).exposition()
+    with suppress(DatabaseAwayError):
+        body += await gateway.keeper.exposition()
     return await send_body(send, 200, body, [(b"content-type", CONTENT_TYPE_PLAIN_0_0_4.encode()), *_UNCACHED])
 
 
 async def _refusal(gateway: Gateway, authorization: str) -> tuple[int, str] | None:
     scheme, _, secret = authorization.partition(" ")
     with suppress(DatabaseAwayError):
-        user = await gateway.writer.run(user_of_token, secret.strip()) if scheme.lower() == "bearer" else None
+        user = await gateway.writer.run(metrics_reader, secret.strip()) if scheme.lower() == "bearer" else None
         if user is None:
             return 401, "Send an operator's API token, as Authorization: Bearer TOKEN."
-        return None if user.is_superuser else (403, "Only an operator may read the metrics.")
+        return None if Actor.of(user, "api").is_operator else (403, "Only an operator may read the metrics.")
     return 503, "The token cannot be checked while the database is away."

@@ -1,8 +1,7 @@
-"""Events for every worker, this one included, over the Channels layer."""
+"""Events over the Channels layer: for every worker, this one included, or for one other."""
 
 import asyncio
 import logging
-import secrets
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -22,9 +21,9 @@ _PING = {"type": "ping"}
 
 
 class Bus:
-    def __init__(self, background: Background) -> None:
+    def __init__(self, background: Background, worker: int) -> None:
+        self.worker = worker
         self._layer = get_channel_layer()
-        self._origin = secrets.token_hex(8)
         # Installations that share a Redis server do not share a secret key.
         self._group = "workers." + salted_hmac("toolcrib.bus", "group").hexdigest()[:16]
         self._handlers: dict[str, Callable[..., None]] = {}
@@ -42,12 +41,24 @@ class Bus:
         self._handlers[event](**fields)
         if self.is_away:
             return
-        message = {"type": event, "origin": self._origin, "fields": wire.encode(fields)}
         try:
-            async with asyncio.timeout(_SEND_SECONDS):
-                await self._layer.group_send(self._group, message)
+            await self._send(self._group, event, wire.encode(fields))
         except Exception as error:  # each layer has exceptions of its own
             logger.warning("Other workers missed a %s event: %s", event, type(error).__name__)
+
+    async def send(self, worker: int, event: str, /, **fields: object) -> bool:
+        """False if it may not have been sent. The fields are not JSON, so they can be bytes but no client's values."""
+        if self.is_away:
+            return False
+        try:
+            await self._send(f"{self._group}.{worker}", event, fields)
+        except Exception:  # as above, and the pings report it
+            return False
+        return True
+
+    async def _send(self, group: str, event: str, fields: bytes | Json) -> None:
+        async with asyncio.timeout(_SEND_SECONDS):
+            await self._layer.group_send(group, {"type": event, "origin": self.worker, "fields": fields})
 
     async def _stay_joined(self) -> None:
         while True:
@@ -66,6 +77,7 @@ class Bus:
             async with asyncio.timeout(_SEND_SECONDS):
                 channel = await self._layer.new_channel()
                 await self._layer.group_add(self._group, channel)
+                await self._layer.group_add(f"{self._group}.{self.worker}", channel)
             receiver = asyncio.create_task(self._receive_on(channel))
             await self._keep_pinging(channel)
         finally:
@@ -98,5 +110,6 @@ class Bus:
                 logger.info("Redis is back.")
             self._unheard_pings, self.is_away = 0, False
             self.listening.set()
-        elif message["origin"] != self._origin and (handler := self._handlers.get(message["type"])):
-            handler(**wire.decode(message["fields"]))
+        elif message["origin"] != self.worker and (handler := self._handlers.get(message["type"])):
+            fields = message["fields"]
+            handler(**(wire.decode(fields) if isinstance(fields, bytes) else fields))

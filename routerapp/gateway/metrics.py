@@ -1,4 +1,4 @@
-"""What a worker counts: usage for the admin's charts, Prometheus metrics, and a log line for each call and change.
+"""What a worker counts: listings and look-ups, Prometheus metrics, and a log line for each call and change.
 
 No label takes its value from a request. Under `--workers`, prometheus-client adds up every worker's files.
 """
@@ -11,14 +11,13 @@ from functools import cache
 from pathlib import Path
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest, multiprocess
+from prometheus_client.core import GaugeMetricFamily
 
-from routerapp.catalog.options import ViewName
-from routerapp.core.statuses import ERRORS, REFUSED
 from routerapp.core.wire import Json
 from routerapp.store.audit import AuditEntry, claim_changes, is_alive
 from routerapp.store.snapshots import Principal
 from routerapp.store.thread import DatabaseAwayError, StoreThread
-from routerapp.store.usage import CalledTool, Counts, add_usage
+from routerapp.store.usage import Counts, add_usage
 
 FLUSH_SECONDS = 1
 _LAST_USED_SECONDS = 60
@@ -30,31 +29,17 @@ class Usage:
         self._counts = Counts()
         self._next_mark: dict[str, float] = {}
 
-    def count_call(self, entry: AuditEntry, *, of_known_tool: bool) -> None:
-        failed, refused = entry.status in ERRORS, entry.status in REFUSED
-        totals = self._counts.by_tenant[entry.tenant_id]
-        totals["calls"] += 1
-        totals["errors"] += failed
-        totals["refused"] += refused
-        totals["duration_ms"] += 0 if refused else round(entry.duration_ms or 0)
-        if of_known_tool:
-            totals = self._counts.by_tool[
-                CalledTool(entry.tenant_id, entry.server_id, entry.server, entry.tool, entry.key, entry.user or "")
-            ]
-            totals["calls"] += 1
-            totals["errors"] += failed
-            totals["refused"] += refused
-
-    def count_listing(self, tenant_id: int, view: ViewName) -> None:
+    def count_listing(self, tenant_id: int, saved_characters: int) -> None:
         totals = self._counts.by_tenant[tenant_id]
         totals["listings"] += 1
-        if view != ViewName.FLAT:
-            totals[f"{view}_listings"] += 1
+        totals["saved_characters"] += saved_characters
 
     def count_lookup(self, tenant_id: int, result: Json) -> None:
         totals = self._counts.by_tenant[tenant_id]
         totals["lookups"] += 1
-        totals["lookup_characters"] += sum(len(block["text"]) for block in result["content"])
+        characters = sum(len(block["text"]) for block in result["content"])
+        totals["lookup_characters"] += characters
+        totals["saved_characters"] -= characters
 
     def mark_used(self, principal: Principal) -> None:
         if self._next_mark.get(principal.id, 0) <= (now := time.monotonic()):
@@ -83,7 +68,10 @@ MAX_LABELLED_SERVERS = 2000
 _OTHER = ("(other)", "(other)")
 _BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 # Neither the arguments nor the error, which often quotes them.
-_LOGGED = ("key", "user", "client", "method", "server", "tool", "status", "duration_ms", "result_bytes", "trace_id")
+_LOGGED = (
+    *("key", "user", "client", "method", "server", "tool", "status", "duration_ms", "result_bytes", "trace_id"),
+    *("rules", "watched", "groups", "address"),
+)
 
 _registry = CollectorRegistry()
 _calls = Counter("toolcrib_calls", "Calls that have ended.", ["tenant", "server", "status"], registry=_registry)
@@ -97,18 +85,24 @@ def report_call(entry: AuditEntry, *, of_known_server: bool) -> None:
     _durations.observe((entry.duration_ms or 0) / 1000)
     if logger.isEnabledFor(logging.INFO):
         fields = {"audit_id": entry.id, "tenant": entry.tenant_slug} | {name: getattr(entry, name) for name in _LOGGED}
+        fields |= {"labels": sorted({*entry.seen, *entry.left}), "redactions": entry.redactions or 0}
         summary = (entry.id, entry.tenant_slug, entry.server, entry.tool, entry.status)
         logger.info("Call %s of %s to %r %r: %s", *summary, extra={"fields": fields})
 
 
 async def log_changes(thread: StoreThread) -> None:
-    """With the names of the settings, and none of their values."""
+    """With the names of the settings, and none of their values. A refused log-in had its line when it happened."""
     for change in await thread.run(claim_changes):
-        fields = {"event": "change", "change_id": change.pk, "tenant": change.tenant_slug or None}
-        fields |= {name: getattr(change, name) for name in ("actor", "via", "action", "kind", "name")}
-        fields["settings"] = list(change.details)
-        place = f" of {change.tenant_slug}" if change.tenant_slug and change.kind != "tenant" else ""
-        _changes.info("Change by %s (%s): %s%s", change.actor, change.via, change, place, extra={"fields": fields})
+        if change.kind != "login":
+            fields = {"event": "change", "change_id": change.pk, "tenant": change.tenant_slug or None}
+            fields |= {name: getattr(change, name) for name in ("actor", "via", "action", "kind", "name", "owner")}
+            fields["settings"] = list(change.details)
+            place = f" of {change.tenant_slug}" if change.tenant_slug and change.kind != "tenant" else ""
+            _changes.info("Change by %s (%s): %s%s", change.actor, change.via, change, place, extra={"fields": fields})
+        elif change.action == "accept":
+            facts = {name: fact["new"] for name, fact in change.details.items()}
+            fields = {"event": "login", "change_id": change.pk, "user": change.name, **facts}
+            _changes.info("%s logged in: %s", change.name, ", ".join(facts.values()), extra={"fields": fields})
 
 
 def report_refusal(status: int) -> None:
@@ -132,6 +126,22 @@ def exposition() -> bytes:
         if not is_alive(int(path.stem.rpartition("_")[2])):
             path.unlink(missing_ok=True)
     return generate_latest(multiprocess.MultiProcessCollector(None))  # type: ignore[no-untyped-call]
+
+
+class ServersUp:
+    """From the database rather than a worker's own counts, so that every worker gives the same answer."""
+
+    def __init__(self, servers: list[tuple[str, str, bool]]) -> None:
+        self._servers = servers
+
+    def collect(self) -> list[GaugeMetricFamily]:
+        family = GaugeMetricFamily("toolcrib_server_up", "Whether a server last answered.", labels=["tenant", "server"])
+        for tenant, server, is_up in self._servers:
+            family.add_metric([tenant, server], is_up)
+        return [family]
+
+    def exposition(self) -> bytes:
+        return generate_latest(self)
 
 
 def _bounded(tenant: str, server: str) -> tuple[str, str]:

@@ -3,39 +3,29 @@
 import asyncio
 from dataclasses import replace
 
+from routerapp.catalog.decision import Scope
 from routerapp.catalog.options import ViewName
-from routerapp.catalog.tools import KeyScope
 from routerapp.core.errors import ToolcribError
 from routerapp.core.wire import Json
-from routerapp.gateway.calls.call import Call
+from routerapp.gateway.calls.call import Call, Trail
 from routerapp.gateway.runtime import Gateway
 from routerapp.gateway.sessions.sessions import Client
-from routerapp.store.snapshots import Person, slug_of
+from routerapp.store.snapshots import Person
 
 
 def call_tool(
-    tenant_id: int,
-    caller_name: str,
-    client: str,
-    server: str,
-    tool: str,
-    arguments: object,
-    person: Person | None = None,
+    slug: str, caller_name: str, client: str, server: str, tool: str, arguments: object, person: Person | None = None
 ) -> Json:
     """`caller_name` stands where the audit row has a key's name. Every failure is a result with `isError`."""
-    slug = slug_of(tenant_id)
     params = {"name": "invoke_tool", "arguments": {"server": server, "tool": tool, "arguments": arguments}}
 
     async def call(gateway: Gateway) -> Json:
         if (tenant := await gateway.directory.reload(slug)) is None:
             raise ToolcribError(f"There is no tenant {slug}.")
-        principal = replace(
-            tenant.local_principal(caller_name, ViewName.ROUTER),
-            person=person,
-            whole_results=True,
-            scope=KeyScope(app_tools=True),
-        )
-        return await gateway.dispatcher.call_tool(Call(tenant, principal, Client(name=client), "tools/call", params))
+        local = tenant.local_principal(caller_name, ViewName.ROUTER, person)
+        principal = replace(local, whole_results=True, scope=Scope(app_tools=True))
+        made = Call(tenant, principal, Client(name=client), method="tools/call", params=params, trail=Trail())
+        return await gateway.dispatcher.call_tool(made)
 
     async def call_alone() -> Json:
         async with Gateway.running() as gateway:

@@ -4,8 +4,10 @@ import logging
 import os
 import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 from routerapp import __version__
 from routerapp.core.wire import as_text
@@ -116,9 +118,21 @@ class Span:
             return
         self._span.update_name(f"{self._method} {name}")
 
+    def name_peer(self, address: str) -> None:
+        """`address` is a server's URL as it is stored, or empty for a command. What a variable holds stays out."""
+        self._span.set_attribute("network.transport", "tcp" if address else "pipe")
+        with suppress(ValueError):
+            url = urlsplit(address)
+            if url.hostname and "$" not in url.netloc:
+                port = url.port or (443 if url.scheme == "https" else 80)
+                self._span.set_attributes({"server.address": url.hostname, "server.port": port})
+
     def end(self, error_type: str = "", attributes: Attributes | None = None) -> None:
+        """For a JSON-RPC error, `error_type` is its code."""
         self._span.set_attributes({name: value for name, value in (attributes or {}).items() if value is not None})
         if error_type:
             self._span.set_attribute("error.type", error_type)
             self._span.set_status(self._tracer.api.StatusCode.ERROR)
+        if error_type.removeprefix("-").isdecimal():
+            self._span.set_attribute("rpc.response.status_code", error_type)
         self._span.end()

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 import httpx2
 from asgiref.sync import async_to_sync
+from django.conf import settings
 from django.core.cache import cache
 from django.urls import reverse
 from django.utils import timezone
@@ -15,6 +16,7 @@ from oauth2_provider import cimd
 from oauth2_provider.models import Application
 
 from routerapp.core import wire
+from routerapp.core.confinement.hosts import LOCALHOST
 from routerapp.core.text import clip
 from routerapp.core.wire import Json
 from routerapp.store.specs import this_host
@@ -25,11 +27,8 @@ from tenants.models.bearer import digest_of
 
 GRANT_TYPES = ["authorization_code", "refresh_token"]
 AUTH_METHODS = ["none", "client_secret_post", "client_secret_basic"]
-LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
 MAX_METADATA_BYTES = 16 * 1024
 
-# Any program can claim a custom scheme, so only this one known address is allowed.
-_CURSOR_REDIRECT = "cursor://anysphere.cursor-mcp/oauth/callback"
 _FETCH_SECONDS = 5
 _UNUSED_CLIENT_LIFE = timedelta(days=1)
 
@@ -46,19 +45,18 @@ def is_safe_redirect(uri: object) -> bool:
         return False
     try:
         parts = urlsplit(uri)
-        if not parts.hostname or "@" in parts.netloc or parts.port == 0:
+        if "@" in parts.netloc or parts.port == 0:
             return False
     except ValueError:
         return False
-    is_loopback = parts.scheme == "http" and parts.hostname in LOOPBACK_HOSTS
-    return parts.scheme == "https" or is_loopback or uri == _CURSOR_REDIRECT
+    if parts.scheme == "http":
+        return parts.hostname in LOCALHOST
+    return bool(parts.hostname) if parts.scheme == "https" else parts.scheme in settings.TOOLCRIB_REDIRECT_SCHEMES
 
 
 def register(metadata: Json) -> Json:
     """Returns what was registered, which may be less than was asked for."""
     accepted = _accepted(metadata)
-    if not all(map(is_safe_redirect, metadata["redirect_uris"])):
-        raise _bad_redirect()
     method = metadata.get("token_endpoint_auth_method") or "none"
     if method not in AUTH_METHODS:
         _require_public(metadata)
@@ -88,10 +86,12 @@ def prune_clients() -> None:
 
 
 class FetchOnlyForConsent:
-    """The consent page needs a log-in, so a stranger cannot make the gateway fetch a URL."""
+    """Consent needs a log-in or the provider's ID-JAG, so a stranger cannot make the gateway fetch a URL."""
 
     def has_permission(self, request: Any, client_id: str) -> bool:
-        return bool(urlsplit(request.uri).path == reverse("oauth:authorize"))
+        # oauthlib reads a missing attribute from the form, which the caller fills.
+        is_vouched = vars(request).get("vouched_client_id") == client_id
+        return is_vouched or bool(urlsplit(request.uri).path == reverse("oauth:authorize"))
 
 
 class DocumentFetcher:
@@ -149,7 +149,10 @@ async def _download(url: str) -> tuple[Json, str]:
             "Its address is private. An operator can add the network to TOOLCRIB_ALLOWED_NETWORKS."
         ) from None
     except (UpstreamError, TimeoutError, httpx2.HTTPError, httpx2.InvalidURL) as error:
-        raise MetadataError(f"It could not be fetched ({type(error).__name__}).") from None
+        raise MetadataError(
+            f"It could not be fetched ({type(error).__name__}). If this gateway cannot reach the internet, an operator "
+            "can set TOOLCRIB_CLIENT_DOCUMENTS=false, so that clients register themselves."
+        ) from None
 
 
 def _accepted(metadata: Json) -> Json:
@@ -158,7 +161,11 @@ def _accepted(metadata: Json) -> Json:
         raise MetadataError("grant_types must include authorization_code.")
     redirects = [uri for uri in wire.as_list(metadata.get("redirect_uris")) if is_safe_redirect(uri)]
     if not redirects:
-        raise _bad_redirect()
+        raise MetadataError(
+            "redirect_uris must list an https URL, or an http one on loopback. "
+            "An operator can allow an app's own scheme with TOOLCRIB_REDIRECT_SCHEMES.",
+            "invalid_redirect_uri",
+        )
     name = metadata.get("client_name") or ""
     if not isinstance(name, str):
         raise MetadataError("client_name must be text.")
@@ -176,10 +183,6 @@ def _require_public(metadata: Json) -> None:
     offered = wire.as_list(metadata.get("token_endpoint_auth_methods_supported"))
     if "none" not in [metadata.get("token_endpoint_auth_method", "none"), *offered]:
         raise MetadataError("Its token_endpoint_auth_method is not supported. Use none.")
-
-
-def _bad_redirect() -> MetadataError:
-    return MetadataError("redirect_uris must list https URLs, or http ones on loopback.", "invalid_redirect_uri")
 
 
 def _problem_key(client_id: str) -> str:

@@ -22,9 +22,11 @@ from routerapp.control.actor import Actor
 from routerapp.core.wire import Json
 from routerapp.oauth.clients import document_problem
 from routerapp.oauth.tokens import slug_in
-from tenants.models import Tenant
+from tenants.models import Membership, Tenant
+from tenants.models.base import in_force
 
 _S256_CHALLENGE = re.compile(r"[A-Za-z0-9_-]{43}")
+_WEB_SCHEMES = ("http", "https")
 
 
 @never_cache
@@ -43,15 +45,18 @@ def authorize(request: HttpRequest) -> HttpResponse:
         return _redirect(_error_url(asked, "invalid_request", "PKCE with S256 is required."))
 
     tenants = Tenant.objects.usable_by(request.user).filter(oauth=True)
+    own = Membership.objects.filter(user=request.user.pk)
     if resources := [*filter(None, request.GET.getlist("resource"))]:
         if (slug := slug_in(resources)) is None:
             wanted = f"resource must be one tenant's endpoint: {settings.TOOLCRIB_PUBLIC_URL}/t/SLUG/mcp"
             return _redirect(_error_url(asked, "invalid_target", wanted))
-        tenants = tenants.filter(slug=slug)
+        tenants, own = tenants.filter(slug=slug), own.filter(tenant__slug=slug)
     denied = _error_url(asked, "access_denied", "The person did not, or may not, allow this.")
     if not (choices := list(tenants)):
         # The same words whether or not the tenant exists.
         reason = "You are not a member of this tenant, or it has OAuth off. Ask one of its admins."
+        if own.exclude(in_force()).exists():
+            reason = "Your membership has lapsed. To renew it, log out and use single sign-on."
         return _refused(request, reason, 403, denied)
 
     if request.method == "GET":
@@ -80,7 +85,10 @@ def _page(request: HttpRequest, asked: Json, tenants: list[Tenant], status: int 
         # Only a metadata document's host is proven. The name is whatever the client says.
         "publisher": urlsplit(client.client_id).hostname,
         "tenants": tenants,
-        "redirect_host": redirect.hostname,
+        # After an app's own scheme a host means nothing, and could pose as a web site.
+        "redirect_host": redirect.hostname
+        if redirect.scheme in _WEB_SCHEMES
+        else f"the app that opens {redirect.scheme}: links",
         "is_local": redirect.scheme != "https",
         "days": settings.TOOLCRIB_SIGN_IN_DAYS,
     }

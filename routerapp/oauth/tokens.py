@@ -4,6 +4,7 @@ They are in our tables rather than the toolkit's, which keep codes in the clear,
 both store digests and forgive a repeated refresh.
 """
 
+import re
 import secrets
 from datetime import timedelta
 from typing import Any
@@ -18,8 +19,9 @@ from oauth2_provider.oauth2_validators import OAuth2Validator
 from oauthlib.oauth2.rfc6749.errors import CustomOAuth2Error, InvalidGrantError
 
 from routerapp.control.access.apps import end_grant
+from routerapp.core.confinement.hosts import LOCALHOST
 from routerapp.core.wire import Json
-from routerapp.oauth.clients import GRANT_TYPES, LOOPBACK_HOSTS, is_safe_redirect
+from routerapp.oauth.clients import GRANT_TYPES, is_safe_redirect
 from routerapp.store.apps import is_usable
 from tenants.models import Grant, TokenPair
 from tenants.models.base import sign_in_span
@@ -172,13 +174,12 @@ def _slug_in(resource: str) -> str | None:
             return None
     except ValueError:
         return None
-    match urlsplit(resource).path.removesuffix("/").split("/"):
-        case ["", "t", slug, "mcp"] if slug.isprintable():
-            return slug
-    return None
+    prefix = re.escape(urlsplit(settings.TOOLCRIB_PUBLIC_URL).path)
+    endpoint = re.fullmatch(rf"{prefix}/t/([^/]*)/mcp/?", urlsplit(resource).path)
+    return endpoint[1] if endpoint and endpoint[1].isprintable() else None
 
 
 def _origin(url: str) -> tuple[str, str | None, int]:
     parts = urlsplit(url)
-    host = "localhost" if parts.hostname in LOOPBACK_HOSTS else parts.hostname
+    host = "localhost" if parts.hostname in LOCALHOST else parts.hostname
     return parts.scheme, host, parts.port or (443 if parts.scheme == "https" else 80)

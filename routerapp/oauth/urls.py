@@ -1,12 +1,16 @@
 """The routes that clients call. None of the toolkit's own routes or admin pages is served."""
 
+import json
+import logging
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
+from urllib.parse import urljoin
 
 from django.conf import settings
 from django.contrib import admin
 from django.core.cache import cache
+from django.db import OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.urls import path, reverse
 from django.views.decorators.cache import never_cache
@@ -17,9 +21,11 @@ from oauth2_provider.oauth2_backends import get_oauthlib_core
 from oauthlib.oauth2 import OAuth2Error
 
 from routerapp.core.errors import NO_OAUTH
-from routerapp.oauth import clients, consent, tokens
-from routerapp.web.refusals import client_address
+from routerapp.oauth import clients, consent, enterprise, tokens
+from routerapp.web.refusals import client_address, log_failed_login
 from tenants.models import Tenant
+
+logger = logging.getLogger(__name__)
 
 View = Callable[[HttpRequest], HttpResponse]
 
@@ -49,16 +55,24 @@ def while_oauth_is_on(view: View) -> View:
 def for_any_origin(method: str, view: View) -> View:
     """These routes read no cookie, so any page may call them."""
 
+    @while_oauth_is_on
+    def answer(request: HttpRequest) -> HttpResponse:
+        if request.method == method:
+            return view(request)
+        response = HttpResponse(status=204 if request.method == "OPTIONS" else 405, headers={"Allow": method})
+        response["Access-Control-Allow-Methods"] = method
+        response["Access-Control-Allow-Headers"] = "authorization, *"
+        return response
+
     @csrf_exempt
     @never_cache
-    @while_oauth_is_on
     def shared(request: HttpRequest) -> HttpResponse:
-        if request.method == method:
-            response = view(request)
-        else:
-            response = HttpResponse(status=204 if request.method == "OPTIONS" else 405, headers={"Allow": method})
-            response["Access-Control-Allow-Methods"] = method
-            response["Access-Control-Allow-Headers"] = "authorization, *"
+        try:
+            response = answer(request)
+        except OperationalError as error:
+            logger.error("The database failed during %s %s: %s", request.method, request.path, error)
+            response = _error("temporarily_unavailable", "The database is busy or out of reach. Try again.", 503)
+            response["Retry-After"] = 5
         response["Access-Control-Allow-Origin"] = "*"
         return response
 
@@ -69,10 +83,10 @@ def metadata(request: HttpRequest) -> HttpResponse:
     issuer = settings.TOOLCRIB_PUBLIC_URL
     document = {
         "issuer": issuer,
-        "authorization_endpoint": issuer + reverse("oauth:authorize"),
-        "token_endpoint": issuer + reverse("oauth:token"),
-        "registration_endpoint": issuer + reverse("oauth:register"),
-        "revocation_endpoint": issuer + reverse("oauth:revoke"),
+        "authorization_endpoint": urljoin(issuer, reverse("oauth:authorize")),
+        "token_endpoint": urljoin(issuer, reverse("oauth:token")),
+        "registration_endpoint": urljoin(issuer, reverse("oauth:register")),
+        "revocation_endpoint": urljoin(issuer, reverse("oauth:revoke")),
         "scopes_supported": tokens.SCOPES,
         "response_types_supported": ["code"],
         "response_modes_supported": ["query"],
@@ -81,8 +95,11 @@ def metadata(request: HttpRequest) -> HttpResponse:
         "token_endpoint_auth_methods_supported": clients.AUTH_METHODS,
         "revocation_endpoint_auth_methods_supported": clients.AUTH_METHODS,
         "authorization_response_iss_parameter_supported": True,
-        "client_id_metadata_document_supported": True,
+        "client_id_metadata_document_supported": settings.TOOLCRIB_CLIENT_DOCUMENTS,
     }
+    if settings.TOOLCRIB_OIDC_ISSUER:
+        document["grant_types_supported"] = [*clients.GRANT_TYPES, enterprise.GRANT_TYPE]
+        document["authorization_grant_profiles_supported"] = [enterprise.GRANT_PROFILE]
     return JsonResponse(document)
 
 
@@ -101,7 +118,12 @@ def register(request: HttpRequest) -> HttpResponse:
 
 def token(request: HttpRequest) -> HttpResponse:
     _prune()
-    return _answer(get_oauthlib_core().create_token_response, request)
+    core = get_oauthlib_core()
+    core.server.grant_types[enterprise.GRANT_TYPE] = enterprise.IdJagGrant(core.server.request_validator)
+    response = _answer(core.create_token_response, request)
+    if request.POST.get("grant_type") == enterprise.GRANT_TYPE and response.status_code in (400, 401):
+        log_failed_login(request, "id-jag", reason=json.loads(response.content).get("error_description", ""))
+    return response
 
 
 def revoke(request: HttpRequest) -> HttpResponse:
@@ -135,3 +157,6 @@ urlpatterns = [
     path("oauth/register", for_any_origin("POST", register), name="register"),
     path("oauth/revoke", for_any_origin("POST", revoke), name="revoke"),
 ]
+if settings.FORCE_SCRIPT_NAME:
+    # Of the places where a client looks for the metadata, only this one lies under the sub-path.
+    urlpatterns.append(path(".well-known/openid-configuration", for_any_origin("GET", metadata)))

@@ -2,24 +2,23 @@
 
 from collections.abc import Callable
 from functools import partial, wraps
-from typing import cast
 
 from django import forms
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.contrib.auth.models import User
-from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.debug import sensitive_post_parameters
-from django.views.decorators.http import require_POST
 
-from routerapp.control.actor import Actor
 from routerapp.control.servers import accounts
 from routerapp.core.errors import ToolcribError
+from routerapp.core.masking import MASK
 from routerapp.core.text import counted
 from routerapp.core.wire import storable
+from routerapp.people.actions import action, actor_of, back_to_me
+from routerapp.web.pages import refusal_shown_on, user_of
 from routerapp.web.sign_in import to_provider
 from tenants.models import Server
 
@@ -29,10 +28,14 @@ class ValuesForm(forms.Form):
 
     prefix = "value"
 
-    def __init__(self, server: Server, data: dict[str, str] | None = None) -> None:
+    def __init__(self, server: Server, user: User, data: dict[str, str] | None = None) -> None:
         super().__init__(data)
+        self.stored_names = accounts.stored_names(server, user)
         for name in server.personal_names:
-            self.fields[name] = forms.CharField(label=name, widget=forms.PasswordInput({"autocomplete": "off"}))
+            field = self.fields[name] = forms.CharField(label=name, widget=forms.PasswordInput({"autocomplete": "off"}))
+            if name in self.stored_names:
+                field.required, field.empty_value = False, MASK
+                field.widget.attrs["placeholder"] = "Unchanged"
 
 
 def _about_own_account(view: Callable[[HttpRequest, Server, User], HttpResponse]) -> Callable[..., HttpResponse]:
@@ -41,7 +44,7 @@ def _about_own_account(view: Callable[[HttpRequest, Server, User], HttpResponse]
     @sensitive_post_parameters()
     @wraps(view)
     def found(request: HttpRequest, slug: str, server: str) -> HttpResponse:
-        user = cast(User, request.user)
+        user = user_of(request)
         if (row := accounts.find_server(user, slug, server)) is None:
             return render(request, "people/account.html", {"title": "No account to connect"}, status=404)
         try:
@@ -55,13 +58,13 @@ def _about_own_account(view: Callable[[HttpRequest, Server, User], HttpResponse]
 
 @_about_own_account
 def page(request: HttpRequest, server: Server, user: User) -> HttpResponse:
-    form = ValuesForm(server)
+    form = ValuesForm(server, user)
     if request.method == "POST":
         if request.POST.get("seal") != accounts.seal_of(server):
             raise ToolcribError(f"{server} was changed while this page was open. Check where it leads, and try again.")
-        actor, form = Actor.of(user, "web"), ValuesForm(server, request.POST.dict())
+        actor, form = actor_of(request), ValuesForm(server, user, request.POST.dict())
         if form.is_valid():
-            try:
+            with refusal_shown_on(form):
                 if form.fields:
                     accounts.save_values(actor, server, user, form.cleaned_data)
                 if not server.personal:
@@ -69,16 +72,14 @@ def page(request: HttpRequest, server: Server, user: User) -> HttpResponse:
                 return to_provider(
                     request, server, "own_sign_ins", partial(accounts.begin_sign_in, actor, server, user)
                 )
-            except ValidationError as error:
-                form.add_error(None, error.messages)
     context = {"server": server, "account": accounts.own_json(server, user), "seal": accounts.seal_of(server)}
     return render(request, "people/account.html", context | {"title": f"Your account at {server}", "form": form})
 
 
-@require_POST
+@action
 @_about_own_account
 def test(request: HttpRequest, server: Server, user: User) -> HttpResponse:
-    inspection = accounts.inspect_account(Actor.of(user, "web"), server, user)
+    inspection = accounts.inspect_account(actor_of(request), server, user)
     if inspection.error:
         messages.error(request, f"Could not connect to {server}.")
     else:
@@ -86,12 +87,14 @@ def test(request: HttpRequest, server: Server, user: User) -> HttpResponse:
     return _back(server)
 
 
-@require_POST
+@action
 @_about_own_account
 def disconnect(request: HttpRequest, server: Server, user: User) -> HttpResponse:
-    revoked = accounts.disconnect(Actor.of(user, "web"), server, user)
-    messages.success(request, f"Disconnected from {server}." + " The provider has revoked the tokens." * revoked)
-    return redirect("me")
+    revoked = accounts.disconnect(actor_of(request), server, user)
+    messages.success(
+        request, f"Disconnected from {server}." + (" The provider has revoked the tokens." if revoked else "")
+    )
+    return back_to_me(request)
 
 
 def _back(server: Server) -> HttpResponse:

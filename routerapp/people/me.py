@@ -1,6 +1,6 @@
-"""A person's own page. Each panel is a function here and a template in `people/me/`."""
+"""A person's own page. Each panel is a template in `people/me/`."""
 
-from typing import Any, cast
+from typing import Any
 
 from django import forms
 from django.contrib import messages
@@ -8,26 +8,29 @@ from django.contrib.auth.decorators import login_required
 from django.contrib.auth.models import User
 from django.contrib.auth.views import PasswordChangeView
 from django.core.exceptions import ValidationError
-from django.db import transaction
 from django.db.models import Max
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import get_object_or_404, render
 from django.urls import reverse_lazy
 from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_POST
 
 from routerapp.control.access.apps import revoke_app
 from routerapp.control.access.keys import add_key, key_warnings, revoke_key, rotate_key
-from routerapp.control.actor import Actor
-from routerapp.control.edits import locked
+from routerapp.control.approvals import held_calls_of, with_status
+from routerapp.control.labels import clear_label, labels_of_person
 from routerapp.control.moments import parse_moment
-from routerapp.control.records.history import named_since
 from routerapp.control.servers.accounts import all_own_json
 from routerapp.control.snippets import Remote, snippets
+from routerapp.core.errors import ToolcribError
+from routerapp.core.statuses import CallStatus
 from routerapp.core.wire import Json
+from routerapp.people.actions import action, actor_of, back_to_me
+from routerapp.store.logs import decision_on
 from routerapp.submissions import showing_secret
 from routerapp.web.login import OwnPasswordForm
-from tenants.models import App, AuditRow, Key, Tenant
+from routerapp.web.pages import refusal_shown_on, user_of
+from tenants.models import App, Approval, AuditRow, Key, Tenant
+from tenants.models.base import is_operator
 
 _CALLS_SHOWN = 20
 # The log has no index by user, since each index slows every call.
@@ -53,90 +56,93 @@ def page(request: HttpRequest) -> HttpResponse:
 
 
 def _page(request: HttpRequest, slug: str, form: KeyForm) -> HttpResponse:
-    user = _user(request)
-    panels = _tenants(user, slug) | _keys(user) | _apps(user) | _accounts(user) | _calls(user)
-    return render(request, "people/me.html", {"form": form, **panels})
+    user = user_of(request)
+    panels = {
+        "waiting": with_status(held_calls_of(user), "pending"),
+        "labels": labels_of_person(user),
+        "keys": user.keys.filter(revoked_at=None).select_related("tenant").order_by("-pk"),
+        "apps": user.apps.filter(revoked_at=None).select_related("tenant").order_by("-pk"),
+        "accounts": all_own_json(user),
+    }
+    return render(request, "people/me.html", {"form": form, **panels, **_tenants(user, slug), **_calls(user)})
 
 
 def _tenants(user: User, slug: str) -> Json:
     usable = list(Tenant.objects.usable_by(user).only("slug", "name", "oauth").order_by("slug"))
     tenant = next((each for each in usable if each.slug == slug), usable[0] if usable else None)
+    # A viewer's, and those that have lapsed.
+    others = list(user.memberships.exclude(tenant__in=Tenant.objects.usable_by(user)).select_related("tenant"))
     return {
         "tenants": usable,
         "tenant": tenant,
+        # Each button carries it, so that the page comes back with the same tenant.
+        "here": f"?tenant={tenant.slug}" if tenant and len(usable) > 1 else "",
         "snippets": snippets(tenant.slug, tenant.endpoint_url, oauth=True) if tenant and tenant.oauth else [],
-        # A viewer's, and those that have lapsed.
-        "other_memberships": user.memberships.exclude(tenant__in=Tenant.objects.usable_by(user)).select_related(
-            "tenant"
-        ),
+        "is_lapsed_operator": user.is_superuser and not is_operator(user),
+        "other_memberships": others,
     }
-
-
-def _keys(user: User) -> Json:
-    return {"keys": user.keys.filter(revoked_at=None).select_related("tenant").order_by("-pk")}
-
-
-def _apps(user: User) -> Json:
-    return {"apps": user.apps.filter(revoked_at=None).select_related("tenant").order_by("-pk")}
-
-
-def _accounts(user: User) -> Json:
-    return {"accounts": all_own_json(user)}
 
 
 def _calls(user: User) -> Json:
     newest = AuditRow.objects.aggregate(newest=Max("pk"))["newest"] or 0
-    own = AuditRow.objects.filter(user=user.username, time__gte=named_since(user), pk__gt=newest - _CALLS_SEARCHED)
-    rows = own.filter(tenant__in=Tenant.objects.usable_by(user)).defer("arguments", "error")
-    return {"calls": rows[:_CALLS_SHOWN]}
+    own = AuditRow.objects.filter(user_id=user.pk, pk__gt=newest - _CALLS_SEARCHED)
+    rows = own.filter(tenant__in=Tenant.objects.usable_by(user)).defer("arguments")[:_CALLS_SHOWN]
+    held = held_calls_of(user).in_bulk([row.approval for row in rows if row.approval])
+    return {"calls": [(row, _why(row, held.get(row.approval)), held.get(row.approval)) for row in rows]}
 
 
-@login_required
-@require_POST
-@never_cache
+def _why(row: AuditRow, held: Approval | None) -> str:
+    """A held call's own error is advice for the model, and stays as it was when the call was made."""
+    if row.status != CallStatus.NEEDS_APPROVAL or not row.approval:
+        return row.error
+    return f"{held.reason if held else ''} {decision_on(row) or 'It is waiting.'}".strip()
+
+
+@action
 def key_add(request: HttpRequest, slug: str) -> HttpResponse:
     tenant, form = get_object_or_404(Tenant.objects.usable_by(request.user), slug=slug), KeyForm(request.POST)
     if form.is_valid():
-        try:
-            return _secret(request, *add_key(_actor(request), tenant, form.cleaned_data, _user(request)))
-        except ValidationError as refusal:
-            form.add_error("name", refusal.messages)
+        with refusal_shown_on(form, "name"):
+            return _secret(request, *add_key(actor_of(request), tenant, form.cleaned_data, user_of(request)))
     return _page(request, slug, form)
 
 
-@login_required
-@require_POST
-@never_cache
+@action
 def key_rotate(request: HttpRequest, key_id: int) -> HttpResponse:
     key = get_object_or_404(Key, user=request.user, pk=key_id)
     try:
-        with transaction.atomic():
-            # A second tab must not replace the secret that the first one shows.
-            if request.POST.get("public_id") != locked(key).public_id:
-                raise ValidationError(f"The key {key} has been rotated already. A secret is shown only once.")
-            secret = rotate_key(_actor(request), key)
+        secret = rotate_key(actor_of(request), key, shown_id=request.POST.get("public_id", ""))
     except ValidationError as refusal:
         messages.warning(request, " ".join(refusal.messages))
-        return redirect("me")
+        return back_to_me(request)
     return _secret(request, key, secret)
 
 
-@login_required
-@require_POST
+@action
 def key_revoke(request: HttpRequest, key_id: int) -> HttpResponse:
     key = get_object_or_404(Key, user=request.user, pk=key_id)
-    revoke_key(_actor(request), key)
+    revoke_key(actor_of(request), key)
     messages.success(request, f"Revoked {key}.")
-    return redirect("me")
+    return back_to_me(request)
 
 
-@login_required
-@require_POST
+@action
 def app_revoke(request: HttpRequest, app_id: int) -> HttpResponse:
     app = get_object_or_404(App, user=request.user, pk=app_id)
-    revoke_app(_actor(request), app)
+    revoke_app(actor_of(request), app)
     messages.success(request, f"Revoked {app}.")
-    return redirect("me")
+    return back_to_me(request)
+
+
+@action
+def label_clear(request: HttpRequest) -> HttpResponse:
+    shown = request.POST.get("label", ""), request.POST.get("call", "")
+    try:
+        label = clear_label(actor_of(request), labels_of_person(user_of(request)), *shown)
+        messages.success(request, f"Cleared the label {label} of {label.key_name}.")
+    except ToolcribError as refusal:
+        messages.warning(request, str(refusal))
+    return back_to_me(request)
 
 
 class PasswordView(PasswordChangeView):
@@ -163,11 +169,3 @@ def _secret(request: HttpRequest, key: Key, secret: str) -> HttpResponse:
         "snippets": snippets(tenant.slug, tenant.endpoint_url, secret, oauth=tenant.oauth),
     }
     return showing_secret(render(request, "people/secret.html", context), key)
-
-
-def _user(request: HttpRequest) -> User:
-    return cast(User, request.user)
-
-
-def _actor(request: HttpRequest) -> Actor:
-    return Actor.of(_user(request), "web")

@@ -15,19 +15,18 @@ from routerapp.store.snapshots import Person
 from routerapp.store.specs import spec_of
 from routerapp.store.states import listings_changed
 from routerapp.upstream.spec import Owner, ServerSpec
-from tenants.homes import remove_account_home
 from tenants.models import Account, Server, Tenant
-from tenants.revisions import hold_tenant, touch_accounts
+from tenants.revisions import hold_tenant, touch_account, touch_accounts
 
 
-def holder_of(user: User) -> str:
-    return Person(user.pk, user.username).holder
+def principal_id_of(user: User) -> str:
+    return Person(user.pk, user.username).principal_id
 
 
 def spec_for(server: Server, user: User, values: Mapping[str, str] | None = None) -> ServerSpec:
     """The server as this person reaches it, to sign in or test with. `values` are tried in place of the stored ones.
 
-    `account_of` and `auth_for` keep its tokens in the person's account, which is made, unconnected, if there is none.
+    Its tokens are kept in the person's account, which is made, unconnected, if there is none.
     """
     account = _account(server, user)
     values = account.values if values is None else checked_values(server.personal_names, values)
@@ -51,12 +50,23 @@ def save_account(server: Server, user: User, values: Mapping[str, str] | None = 
 
 @transaction.atomic
 def disconnect_account(account: Account) -> None:
-    """Forgets its values, tokens, listing and home. The row stays, since deleting it would reload the tenant."""
+    """Forgets its values, tokens and listing. The row stays, and so does its home."""
     _hold(account.server_id)
     account.credentials.all().delete()
-    remove_account_home(account)
     account.pasted, account.connected_at = "", None
     _start_afresh(account, ServerStatus.NEEDS_ACCOUNT)
+
+
+def reset_accounts(server: Server) -> None:
+    """Ends their connections and sign-ins, and forgets what they learned. Pasted values and homes stay.
+
+    Nothing is sent for a person until they have connected again. The caller holds the tenant's row.
+    """
+    status = ServerStatus.NEEDS_ACCOUNT if server.is_personal else ServerStatus.UNKNOWN
+    server.credentials.exclude(account=None).delete()
+    server.accounts.update(connected_at=None, **_fresh_state(status))
+    listings_changed(server)
+    touch_accounts(server.tenant_id, server.pk)
 
 
 def _hold(server_id: int) -> None:
@@ -70,16 +80,26 @@ def _account(server: Server, user: User) -> Account:
     if not Tenant.objects.usable_by(user).filter(pk=server.tenant_id).exists():
         raise ToolcribError(f"{user} may not call this tenant's tools, and so cannot have an account.")
     new = {"tenant_id": server.tenant_id, "user": user, "status": ServerStatus.NEEDS_ACCOUNT.value}
-    return server.accounts.get_or_create(holder=holder_of(user), defaults=new)[0]
+    return server.accounts.get_or_create(principal_id=principal_id_of(user), defaults=new)[0]
+
+
+def _fresh_state(status: ServerStatus) -> dict[str, object]:
+    """New credentials may be those of another identity, so nothing that the old ones learned is kept."""
+    return {
+        "generation": uuid4(),
+        "status": status.value,
+        "reason": "",
+        "stderr_tail": "",
+        "listing": None,
+        "listed_revision": None,
+        "checked_at": None,
+        "tool_count": 0,
+    }
 
 
 def _start_afresh(account: Account, status: ServerStatus) -> None:
-    """New credentials may be those of another identity, so nothing that the old ones learned is kept."""
-    account.generation, account.status = uuid4(), status.value
-    account.reason = account.stderr_tail = ""
-    account.listing, account.listed_revision, account.checked_at, account.tool_count = None, None, None, 0
-    # The revision in memory may be old, and the tenant's highest must never fall.
-    account.refresh_from_db(fields=["revision"])
+    for name, value in _fresh_state(status).items():
+        setattr(account, name, value)
     account.save()
     listings_changed(Server.objects.get(pk=account.server_id))
-    touch_accounts(account.tenant_id, pk=account.pk)
+    touch_account(account)

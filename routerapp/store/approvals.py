@@ -13,8 +13,9 @@ from django.utils.crypto import salted_hmac
 from routerapp.core import wire
 from routerapp.core.errors import ToolcribError
 from routerapp.core.limits import MIB
+from routerapp.store.labels import in_force
 from routerapp.store.snapshots import Principal
-from tenants.models import Approval, Webhook
+from tenants.models import Approval, Label, Webhook
 from tenants.revisions import hold_tenant
 
 State = Approval.State
@@ -23,9 +24,6 @@ MAX_PENDING_PER_KEY = 20
 MAX_PENDING_PER_TENANT = 200
 MAX_ARGUMENT_BYTES = MIB
 _PENDING_FOR = timedelta(hours=24)
-_CLAIMED_FOR = timedelta(seconds=15)
-# By the number of attempts so far.
-_RETRY_AFTER = {1: timedelta(seconds=2), 2: timedelta(seconds=30)}
 _LISTED_FOR = timedelta(days=7)
 
 
@@ -41,11 +39,17 @@ class Request:
     server_id: int
     tool: str
     arguments: object
+    method: str = "tools/call"
+    is_confirmation: bool = False
+    reason: str = ""
 
     @cached_property
     def fingerprint(self) -> str:
         """Keyed, so that a copy of the database cannot be used to test guesses at the arguments."""
         call = [self.tenant_id, self.principal.id, self.server_id, self.tool, self.arguments]
+        # A confirmation never stands in for an approval, nor a prompt's for a tool's.
+        if self.is_confirmation or self.method != "tools/call":
+            call += [self.method, self.is_confirmation]
         return salted_hmac("toolcrib.approval", json.dumps(call, sort_keys=True), algorithm="sha256").hexdigest()
 
 
@@ -58,13 +62,6 @@ class Verdict:
     url: str
     is_new: bool
     decided_by: str
-
-
-@dataclass(frozen=True)
-class Announcement:
-    url: str
-    secret: str
-    approval: wire.Json
 
 
 def check_size(arguments: object) -> None:
@@ -101,35 +98,6 @@ def give_back(approval_id: str, rounds: int) -> None:
     Approval.objects.filter(pk=approval_id, state=State.USED, rounds=rounds).update(state=state, rounds=rounds - 1)
 
 
-def due_announcements() -> list[str]:
-    return list(Approval.objects.filter(announce_at__lte=timezone.now()).values_list("pk", flat=True))
-
-
-def claim_announcement(approval_id: str) -> Announcement | None:
-    """None if another worker has it. It falls due again unless `record_delivery` follows, as after a crash."""
-    now = timezone.now()
-    due = Approval.objects.filter(pk=approval_id, announce_at__lte=now)
-    if not due.update(announce_at=now + _CLAIMED_FOR, announcements=F("announcements") + 1):
-        return None
-    webhook = Webhook.objects.filter(tenant__approvals=approval_id).first()
-    approval = Approval.objects.defer("arguments").filter(pk=approval_id, expires_at__gt=now).first()
-    if webhook is None or approval is None:
-        Approval.objects.filter(pk=approval_id).update(announce_at=None)
-        return None
-    about: wire.Json = {"id": approval.pk, "tenant": webhook.tenant.slug, "key": approval.key_name}
-    about["user"] = approval.user_name or None
-    about |= {"server": approval.server.name, "tool": approval.tool, "url": approval.url}
-    return Announcement(webhook.url, webhook.secret, about | {"expires_at": approval.expires_at.isoformat()})
-
-
-def record_delivery(approval_id: str, error: str) -> None:
-    approval = Approval.objects.filter(pk=approval_id)
-    pause = _RETRY_AFTER.get(approval.values_list("announcements", flat=True).first() or 0) if error else None
-    approval.update(announce_at=pause and timezone.now() + pause)
-    webhook = Webhook.objects.filter(tenant__approvals=approval_id)
-    webhook.update(last_sent_at=timezone.now(), last_error=wire.storable(error))
-
-
 def sweep() -> None:
     now = timezone.now()
     # Reading first spares an idle SQLite database the write lock.
@@ -143,12 +111,14 @@ def _file(request: Request) -> Approval:
     pending = Approval.objects.filter(tenant=request.tenant_id, state=State.PENDING, expires_at__gt=now)
     person = request.principal.person
     own = pending.filter(key=request.principal.key_pk, app=request.principal.app_pk, user=person.id if person else None)
-    for holder, waiting, most in (
-        (request.principal.kind, own, MAX_PENDING_PER_KEY),
-        ("tenant", pending, MAX_PENDING_PER_TENANT),
-    ):
-        if waiting.count() >= most:
-            raise NotFiledError(f"this {holder} has reached its limit of {most} waiting calls. Ask an admin to decide.")
+    remedy = "Ask the user to decide on them." if request.is_confirmation else "Ask an admin to decide."
+    if own.count() >= MAX_PENDING_PER_KEY:
+        kind = request.principal.kind
+        raise NotFiledError(f"this {kind} has reached its limit of {MAX_PENDING_PER_KEY} waiting calls. {remedy}")
+    if pending.count() >= MAX_PENDING_PER_TENANT:
+        raise NotFiledError(f"this tenant has reached its limit of {MAX_PENDING_PER_TENANT} waiting calls. {remedy}")
+    labels = in_force(Label.objects.filter(tenant=request.tenant_id, principal_id=request.principal.id))
+    is_announced = not request.is_confirmation and Webhook.objects.filter(tenant=request.tenant_id).exists()
     return Approval.objects.create(
         tenant_id=request.tenant_id,
         key_id=request.principal.key_pk,
@@ -160,7 +130,10 @@ def _file(request: Request) -> Approval:
         server_id=request.server_id,
         tool=wire.storable(request.tool),
         arguments=arguments,
+        is_confirmation=request.is_confirmation,
+        reason=request.reason,
+        labels=list(labels.values("name", "server", "tool")),
         fingerprint=request.fingerprint,
         expires_at=now + _PENDING_FOR,
-        announce_at=now if Webhook.objects.filter(tenant=request.tenant_id).exists() else None,
+        announce_at=now if is_announced else None,
     )

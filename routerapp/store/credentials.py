@@ -12,13 +12,13 @@ from django.utils import timezone
 from routerapp.store.specs import this_host
 from routerapp.upstream.errors import AccountNeededError, UpstreamError
 from routerapp.upstream.spec import ServerSpec
-from tenants.models import Credential, Server
+from tenants.models import Account, Credential, Server
 
 if TYPE_CHECKING:
     from mcp.client.oauth import OAuthStore, StoreKey
 
     from routerapp.upstream.network.http_client import Auth
-    from routerapp.upstream.oauth.account import Account
+    from routerapp.upstream.oauth.session import OAuthSession
 
 DOCUMENT_PATH = "/oauth/client-metadata.json"
 
@@ -29,21 +29,30 @@ def auth_for(spec: ServerSpec) -> "Auth | None":
         return None
     from routerapp.upstream.oauth.auth import TokenAuth
 
-    return TokenAuth(account_of(spec))
+    return TokenAuth(oauth_session_of(spec))
 
 
-def account_of(spec: ServerSpec, copy: "OAuthStore | None" = None) -> "Account":
+def oauth_session_of(spec: ServerSpec, copy: "OAuthStore | None" = None) -> "OAuthSession":
     """A `copy` of a person's rows and the server's is used in place of the database."""
-    from routerapp.upstream.oauth.account import Account, ClientDocument
+    from routerapp.upstream.oauth.session import ClientDocument, OAuthSession
 
     # A provider must fetch the document, and most gateways are out of its reach unless the operator says otherwise.
     document = ClientDocument(document_url(), preferred=bool(settings.TOOLCRIB_CLIENT_METADATA_URL))
     if spec.lacks_account:
         raise AccountNeededError
     if copy is not None:
-        return Account(spec, this_host(), copy, document, copy)
+        return OAuthSession(spec, this_host(), copy, document, copy)
     own = CredentialStore(spec.id, spec.owner.account_id) if spec.owner else None
-    return Account(spec, this_host(), CredentialStore(spec.id), document, own)
+    return OAuthSession(spec, this_host(), CredentialStore(spec.id), document, own)
+
+
+def lacks_scope(account: Account) -> bool:
+    """Whether the server has asked for more scopes since the account's last sign-in."""
+    if (stored := account.credentials.filter(kind="challenge").first()) is None:
+        return False
+    from mcp.client.oauth import Challenge
+
+    return Challenge.model_validate_json(stored.value).insufficient_scope
 
 
 def document_url() -> str:

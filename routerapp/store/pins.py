@@ -67,7 +67,7 @@ def record_relisting(server: Server, changes: list[Redefinition]) -> None:
         via="upstream",
         action="redefine",
         kind="server",
-        server_id=server.pk,
+        object_id=server.pk,
         name=server.name,
         details=history_details(changes),
     )

@@ -1,43 +1,42 @@
-"""Everything that a call needs to know about its tenant, frozen, so that the call reads no row."""
+"""A tenant's settings and principals as frozen values, so that a call reads no row."""
 
-import math
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 from uuid import UUID
 
 from django.conf import settings
-from django.contrib.auth.models import User
-from django.db.models import OuterRef, Q, QuerySet, Subquery, TextField
+from django.db.models import TextField
 from django.db.models.functions import Cast
-from django.utils import timezone
 
+from routerapp.catalog.decision import Scope
 from routerapp.catalog.filters import ToolFilter
 from routerapp.catalog.listing import Listing, ServerStatus
 from routerapp.catalog.options import GroupBy, Level, SchemaStyle, ViewName, ViewOptions
+from routerapp.catalog.overrides import overrides_from
 from routerapp.catalog.pins import Accepted
-from routerapp.catalog.tools import KeyScope, ServerEntry
+from routerapp.catalog.rules import Rule
+from routerapp.catalog.tools import ServerEntry
 from routerapp.core.wire import storable
 from routerapp.store.pins import accepted_of, screened_listing
+from routerapp.store.rules import rules_of
 from routerapp.store.specs import listings_of, settings_for, spec_of, state_of
 from routerapp.upstream.spec import Owner, ServerSpec
-from tenants.models import Account, App, Key, Server, ServerState, StoredListing, Tenant, TokenPair
-from tenants.models.base import CALLING_ROLES
-from tenants.revisions import accounts_revision
+from tenants.models import App, Key, Server, ServerState, Tenant
 
 
 @dataclass(frozen=True)
 class Person:
-    HOLDER_PREFIX: ClassVar[str] = "user:"
+    PRINCIPAL_PREFIX: ClassVar[str] = "user:"
 
     id: int
     name: str
 
     @property
-    def holder(self) -> str:
+    def principal_id(self) -> str:
         """Names the person's accounts, which all their keys and apps share."""
-        return f"{self.HOLDER_PREFIX}{self.id}"
+        return f"{self.PRINCIPAL_PREFIX}{self.id}"
 
 
 @dataclass(frozen=True)
@@ -55,10 +54,11 @@ class Principal:
     app_pk: int | None = None
     key_id: str | None = None
     person: Person | None = None
+    # A service key's own groups, and the id of the user who was shown its secret.
+    groups: tuple[str, ...] = ()
+    keeper_id: int | None = None
     view: ViewName | None = None
-    scope: KeyScope = field(default_factory=KeyScope)
-    # The names of the only servers that it may use. None stands for all.
-    servers: frozenset[str] | None = None
+    scope: Scope = field(default_factory=Scope)
     rate_limit: str = ""
     expires_at: float | None = None
     # For a person at a terminal or an admin page, who has no `read_result`.
@@ -71,6 +71,16 @@ class Principal:
     @property
     def is_local(self) -> bool:
         return self.id.startswith("local:")
+
+    @property
+    def caller_id(self) -> str:
+        """A person is one caller, whichever of their keys and apps they use."""
+        return self.person.principal_id if self.person else self.id
+
+    @property
+    def answerable_id(self) -> int:
+        """The user whose groups count: its person, or a service key's keeper. 0 if it has neither."""
+        return self.person.id if self.person else self.keeper_id or 0
 
     @property
     def kind(self) -> str:
@@ -106,27 +116,13 @@ class AccountState:
 
 
 @dataclass(frozen=True)
-class AccountChanges:
-    revision: int
-    # By the server's id and the holder.
-    states: Mapping[tuple[int, str], AccountState]
-
-
-@dataclass(frozen=True)
 class TenantSnapshot:
     id: int
     slug: str
     revision: UUID
     options: ViewOptions
-    log_arguments: bool
     # Every field of the tenant's row, by name. Guards read theirs here.
     settings: Mapping[str, Any]
-    # By the digest of the secret.
-    keys: Mapping[str, Principal]
-    # Apps' tokens, likewise. One that is issued later is found when it is first sent.
-    tokens: Mapping[str, AccessToken]
-    # The ids of the users who may call tools, each with the time until which they may.
-    callers: Mapping[int, float]
     # Enabled servers only, so that nothing on the call path can reach a disabled one.
     entries: tuple[ServerEntry, ...]
     specs: Mapping[str, ServerSpec]
@@ -134,16 +130,11 @@ class TenantSnapshot:
     server_ids: Mapping[str, int]
     # What is accepted of each pinned server.
     accepted: Mapping[str, Accepted]
-    accounts: AccountChanges
+    rules: tuple[Rule, ...] = ()
 
 
 def load_tenant(tenant_id: int) -> TenantSnapshot:
-    return _snapshot(Tenant.objects.get(pk=tenant_id))
-
-
-def load_tenant_at(slug: str) -> TenantSnapshot | None:
-    tenant = Tenant.objects.filter(slug=slug).first()
-    return _snapshot(tenant) if tenant else None
+    return snapshot_of(Tenant.objects.get(pk=tenant_id))
 
 
 def unread_listings(slug: str) -> dict[str, str]:
@@ -151,45 +142,6 @@ def unread_listings(slug: str) -> dict[str, str]:
     states = ServerState.objects.filter(server__tenant__slug=slug, server__enabled=True).exclude(digest="")
     unread = [digest for digest in states.values_list("digest", flat=True) if Listing.in_memory(digest) is None]
     return dict(states.filter(digest__in=unread).values_list("digest", Cast("listing", TextField()))) if unread else {}
-
-
-def slug_of(tenant_id: int) -> str:
-    return Tenant.objects.values_list("slug", flat=True).get(pk=tenant_id)
-
-
-def revisions_of(slugs: Collection[str]) -> dict[str, tuple[UUID, int]]:
-    """Each tenant's revision, and the highest of its accounts."""
-    highest = Subquery(Account.objects.filter(tenant=OuterRef("pk")).order_by("-revision").values("revision")[:1])
-    rows = Tenant.objects.filter(slug__in=slugs).order_by().values_list("slug", "revision", highest)
-    return {slug: (revision, accounts or 0) for slug, revision, accounts in rows}
-
-
-def load_accounts(tenant_id: int, after: int = 0) -> AccountChanges:
-    """Those that have changed since the revision `after`."""
-    # Read first, so that a change made while the rest loads is picked up by the next poll.
-    revision = accounts_revision(tenant_id)
-    accounts = list(Account.objects.filter(tenant=tenant_id, revision__gt=after).defer("stderr_tail"))
-    stored = StoredListing.objects.filter(pk__in={account.listing_id for account in accounts})
-    held = {pk: (Listing.in_memory(digest), digest) for pk, digest in stored.values_list("pk", "digest")}
-    listings: dict[int | None, tuple[Listing, str]] = {
-        pk: (each, digest) for pk, (each, digest) in held.items() if each
-    }
-    for row in stored.exclude(pk__in=list(listings)):
-        listings[row.pk] = Listing(**row.content).interned(row.digest), row.digest
-    listings[None] = Listing(), ""
-    if any(account.listing_id not in listings for account in accounts):  # one was replaced between the two reads
-        return load_accounts(tenant_id, after)
-    states = {
-        (account.server_id, account.holder): AccountState(
-            ServerStatus(account.status),
-            account.reason,
-            *listings[account.listing_id],
-            account.listed_revision.hex if account.listed_revision else "",
-            Owner(account.pk, account.generation.hex, account.values) if account.connected_at else None,
-        )
-        for account in accounts
-    }
-    return AccountChanges(revision, states)
 
 
 def key_exists(slug: str, digest: str) -> bool:
@@ -200,43 +152,22 @@ def oauth_is_on(slug: str) -> bool:
     return Tenant.objects.filter(slug=storable(slug), oauth=True).exists()
 
 
-def load_tokens(slug: str, app_pks: Collection[int]) -> tuple[UUID | None, dict[str, AccessToken]]:
-    """These apps' tokens. They may be added to a snapshot that has the same revision."""
-    if (tenant := Tenant.objects.filter(slug=slug).first()) is None:
-        return None, {}
-    tokens = _tokens(tenant, tenant.apps.filter(pk__in=app_pks))
-    # Read last, so that it shows an edit made meanwhile.
-    return Tenant.objects.filter(pk=tenant.pk).values_list("revision", flat=True).first(), tokens
-
-
-def _snapshot(tenant: Tenant) -> TenantSnapshot:
-    # The revision was read first, so an edit made while the rest loads is picked up by the next poll.
+def snapshot_of(tenant: Tenant) -> TenantSnapshot:
     enabled = tenant.servers.filter(enabled=True)
     servers = enabled.select_related("state", "pins", "library_entry").defer("state__listing")
     servers = servers.prefetch_related("headers", "env")
-    names = {server.pk: server.name for server in servers}
     _kept_in_memory = listings_of(servers)
-    callers = _callers(tenant)
-    keys = {key.digest: _key(key) for key in tenant.keys.filter(revoked_at=None).select_related("user")}
-    tokens = _tokens(tenant, tenant.apps.all())
-    # A rename rewrites keys' rules too. Rules from one side of it with names from the other would hide nothing.
-    if any(names.get(pk, name) != name for pk, name in tenant.servers.values_list("pk", "name")):
-        return _snapshot(tenant)
     return TenantSnapshot(
         id=tenant.pk,
         slug=tenant.slug,
         revision=tenant.revision,
         options=_options(tenant),
-        log_arguments=tenant.log_arguments,
         settings={each.attname: getattr(tenant, each.attname) for each in Tenant._meta.concrete_fields},
-        keys=keys,
-        tokens=tokens,
-        callers=callers,
         entries=tuple(entry_of(server) for server in servers),
         specs={server.name: spec_of(server) for server in servers},
         server_ids=dict(tenant.servers.values_list("name", "pk")),
         accepted={server.name: accepted for server in servers if (accepted := accepted_of(server))},
-        accounts=load_accounts(tenant.pk),
+        rules=rules_of(tenant),
     )
 
 
@@ -254,11 +185,8 @@ def _options(tenant: Tenant) -> ViewOptions:
     )
 
 
-def _callers(tenant: Tenant) -> dict[int, float]:
-    members = tenant.memberships.filter(role__in=CALLING_ROLES, user__is_active=True)
-    operators = User.objects.filter(is_superuser=True, is_active=True).values_list("pk", flat=True)
-    until = {each.user_id: each.lapses_at.timestamp() if each.lapses_at else math.inf for each in members}
-    return until | dict.fromkeys(operators, math.inf)
+def principal_of(row: Key | App) -> Principal:
+    return _key(row) if isinstance(row, Key) else _app(row)
 
 
 def _key(key: Key) -> Principal:
@@ -269,23 +197,11 @@ def _key(key: Key) -> Principal:
         key_pk=key.pk,
         key_id=key.public_id,
         person=Person(key.user.pk, key.user.username) if key.user else None,
+        groups=tuple(key.groups),
+        keeper_id=key.secret_seen_by_id,
         expires_at=key.expires_at.timestamp() if key.expires_at else None,
         **_narrowing(key),
     )
-
-
-def _tokens(tenant: Tenant, apps: QuerySet[App]) -> dict[str, AccessToken]:
-    if not tenant.oauth:
-        return {}
-    live = apps.filter(revoked_at=None)
-    principals = {app.pk: _app(app) for app in live.select_related("user")}
-    # A grant's last token is kept after it expires, so that the app keeps its calls and connections until it refreshes.
-    pairs = TokenPair.objects.filter(Q(expires_at__gt=timezone.now()) | Q(refreshed_at=None), grant__app__in=live)
-    return {
-        digest: AccessToken(replace(principal, generation=f"grant:{grant}"), expires_at.timestamp())
-        for digest, expires_at, grant, app_pk in pairs.values_list("access_digest", "expires_at", "grant", "grant__app")
-        if (principal := principals.get(app_pk)) and not principal.expired
-    }
 
 
 def _app(app: App) -> Principal:
@@ -303,8 +219,11 @@ def _app(app: App) -> Principal:
 def _narrowing(row: Key | App) -> dict[str, Any]:
     return {
         "view": ViewName(row.view) if row.view else None,
-        "scope": KeyScope(read_only=row.read_only, filter=ToolFilter.of(row.allowed_tools, row.disabled_tools)),
-        "servers": None if row.servers is None else frozenset(row.servers),
+        "scope": Scope(
+            read_only=row.read_only,
+            filter=ToolFilter.of(row.allowed_tools, row.disabled_tools),
+            servers=None if row.servers is None else frozenset(row.servers),
+        ),
         "rate_limit": row.rate_limit,
     }
 
@@ -314,10 +233,13 @@ def entry_of(server: Server) -> ServerEntry:
     listing, withheld = screened_listing(server)
     own = settings_for(ServerEntry, server, prefix=server.name if server.prefix is None else server.prefix)
     level = server.compression_level
-    if published := server.library_entry:
+    published = server.library_entry
+    own["overrides"] = overrides_from(server.overrides, published.overrides if published else {})
+    if published:
         level = level or published.compression_level
         own["description"] = server.description or published.description
-        for name in ("direct_tools", "approval_tools", "read_only_tools"):
+        own["library_name"], own["library_read_only_tools"] = published.name, tuple(published.read_only_tools)
+        for name in ("direct_tools", "approval_tools"):
             own[name] = (*getattr(published, name), *own[name])
     return ServerEntry(
         level=Level(level) if level else None,

@@ -23,6 +23,7 @@ def this_host() -> Host:
         egress_proxy=settings.TOOLCRIB_EGRESS_PROXY,
         max_children=settings.TOOLCRIB_MAX_CHILDREN,
         idle_seconds=settings.TOOLCRIB_IDLE_SECONDS,
+        watch_seconds=settings.TOOLCRIB_WATCH_SECONDS,
     )
 
 
@@ -72,9 +73,11 @@ def spec_of(server: Server) -> ServerSpec:
     # The tenant's sign-in is never used for a personal server.
     has_oauth = server.personal or (server.oauth_grant and not names)
     entry = server.library_entry
+    secret_inputs = [name for name, each in entry.inputs.items() if each["secret"]] if entry else []
     return ServerSpec(
         id=server.pk,
         tenant=server.tenant.slug,
+        tenant_id=server.tenant_id,
         revision=server.revision.hex,
         env=env,
         headers=headers,
@@ -83,9 +86,7 @@ def spec_of(server: Server) -> ServerSpec:
         is_personal=server.personal or bool(names),
         personal_names=names,
         inputs=entry.filled(server.inputs) if entry else None,
-        secret_inputs=tuple(server.inputs.get(name, "") for name, each in entry.inputs.items() if each["secret"])
-        if entry
-        else (),
+        secret_inputs=tuple(server.inputs.get(name, "") for name in secret_inputs),
         detected_era=cast(Era, state.era) if detected else None,
         detected_transport=cast(Transport, state.transport) if detected else None,
         **settings_for(ServerSpec, server),
@@ -93,7 +94,4 @@ def spec_of(server: Server) -> ServerSpec:
 
 
 def oauth_of(server: Server) -> OAuthSpec:
-    fields = settings_for(OAuthSpec, server)
-    if server.oauth_grant:
-        fields["grant"] = server.oauth_grant
-    return OAuthSpec(**fields)
+    return OAuthSpec(**settings_for(OAuthSpec, server, grant=server.oauth_grant or OAuthSpec.grant))

@@ -11,15 +11,16 @@ from django.utils import timezone
 
 from routerapp.catalog.listing import Listing, ServerStatus
 from routerapp.catalog.pins import Redefinition
-from routerapp.core.masking import mask_text
+from routerapp.core.masking.settings import mask_text
 from routerapp.core.wire import Json, encode, storable
+from routerapp.store.health import record_health
 from routerapp.store.pins import differences, record_relisting, update_pins
 from routerapp.store.snapshots import Person
 from routerapp.store.specs import state_of
 from routerapp.upstream.errors import SignInNeededError, StillStartingError, UpstreamError
 from routerapp.upstream.spec import Era, ServerSpec, Transport
 from tenants.models import Account, App, Key, Server, ServerState, Tenant
-from tenants.revisions import hold_tenant, touch_accounts, touch_tenant
+from tenants.revisions import hold_tenant, touch_account, touch_accounts, touch_tenant
 
 _STATUS_OF = {SignInNeededError: ServerStatus.NEEDS_SIGN_IN, StillStartingError: ServerStatus.STARTING}
 
@@ -27,11 +28,15 @@ _STATUS_OF = {SignInNeededError: ServerStatus.NEEDS_SIGN_IN, StillStartingError:
 class _NewListing:
     """The slow part of storing a listing. It is done before the transaction, for which every call on SQLite waits."""
 
-    def __init__(self, listing: Listing, server_id: int, holder: str) -> None:
+    def __init__(self, listing: Listing, server_id: int, principal_id: str) -> None:
         self.listing, self.digest = listing, listing.digest()
         self.text = Value(encode(vars(listing)).decode())
-        rows = Account.objects.filter(holder=holder) if holder else ServerState.objects.all()
-        digest = rows.filter(server=server_id).values_list("listing__digest" if holder else "digest", flat=True).first()
+        rows = Account.objects.filter(principal_id=principal_id) if principal_id else ServerState.objects.all()
+        digest = (
+            rows.filter(server=server_id)
+            .values_list("listing__digest" if principal_id else "digest", flat=True)
+            .first()
+        )
         old = Listing.in_memory(digest) if digest and digest != self.digest else None
         self._known = {digest: (old, differences(old, listing))} if old else {}
 
@@ -44,22 +49,22 @@ class _NewListing:
         return (old := Listing(**stored)), differences(old, self.listing)
 
 
-def record_listing(spec: ServerSpec, listing: Listing, era: Era, transport: Transport, holder: str = "") -> None:
-    """With no `holder`, it is the tenant's account, which at a personal server keeps only a sample."""
-    if spec.is_personal and not holder:
+def record_listing(spec: ServerSpec, listing: Listing, era: Era, transport: Transport, principal_id: str = "") -> None:
+    """With no `principal_id`, it is the tenant's account, which at a personal server keeps only a sample."""
+    if spec.is_personal and not principal_id:
         listing = listing.as_sample()
     seen = {"status": ServerStatus.OK.value, "reason": "", "tool_count": len(listing.tools)}
-    detected = {} if holder else {"era": era, "transport": transport}
-    new = _NewListing(listing, spec.id, holder)
-    _record(spec, holder, "", new, listed_revision=UUID(spec.revision), **seen, **detected)
+    detected = {} if principal_id else {"era": era, "transport": transport}
+    new = _NewListing(listing, spec.id, principal_id)
+    _record(spec, principal_id, "", new, listed_revision=UUID(spec.revision), **seen, **detected)
 
 
-def record_failure(spec: ServerSpec, error: UpstreamError, holder: str = "") -> None:
+def record_failure(spec: ServerSpec, error: UpstreamError, principal_id: str = "") -> None:
     status = next((status for kind, status in _STATUS_OF.items() if isinstance(error, kind)), ServerStatus.UNAVAILABLE)
     if spec.is_personal and status == ServerStatus.NEEDS_SIGN_IN:
         status = ServerStatus.NEEDS_ACCOUNT
     reason, stderr_tail = (mask_text(storable(text)) for text in (str(error), error.stderr_tail))
-    _record(spec, holder, stderr_tail, None, status=status.value, reason=reason)
+    _record(spec, principal_id, stderr_tail, None, status=status.value, reason=reason)
 
 
 @transaction.atomic
@@ -69,7 +74,7 @@ def outdate_accounts(spec: ServerSpec) -> None:
     accounts = Account.objects.filter(server=spec.id)
     if tenant_id := accounts.values_list("tenant", flat=True).first():
         accounts.update(listed_revision=None)
-        touch_accounts(tenant_id, server=spec.id)
+        touch_accounts(tenant_id, spec.id)
 
 
 def drop_accounts(**lookup: object) -> None:
@@ -82,16 +87,21 @@ def drop_accounts(**lookup: object) -> None:
 
 
 @transaction.atomic
-def _record(spec: ServerSpec, holder: str, stderr_tail: str, new: _NewListing | None, **seen_by_clients: Any) -> None:
+def _record(
+    spec: ServerSpec, principal_id: str, stderr_tail: str, new: _NewListing | None, **seen_by_clients: Any
+) -> None:
     hold_tenant(servers=spec.id)
     # A report about settings that have since been edited says nothing about the server as it is now.
     current = Server.objects.select_for_update().filter(pk=spec.id, revision=spec.revision)
     if (server := current.only("tenant", "name", "pin_tools", "isolation", "personal").first()) is None:
         return
-    if not holder:
+    if not principal_id:
         _record_for_tenant(server, stderr_tail, new, seen_by_clients)
-    elif (account := _account_of(server, holder)) and spec.generation in ("", account.generation.hex):
+    elif (account := _account_of(server, principal_id)) and spec.generation in ("", account.generation.hex):
         _record_for_account(server, account, stderr_tail, new, seen_by_clients)
+    else:
+        return
+    record_health(server, principal_id, seen_by_clients["status"])
 
 
 def _record_for_tenant(server: Server, stderr_tail: str, new: _NewListing | None, seen: dict[str, Any]) -> None:
@@ -120,7 +130,7 @@ def _record_for_account(
     if "listing_id" in news:
         listings_changed(server)
     if news:
-        touch_accounts(server.tenant_id, pk=account.pk)
+        touch_account(account)
 
 
 def listings_changed(server: Server) -> None:
@@ -129,23 +139,22 @@ def listings_changed(server: Server) -> None:
         update_pins(server, Listing(**shared), Listing(**shared))
 
 
-def _account_of(server: Server, holder: str) -> Account | None:
-    """None if the holder has been revoked or has left since."""
-    if holder.startswith(Person.HOLDER_PREFIX):
-        user = User.objects.filter(pk=holder.removeprefix(Person.HOLDER_PREFIX)).first()
-        if user is None or not Tenant.objects.usable_by(user).filter(pk=server.tenant_id).exists():
-            return None
-        return server.accounts.get_or_create(holder=holder, defaults={"tenant_id": server.tenant_id, "user": user})[0]
-    # As a principal, a key has its primary key and an app its public id.
+def _account_of(server: Server, principal_id: str) -> Account | None:
+    """None if the principal has been revoked or has left since."""
     live = {"tenant": server.tenant_id, "revoked_at": None}
-    owner: dict[str, Key | App | None] = {}
-    if holder.isdecimal():
-        owner["key"] = Key.objects.filter(pk=holder, **live).first()
-    elif holder.startswith("app_"):
-        owner["app"] = App.objects.filter(public_id=holder, **live).first()
+    owner: dict[str, User | Key | App | None] = {}
+    if principal_id.startswith(Person.PRINCIPAL_PREFIX):
+        user = User.objects.filter(pk=principal_id.removeprefix(Person.PRINCIPAL_PREFIX)).first()
+        owner["user"] = user if user and Tenant.objects.usable_by(user).filter(pk=server.tenant_id).exists() else None
+    # As a principal, a key has its primary key and an app its public id.
+    elif principal_id.isdecimal():
+        owner["key"] = Key.objects.filter(pk=principal_id, **live).first()
+    elif principal_id.startswith("app_"):
+        owner["app"] = App.objects.filter(public_id=principal_id, **live).first()
     if None in owner.values():
         return None
-    return server.accounts.get_or_create(holder=holder, defaults={"tenant_id": server.tenant_id, **owner})[0]
+    new = {"tenant_id": server.tenant_id, **owner}
+    return server.accounts.get_or_create(principal_id=principal_id, defaults=new)[0]
 
 
 def _update(row: ServerState | Account, stderr_tail: str, seen: dict[str, Any]) -> dict[str, Any]:

@@ -80,7 +80,11 @@ class StoreThread:
             connection.execute_wrappers[:] = [self._timed_alone]
             with connection.cursor() as cursor:
                 # The server may never learn that we have disconnected, and would then keep our locks for hours.
-                cursor.execute(f"SET idle_in_transaction_session_timeout = '{_HANG_SECONDS}s'")
+                # A pooler makes up the process id, and would pass the setting on to its other clients.
+                cursor.execute(
+                    "SELECT set_config('idle_in_transaction_session_timeout', %s, false) WHERE pg_backend_pid() = %s",
+                    [f"{_HANG_SECONDS}s", connection.connection.info.backend_pid],
+                )
 
     def _timed_alone(self, execute: Callable[..., T], *arguments: object) -> T:
         """A long job of many statements has not hung."""

@@ -31,6 +31,10 @@ class SignInNeededError(UpstreamError):
     """The server wants credentials that we lack, or has rejected the ones that we have."""
 
 
+class ScopeNeededError(SignInNeededError):
+    """The server takes our token, but this request needs scopes that it was not granted."""
+
+
 class AccountNeededError(SignInNeededError):
     """A personal server was not contacted, because there is no person's account to call it with."""
 

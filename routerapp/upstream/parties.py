@@ -5,7 +5,7 @@ from typing import Protocol
 from routerapp.catalog.listing import Listing
 from routerapp.core.wire import Json
 from routerapp.upstream.errors import UpstreamError
-from routerapp.upstream.spec import Account, Era, Transport
+from routerapp.upstream.spec import AccountSpec, Era, Transport
 
 
 class Caller(Protocol):
@@ -27,10 +27,10 @@ class Caller(Protocol):
 class Observer(Protocol):
     """These run on the event loop, and neither block nor raise."""
 
-    def listed(self, account: Account, listing: Listing, era: Era, transport: Transport) -> None:
+    def listed(self, account: AccountSpec, listing: Listing, era: Era, transport: Transport) -> None:
         """The server is up and offers this: after each connect, list-changed notification and refresh."""
 
-    def failed(self, account: Account, error: UpstreamError) -> None:
+    def failed(self, account: AccountSpec, error: UpstreamError) -> None:
         """The server could not be reached, has died, or needs a sign-in."""
 
-    def resource_updated(self, account: Account, uri: str) -> None: ...
+    def resource_updated(self, account: AccountSpec, uri: str) -> None: ...

@@ -1,28 +1,47 @@
-"""`${NAME}` and `${NAME:-default}` in a server's settings. `$${NAME}` is a literal `${NAME}`; any other `$` is text.
+"""`${NAME}`, `${NAME:-default}` and `${file:/path}` in a server's settings.
 
+`$${NAME}` is a literal `${NAME}`; any other `$` is text.
 `${personal:NAME}` and `${input:NAME}` are filled in the same pass, so that no value is ever read as a placeholder.
 """
 
 import os
 import re
-from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
 from dotenv import dotenv_values
 
 from routerapp.core.inputs import INPUT, inputs_in, value_problems, written
+from routerapp.core.masking.credentials import credentials_among, parts_of
+from routerapp.core.masking.known import KnownSecrets
 from routerapp.core.personal import PERSONAL
+from routerapp.upstream import secret_files
 from routerapp.upstream.errors import AccountNeededError, UpstreamError
 from routerapp.upstream.spec import Host, OAuthSpec, ServerSpec
 
-PLACEHOLDER = re.compile(r"\$(?P<escaped>\$)?\{(?P<name>[A-Za-z_][A-Za-z0-9_]*)(?::-(?P<default>[^}]*))?\}")
+_VARIABLE = r"(?P<name>[A-Za-z_][A-Za-z0-9_]*)(?::-(?P<default>[^}]*))?"
+# A path holds no other placeholder, so that no value can choose the file.
+_FILE = r"file:(?P<file>[^${}\x00]+)"
+PLACEHOLDER = re.compile(rf"\$(?P<escaped>\$)?\{{(?:{_VARIABLE}|{_FILE})\}}")
 RESERVED_PREFIX = "TOOLCRIB_"
 
 
 def expand(spec: ServerSpec, host: Host) -> ServerSpec:
     """Raises `UpstreamError` if a variable is unset or a header cannot be sent."""
     return Expansion(spec, host).expanded()
+
+
+def files_read_by(spec: ServerSpec, host: Host) -> dict[str, bytes | str]:
+    """What `secret_files.content_of` gives now for each file that a connection would read."""
+    expansion = Expansion(spec, host)
+    with suppress(UpstreamError):
+        expansion.expanded()
+    return expansion.files
+
+
+def without_files(text: str) -> str:
+    return PLACEHOLDER.sub(lambda match: "" if match["file"] else match[0], text)
 
 
 def input_error(spec: ServerSpec) -> UpstreamError | None:
@@ -43,13 +62,21 @@ def escape(text: str) -> str:
 
 
 class Expansion:
-    """One pass over one server. `values` collects what was put in, so that it can be masked."""
+    """One pass over one server. It remembers what was put in, so that it can be masked."""
 
     def __init__(self, spec: ServerSpec, host: Host) -> None:
         self._spec = spec
         self._host = host
         self._unset: dict[str, None] = {}
-        self.values: set[str] = set()
+        self._values: dict[str, str] = {}
+        self.files: dict[str, bytes | str] = {}
+
+    def known_secrets(self, expanded: ServerSpec) -> KnownSecrets:
+        """A file's text is a credential whatever it looks like, and wherever it stands."""
+        known = expanded.known_secrets(self._values)
+        for text in map(self._file_text, self.files):
+            known.add(*parts_of(text), *credentials_among([("", text)]))
+        return known
 
     def expanded(self) -> ServerSpec:
         spec = self._spec
@@ -68,13 +95,18 @@ class Expansion:
             spec = replace(
                 spec,
                 command=self._text(spec.command),
+                openapi=self._text(spec.openapi),
                 cwd=self._text(spec.cwd),
                 roots=tuple(map(self._text, spec.roots)),
                 read_paths=tuple(map(self._text, spec.read_paths)),
                 write_paths=tuple(map(self._text, spec.write_paths)),
+                tenant_folder=self._text(spec.tenant_folder),
+                person_folder=self._text(spec.person_folder),
                 client_key=self._text(spec.client_key),
                 oauth=spec.oauth and self._oauth(spec.oauth),
             )
+        for path in self.files:
+            secret_files.check_not_writable(path, spec)
         if self._unset:
             raise UpstreamError(" ".join(map(_explain_unset, self._unset)))
         for name, value in spec.headers.items():
@@ -91,12 +123,9 @@ class Expansion:
             token_url=self._text(oauth.token_url),
             issuer=self._text(oauth.issuer),
             redirect_uri=self._text(oauth.redirect_uri),
-            auth_params=self._mapping(oauth.auth_params),
+            auth_params={name: self._text(value) for name, value in oauth.auth_params.items()},
             resource=self._text(oauth.resource),
         )
-
-    def _mapping(self, values: Mapping[str, str]) -> dict[str, str]:
-        return {name: self._text(value) for name, value in values.items()}
 
     def _filled(self, text: str, *, personal: bool = False) -> str:
         applies = {PERSONAL: personal, INPUT: self._spec.inputs is not None, PLACEHOLDER: self._spec.host_access}
@@ -120,17 +149,25 @@ class Expansion:
     def _substitute(self, match: re.Match[str]) -> str:
         if match["escaped"]:
             return match[0][1:]
+        if match["file"]:
+            return self._file_text(match["file"])
         name, default = match["name"], match["default"]
         value = self._look_up(name)
         if not value and default is not None:
             return default
         if value is not None:
-            self.values.add(value)
+            self._values[name] = value
             return value
         # Wrappers such as mcp-remote expand the server's own variables themselves.
         if match[0] in self._spec.env.get(name, match[0]):
             self._unset[name] = None
         return match[0]
+
+    def _file_text(self, path: str) -> str:
+        if path not in self.files:
+            secret_files.check_path(path, self._host)
+            self.files[path] = secret_files.content_of(path)
+        return secret_files.text_of(path, self.files[path])
 
     def _look_up(self, name: str) -> str | None:
         if name.upper().startswith(RESERVED_PREFIX):

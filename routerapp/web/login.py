@@ -9,6 +9,7 @@ from typing import Any
 
 from axes.helpers import get_client_username
 from axes.models import AccessAttempt
+from django import forms
 from django.contrib.auth.forms import PasswordChangeForm
 from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse
@@ -23,10 +24,17 @@ from routerapp.web.refusals import client_address
 _FAILED_NAMES_A_MINUTE = 30
 
 
+def revoke_keys_field(label: str) -> forms.BooleanField:
+    help_text = "Choose this if someone else may have had the old password. A new one does not stop keys or apps."
+    return forms.BooleanField(label=label, required=False, help_text=help_text)
+
+
 class OwnPasswordForm(PasswordChangeForm):
     """Django's own saves without recording a change."""
 
     user: User
+
+    revoke_keys = revoke_keys_field("Also revoke my keys, apps and API tokens")
 
     def __init__(self, *args: Any, via: Via = "admin", **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -34,7 +42,8 @@ class OwnPasswordForm(PasswordChangeForm):
 
     def save(self, commit: bool = True) -> User:
         self.user = User.objects.get(pk=self.user.pk)  # the request's user is a lazy proxy, not a row
-        change_own_password(Actor.of(self.user, self.via), self.cleaned_data["new_password1"])
+        password, revoke_keys = self.cleaned_data["new_password1"], self.cleaned_data["revoke_keys"]
+        change_own_password(Actor.of(self.user, self.via), password, revoke_keys=revoke_keys)
         return self.user
 
 
@@ -49,7 +58,7 @@ def locked_out(request: HttpRequest, response: HttpResponse, credentials: Json |
     locks = current_locks(get_client_username(request, credentials))
     until = next((lock.until for lock in locks if lock.address == address), now)
     seconds = math.ceil((until - now).total_seconds())
-    context = {"until": until, "minutes": math.ceil(seconds / 60)}
+    context = {"until": until, "minutes": math.ceil(seconds / 60), "next": request.POST.get("next")}
     page = render(request, "people/locked_out.html", context, status=429)
     page["Retry-After"] = seconds
     return page

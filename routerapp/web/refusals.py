@@ -12,6 +12,7 @@ from django.contrib.auth.signals import user_login_failed
 from django.dispatch import receiver
 from django.http import HttpRequest
 
+from routerapp.control.records.logins import record_refusal
 from routerapp.core.wire import storable
 
 logger = logging.getLogger("routerapp.refusals")
@@ -55,8 +56,10 @@ def log_refused_token(request: HttpRequest) -> None:
     _tokens.write(address=client_address(request))
 
 
-def log_failed_login(request: HttpRequest, method: str, user: str | None = None) -> None:
-    _logins.write(user=user, address=client_address(request), method=method)
+def log_failed_login(request: HttpRequest, method: str, user: User | None = None, reason: str = "") -> None:
+    address = client_address(request)
+    _logins.write(user=user.username if user else None, address=address, method=method)
+    record_refusal(user, method, address, reason)
 
 
 @receiver(user_login_failed)
@@ -64,7 +67,7 @@ def _password_refused(credentials: dict[str, Any], request: HttpRequest | None =
     """A name that nobody has is left out, since it could be a password typed into the wrong box."""
     if request:
         name = storable(str(credentials.get("username", "")))
-        log_failed_login(request, "password", name if User.objects.filter(username=name).exists() else None)
+        log_failed_login(request, "password", User.objects.filter(username=name).first())
 
 
 def client_address(request: HttpRequest) -> str | None:

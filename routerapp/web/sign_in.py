@@ -6,14 +6,15 @@ from urllib.parse import urlsplit
 
 from django.conf import settings
 from django.contrib import messages
-from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import redirect
 
 from routerapp.control.actor import Actor
 from routerapp.control.servers import accounts, sign_in
+from routerapp.core.confinement.hosts import LOCALHOST
 from routerapp.core.errors import ToolcribError
 from routerapp.core.wire import storable
+from routerapp.web.pages import user_of
 from tenants.models import Server
 
 if TYPE_CHECKING:
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
 # In the session: the server that each sign-in is for, by its `state`. One key is the tenants', the other a person's.
 Begun = Literal["sign_ins", "own_sign_ins"]
 _MAX_BEGUN = 10
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 def to_provider(
@@ -44,7 +44,7 @@ def begun_for(request: HttpRequest, kept_in: Begun) -> int:
 
 
 def finish_own(request: HttpRequest, server: Server) -> HttpResponse:
-    user = cast(User, request.user)
+    user = user_of(request)
     try:
         accounts.finish_sign_in(Actor.of(user, "web"), server, user, request.get_full_path(), browser_of(request))
     except ToolcribError as error:
@@ -53,7 +53,7 @@ def finish_own(request: HttpRequest, server: Server) -> HttpResponse:
 
 
 def redirect_uri(request: HttpRequest) -> str:
-    return _origin(request) + sign_in.CALLBACK_PATH
+    return _origin(request) + urlsplit(settings.TOOLCRIB_PUBLIC_URL).path + sign_in.CALLBACK_PATH
 
 
 def browser_of(request: HttpRequest) -> str:
@@ -63,4 +63,4 @@ def browser_of(request: HttpRequest) -> str:
 def _origin(request: HttpRequest) -> str:
     """Where the browser returns. On this machine that is the name it came by, since its cookie is for that name."""
     public = urlsplit(settings.TOOLCRIB_PUBLIC_URL)
-    return f"{public.scheme}://{request.get_host() if public.hostname in _LOOPBACK else public.netloc}"
+    return f"{public.scheme}://{request.get_host() if public.hostname in LOCALHOST else public.netloc}"

@@ -23,14 +23,8 @@ class StoredListing(models.Model):
     digest = models.CharField(max_length=64)
     content = VerbatimJSONField()
 
-    objects = TenantQuerySet.as_manager()
-    tenant_lookup = "server__tenant"
-
     class Meta:
         constraints = [models.UniqueConstraint(fields=["server", "digest"], name="one_listing_per_digest")]
-
-    def __str__(self) -> str:
-        return self.digest
 
 
 class AccountQuerySet(TenantQuerySet["Account"]):
@@ -38,25 +32,26 @@ class AccountQuerySet(TenantQuerySet["Account"]):
         return self.exclude(connected_at=None)
 
     def worst_first(self) -> Self:
-        """For a page or a command that names them."""
+        """For a page or a command that names them. One that an edit has reset is left out until it is used."""
         is_ok = models.Case(models.When(status=ServerStatus.OK.value, then=1), default=0)
-        return self.select_related("key", "app__user", "user").order_by(is_ok, "pk")
+        used = self.exclude(checked_at=None, connected_at=None)
+        return used.select_related("key", "app__user", "user").order_by(is_ok, "pk")
 
 
 class Account(models.Model):
     """As whom a server is called. With no key, app or user, it is that of a caller on this machine."""
 
-    tenant = models.ForeignKey(Tenant, models.CASCADE, db_index=False, related_name="accounts")
+    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="accounts")
     server = models.ForeignKey(Server, models.CASCADE, related_name="accounts")
     # The id of the principal whose account it is.
-    holder = models.TextField()
+    principal_id = models.TextField()
     key = models.ForeignKey(Key, models.CASCADE, null=True, related_name="accounts")
     app = models.ForeignKey(App, models.CASCADE, null=True, related_name="accounts")
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, null=True, related_name="accounts")
 
     # At a personal server: what the person pasted, as a JSON object. Their OAuth state is in `credentials`.
     pasted = EncryptedTextField(blank=True)
-    # Null until the person has connected, and after they disconnect.
+    # Null until the person has connected, and after they disconnect or an edit changes where their values go.
     connected_at = models.DateTimeField(null=True)
     # A change ends this account's connections, and no others.
     generation = models.UUIDField(default=uuid4)
@@ -70,24 +65,16 @@ class Account(models.Model):
     tool_count = models.PositiveIntegerField(default=0)
     # The server's revision when it was listed. After an edit, the listing is out of date.
     listed_revision = models.UUIDField(null=True)
-    # A change makes it the highest in the tenant, so a gateway loads only the accounts above the highest it has seen.
-    revision = models.PositiveBigIntegerField(default=0)
 
     objects = AccountQuerySet.as_manager()
 
     class Meta:
         ordering = ["pk"]
-        constraints = [models.UniqueConstraint(fields=["server", "holder"], name="one_account_per_holder")]
-        indexes = [models.Index(fields=["tenant", "revision"], name="account_by_revision")]
+        constraints = [models.UniqueConstraint(fields=["server", "principal_id"], name="one_account_per_principal")]
 
     def __str__(self) -> str:
-        return str(self.user or self.key or (self.app and self.app.label) or self.holder)
+        return str(self.user or self.key or (self.app and self.app.label) or self.principal_id)
 
     @property
     def values(self) -> dict[str, str]:
         return json.loads(self.pasted) if self.pasted else {}
-
-    @property
-    def is_connected(self) -> bool:
-        """It stays so when the server rejects it. Its status is then `needs_account`."""
-        return self.connected_at is not None and self.values.keys() >= set(self.server.personal_names)

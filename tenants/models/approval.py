@@ -1,4 +1,4 @@
-"""Calls that wait for an admin's approval, and the webhook that announces them."""
+"""Calls that wait for an admin's approval or their caller's confirmation, and the webhook that announces them."""
 
 import secrets
 
@@ -6,7 +6,8 @@ from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
-from tenants.fields import EncryptedTextField
+from routerapp.core.text import without_location
+from tenants.fields import EncryptedTextField, VerbatimJSONField
 from tenants.models.base import TenantQuerySet, caller_label
 from tenants.models.bearer import Key
 from tenants.models.oauth import App
@@ -38,7 +39,14 @@ class Approval(models.Model):
     user_name = models.TextField("user", blank=True, default="")
     client = models.TextField(blank=True)
     server = models.ForeignKey(Server, models.CASCADE, related_name="+")
+    # The tool's or prompt's name, or the resource's URI.
     tool = models.TextField()
+    # The person who called decides, and no admin does.
+    is_confirmation = models.BooleanField(default=False)
+    # What the rules that hold the call say.
+    reason = models.TextField(blank=True, default="")
+    # The caller's labels then, each with its name and the server and tool that left it.
+    labels = VerbatimJSONField(default=list)
     # JSON text, erased once the approval has expired.
     arguments = EncryptedTextField(blank=True)
     # A keyed hash of the caller, the server, the tool and the arguments.
@@ -61,11 +69,15 @@ class Approval(models.Model):
         ordering = ["-created_at"]
 
     def __str__(self) -> str:
-        return f"{self.server}/{self.tool}"
+        return f"{self.server}/{without_location(self.tool)}"
 
     @property
     def caller(self) -> str:
         return caller_label(self.key_name, self.user_name)
+
+    @property
+    def kind(self) -> str:
+        return "confirmation" if self.is_confirmation else "approval"
 
     @property
     def status(self) -> str:
@@ -75,7 +87,8 @@ class Approval(models.Model):
     @property
     def url(self) -> str:
         # Not by `reverse`, which would make every gateway load the admin.
-        return f"{settings.TOOLCRIB_PUBLIC_URL}/admin/tenants/approval/{self.pk}/change/"
+        page = f"me/requests/{self.pk}/" if self.is_confirmation else f"admin/tenants/approval/{self.pk}/change/"
+        return f"{settings.TOOLCRIB_PUBLIC_URL}/{page}"
 
 
 class Webhook(models.Model):
@@ -88,6 +101,3 @@ class Webhook(models.Model):
     last_error = models.TextField(blank=True)
 
     objects = TenantQuerySet.as_manager()
-
-    def __str__(self) -> str:
-        return f"the webhook of {self.tenant}"

@@ -14,11 +14,17 @@ from django.utils import timezone
 
 from routerapp.catalog.options import ViewName
 from routerapp.core.setting import Kind
-from tenants.models.base import TenantQuerySet, choices
+from tenants.models.base import TenantQuerySet, choices, line, strings, strings_or_unset, switch
 from tenants.models.server import Server
 from tenants.models.tenant import Tenant
 from tenants.setting import setting
-from tenants.validators import validate_label, validate_patterns, validate_rate, validate_strings, validate_text
+from tenants.validators import (
+    validate_group_names,
+    validate_label,
+    validate_patterns,
+    validate_rate,
+    validate_text,
+)
 
 
 def digest_of(secret: str) -> str:
@@ -80,41 +86,23 @@ class Narrowing(models.Model):
         ),
         Section.LIMITS,
     )
-    read_only = setting(
-        models.BooleanField(default=False, help_text="Sees and calls only read-only tools."), Section.GENERAL
-    )
+    read_only = setting(switch(False, "Sees and calls only read-only tools."), Section.GENERAL)
     servers = setting(
-        models.JSONField(
-            null=True,
-            blank=True,
-            validators=[validate_strings],
-            help_text="Only these servers, by name: their tools, prompts, resources and completions. Unset means all.",
+        strings_or_unset(
+            "Only these servers, by name: their tools, prompts, resources and completions. Unset means all."
         ),
         Section.SERVERS,
         kind=Kind.WORDS,
     )
     allowed_tools = setting(
-        models.JSONField(
-            null=True,
-            blank=True,
-            validators=[validate_patterns],
-            help_text="Only these of the tenant's tools, as tool or server/tool.",
-        ),
+        strings_or_unset("Only these of the tenant's tools, as tool or server/tool.", validate_patterns),
         Section.TOOLS,
         kind=Kind.GLOBS,
     )
     disabled_tools = setting(
-        models.JSONField(
-            default=list, blank=True, validators=[validate_patterns], help_text="Hide these tools from the key."
-        ),
-        Section.TOOLS,
-        kind=Kind.GLOBS,
+        strings("Hide these tools from the key.", validate_patterns), Section.TOOLS, kind=Kind.GLOBS
     )
-    rate_limit = setting(
-        models.CharField(max_length=20, blank=True, validators=[validate_rate], help_text="As in 60/minute."),
-        Section.LIMITS,
-        metavar="RATE",
-    )
+    rate_limit = setting(line(20, "As in 60/minute.", validate_rate), Section.LIMITS, metavar="RATE")
 
     class Meta:
         abstract = True
@@ -134,8 +122,20 @@ class Key(BearerSecret, Narrowing):
     user = models.ForeignKey(
         settings.AUTH_USER_MODEL, models.CASCADE, null=True, blank=True, related_name="keys", verbose_name="owner"
     )
+    groups = setting(
+        models.JSONField(default=list, blank=True, validators=[validate_group_names]),
+        Narrowing.Section.GENERAL,
+        kind=Kind.TEXTS,
+        help="A service key's groups, for rules. A personal key has its person's.",
+        flags=("--group",),
+        metavar="GROUP",
+    )
     created_by = models.ForeignKey(
-        settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True, editable=False, related_name="created_keys"
+        settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True, editable=False, related_name="+"
+    )
+    # Who created the key or last rotated it. Null for the command line.
+    secret_seen_by = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.SET_NULL, null=True, blank=True, editable=False, related_name="seen_keys"
     )
 
     objects = TenantQuerySet.as_manager()
@@ -157,6 +157,11 @@ class Key(BearerSecret, Narrowing):
             ),
         ]
 
+    def clean(self) -> None:
+        super().clean()
+        if self.groups and self.user_id:
+            raise ValidationError({"groups": "A personal key has its person's groups. Give the group to the person."})
+
 
 @receiver(pre_save, sender=Server)
 def _follow_rename(instance: Server, raw: bool, update_fields: frozenset[str] | None, **_: Any) -> None:
@@ -173,19 +178,31 @@ def _follow_removal(instance: Server, **_: Any) -> None:
 
 def _replace_server(tenant_id: int, old: str | None, new: str | None) -> None:
     """In keys' and apps' lists. No server gets into one by taking a name, and an emptied list still allows none."""
-    holders: list[Any] = Narrowing.__subclasses__()  # each has a tenant, which the abstract model lacks
-    for model in holders:
-        rows = model._default_manager.filter(tenant=tenant_id, servers__isnull=False)
-        for pk, names in rows.values_list("pk", "servers"):
-            replaced = (new if name == old else name for name in names if name != new)
-            if (kept := [name for name in replaced if name]) != names:
-                rows.filter(pk=pk).update(servers=kept)
+    narrowed: list[Any] = Narrowing.__subclasses__()  # each has a tenant, which the abstract model lacks
+    for model in narrowed:
+        for row in model._default_manager.filter(tenant=tenant_id, servers__isnull=False).only("tenant", "servers"):
+            replaced = (new if name == old else name for name in row.servers if name != new)
+            if (kept := [name for name in replaced if name]) != row.servers:
+                row.servers = kept
+                row.save(update_fields=["servers"])
 
 
 class Token(BearerSecret):
     PREFIX = "tct"
 
+    class Only(models.TextChoices):
+        SCIM = "scim", "SCIM"
+        METRICS = "metrics", "Metrics"
+
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="tokens")
+    only = models.CharField(
+        "opens only",
+        max_length=16,
+        choices=Only,
+        blank=True,
+        default="",
+        help_text="The token then opens /scim/v2/ or /metrics, and nothing else. Both need an operator.",
+    )
 
     class Meta:
         verbose_name = "API token"

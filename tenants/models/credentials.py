@@ -9,7 +9,6 @@ from django.db import models
 from routerapp.core.personal import PERSONAL, is_mentioned
 from tenants.fields import EncryptedTextField
 from tenants.models.accounts import Account
-from tenants.models.base import TenantQuerySet
 from tenants.models.server import Server
 from tenants.validators import validate_header_name, validate_header_value, validate_text, validate_variable_name
 
@@ -34,15 +33,9 @@ class Header(models.Model):
     name = models.CharField(max_length=200, validators=[validate_header_name])
     value = EncryptedTextField(blank=True, validators=[validate_header_value, validate_text])
 
-    objects = TenantQuerySet.as_manager()
-    tenant_lookup = "server__tenant"
-
     class Meta:
         ordering = ["pk"]
         constraints = [models.UniqueConstraint(fields=["server", "name"], name="one_header_per_name")]
-
-    def __str__(self) -> str:
-        return self.name
 
     def clean_fields(self, exclude: Collection[str] | None = None) -> None:
         super().clean_fields(exclude)
@@ -54,15 +47,9 @@ class EnvironmentValue(models.Model):
     name = models.CharField(max_length=200, validators=[validate_variable_name, validate_text])
     value = EncryptedTextField(blank=True, validators=[validate_text])
 
-    objects = TenantQuerySet.as_manager()
-    tenant_lookup = "server__tenant"
-
     class Meta:
         ordering = ["pk"]
         constraints = [models.UniqueConstraint(fields=["server", "name"], name="one_variable_per_name")]
-
-    def __str__(self) -> str:
-        return self.name
 
     def clean_fields(self, exclude: Collection[str] | None = None) -> None:
         super().clean_fields(exclude)
@@ -80,9 +67,6 @@ class Credential(models.Model):
     value = EncryptedTextField()
     expires_at = models.DateTimeField(null=True)
 
-    objects = TenantQuerySet.as_manager()
-    tenant_lookup = "server__tenant"
-
     class Meta:
         constraints = [
             models.UniqueConstraint(
@@ -90,6 +74,3 @@ class Credential(models.Model):
             ),
             models.UniqueConstraint(fields=["account", "key"], name="one_credential_per_account_and_key"),
         ]
-
-    def __str__(self) -> str:
-        return self.kind

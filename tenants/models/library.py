@@ -1,8 +1,8 @@
 """An entry of the library: a server that an operator has vetted, and that any tenant's admin may add."""
 
-import copy
 import re
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -11,6 +11,7 @@ from django.db import models
 from routerapp.core.inputs import (
     INPUT_NAME,
     command_problem,
+    folders_of_inputs,
     inputs_in,
     mentions_input,
     text_problem,
@@ -19,6 +20,7 @@ from routerapp.core.inputs import (
 )
 from tenants.fields import EncryptedJSONField, VerbatimJSONField
 from tenants.models.credentials import HOST_VARIABLES, ROUTING_HEADERS
+from tenants.models.server_checks import problems_of
 from tenants.models.server_settings import AbstractServer
 from tenants.setting import names_of
 from tenants.validators import validate_text
@@ -59,24 +61,19 @@ def validate_inputs(value: object) -> None:
             raise ValidationError(f"{name}: Tenants see a default, so an input that has one cannot be secret.")
 
 
-def _on_by_default(name: str) -> Any:
-    field: Any = copy.deepcopy(AbstractServer._meta.get_field(name))
-    field.default = True
-    return field
-
-
 class LibraryEntry(AbstractServer):
     """A server that is made from it holds a copy of its connection, which `control.library` keeps current."""
 
     # These are each tenant's to choose.
     enabled = None  # type: ignore[assignment]
     prefix = None
-    sandbox = _on_by_default("sandbox")
 
     headers = EncryptedJSONField(default=dict, blank=True, editable=False)
     env = EncryptedJSONField(default=dict, blank=True, editable=False)
     # By the NAME in `${input:NAME}`, each with the keys of `UNDECLARED_INPUT`.
     inputs = VerbatimJSONField(default=dict, blank=True, editable=False, validators=[validate_inputs])
+    # Those that nothing uses now, in case their use comes back.
+    unused_inputs = VerbatimJSONField(default=dict, blank=True, editable=False)
     created_at = models.DateTimeField(auto_now_add=True)
 
     class Meta:
@@ -93,11 +90,19 @@ class LibraryEntry(AbstractServer):
         values = {name: given.get(name, each["default"]) for name, each in self.inputs.items()}
         return {name: value for name, value in values.items() if value is not None}
 
+    def paths_for(self, given: Mapping[str, str]) -> dict[str, Path]:
+        """Where each input leads that stands in a path which all tenants' servers can reach."""
+        own = [Path(folder) for folder in (self.tenant_folder, self.person_folder, "/server-home") if folder]
+        folders, values = folders_of_inputs([*self.args, *self.env.values()]), self.filled(given)
+        shared = {name: Path(each) for name, each in folders.items() if not any(map(Path(each).is_relative_to, own))}
+        return {name: folder / values[name].strip("/") for name, folder in shared.items() if name in values}
+
     def value_problems(self, given: Mapping[str, str]) -> dict[str, str]:
         return value_problems(self.filled(given), self.args, [self.url, *self.headers.values(), *self.env.values()])
 
-    def _problems(self) -> dict[str, str]:
-        return super()._problems() | dict(self._place_problems()) | dict(self._mapping_problems())
+    def clean(self) -> None:
+        if problems := problems_of(self) | dict(self._place_problems()) | dict(self._mapping_problems()):
+            raise ValidationError(problems)
 
     def _place_problems(self) -> Iterator[tuple[str, str]]:
         for name in names_of(LibraryEntry, connection=True):

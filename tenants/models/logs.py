@@ -1,18 +1,23 @@
 """The audit log, the workers that write it, and the history of changes."""
 
-from typing import Any, Self
-
 from django.db import models
 
-from routerapp.core.masking import URL_FIELDS, masked
+from routerapp.core.masking.settings import URL_FIELDS
 from routerapp.core.statuses import CallStatus
-from tenants.fields import VerbatimJSONField
+from routerapp.core.text import without_location
+from tenants.fields import SensitiveJSONField, VerbatimJSONField
 from tenants.models.base import TenantQuerySet, caller_label, choices
 from tenants.models.tenant import Tenant
+from tenants.signatures import StampField
 
 
 class LogRow(models.Model):
-    """Copies the names of what it describes, so that it outlives them. A new tenant with the same slug has a new id."""
+    """Copies the names of what it describes, so that it outlives them.
+
+    It also has their ids, which a rename keeps and which are never given out twice.
+
+    A new column must be null in the rows that exist, and no migration may change one: they are sealed.
+    """
 
     time = models.DateTimeField()
     # Nullable so that a join to a removed tenant keeps the row. Read `tenant_slug`, never `tenant`.
@@ -20,8 +25,8 @@ class LogRow(models.Model):
         Tenant, models.DO_NOTHING, null=True, db_constraint=False, db_index=False, related_name="+"
     )
     tenant_slug = models.CharField("tenant", max_length=50)
-    # Ties the row to its server through a rename. Ids are never given out twice.
-    server_id = models.BigIntegerField(null=True)
+    # Null in rows from before the chain.
+    stamp = StampField(null=True, editable=False)
 
     objects = TenantQuerySet.as_manager()
 
@@ -51,6 +56,23 @@ class AuditRow(LogRow):
     # The row of the script that made the call.
     parent = models.BigIntegerField(null=True)
     trace_id = models.TextField("trace ID", null=True)  # noqa: DJ001
+    server_id = models.BigIntegerField(null=True)
+    key_pk = models.BigIntegerField(null=True)
+    user_id = models.BigIntegerField(null=True)
+    address = models.TextField(null=True)  # noqa: DJ001
+    # Lists of names, or null for none: the rules that applied, those that only watched, and the caller's groups.
+    rules = VerbatimJSONField(null=True)
+    watched = VerbatimJSONField(null=True)
+    groups = VerbatimJSONField(null=True)
+    # The labels that the caller had, and those that the result left.
+    seen = VerbatimJSONField(null=True)
+    left = VerbatimJSONField(null=True)
+    redactions = models.PositiveIntegerField(null=True)
+    # How many calls the row stands for, and until when that may grow.
+    calls = models.PositiveIntegerField(db_default=1)
+    open_until = models.DateTimeField(null=True)
+    # True if the call named no tool that exists: it may be a prompt, a resource or a mistake.
+    no_tool = models.BooleanField(null=True)
 
     class Meta:
         ordering = ["-id"]
@@ -62,11 +84,23 @@ class AuditRow(LogRow):
         ]
 
     def __str__(self) -> str:
-        return f"{self.server}/{self.tool}" if self.server else self.tool
+        return f"{self.server}/{self.public_tool}" if self.server else self.public_tool
+
+    @property
+    def public_tool(self) -> str:
+        """For those who may not read the arguments."""
+        if self.method != "resources/read":
+            return self.tool
+        return scheme if (scheme := without_location(self.tool)) != self.tool else "…"
 
     @property
     def caller(self) -> str:
         return caller_label(self.key, self.user)
+
+    @property
+    def labels(self) -> list[str]:
+        """The caller's, once the call had ended."""
+        return sorted({*(self.seen or ()), *(self.left or ())})
 
     @property
     def is_script(self) -> bool:
@@ -80,19 +114,21 @@ class Worker(models.Model):
     pid = models.PositiveIntegerField()
     seen_at = models.DateTimeField()
 
-    def __str__(self) -> str:
-        return f"{self.host}:{self.pid}"
-
 
 class Change(LogRow):
-    """Who changed what. `details` maps each field to its old and new value, and never holds a secret."""
+    """Who changed what. `details` maps each field to its old and new value, with secrets masked."""
 
     actor = models.CharField(max_length=200)
+    actor_id = models.BigIntegerField(null=True)
     via = models.CharField(max_length=16)
     action = models.CharField(max_length=32)
     kind = models.CharField(max_length=32)
     name = models.CharField(max_length=200)
-    details = VerbatimJSONField(default=dict)
+    # The id of what was changed. For a membership it is the user's.
+    object_id = models.BigIntegerField(null=True)
+    # Whose personal key or token it is, since several people may have one of this name.
+    owner = models.CharField(max_length=150, blank=True, default="")
+    details = SensitiveJSONField(default=dict, sensitive_keys=("args", *URL_FIELDS))
     # Until a gateway has written it to its log, whichever process made the change.
     awaits_logging = models.BooleanField(default=True, editable=False)
 
@@ -101,17 +137,9 @@ class Change(LogRow):
         indexes = [
             models.Index(fields=["tenant", "id"], name="change_by_tenant"),
             models.Index(fields=["id"], condition=models.Q(awaits_logging=True), name="change_to_log"),
+            models.Index(fields=["name"], condition=models.Q(kind="approval"), name="change_by_approval"),
         ]
 
     def __str__(self) -> str:
-        return f"{self.action} {self.kind} {self.name}"
-
-    @classmethod
-    def from_db(cls, *args: Any, **kwargs: Any) -> Self:
-        """An earlier release knew fewer kinds of token, and may have stored one."""
-        change = super().from_db(*args, **kwargs)
-        if "details" not in change.get_deferred_fields():
-            for name in change.details.keys() & {"args", *URL_FIELDS}:
-                values = change.details[name].items()
-                change.details[name] = {when: value and masked(name, value) for when, value in values}
-        return change
+        described = f"{self.action} {self.kind} {self.name}"
+        return f"{described} of {self.owner}" if self.owner else described

@@ -7,6 +7,7 @@ from typing import Any
 from django.conf import settings
 from django.contrib.auth.signals import user_logged_in
 from django.db import models
+from django.db.models.signals import post_save
 from django.dispatch import receiver
 from django.utils import timezone
 
@@ -78,9 +79,6 @@ class Grant(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     exchanged_at = models.DateTimeField(null=True)
 
-    def __str__(self) -> str:
-        return f"grant {self.pk}"
-
 
 class TokenPair(models.Model):
     grant = models.ForeignKey(Grant, models.CASCADE, related_name="pairs")
@@ -91,12 +89,16 @@ class TokenPair(models.Model):
     # When the refresh token was first used.
     refreshed_at = models.DateTimeField(null=True)
 
-    def __str__(self) -> str:
-        return f"token pair {self.pk}"
-
 
 @receiver(user_logged_in)
 def _renew_apps(user: Any, **_: Any) -> None:
     """An app that has expired stays so until its person consents again."""
     now = timezone.now()
     App.objects.filter(user=user, revoked_at=None, signed_in_at__gt=now - sign_in_span()).update(signed_in_at=now)
+
+
+@receiver(post_save, sender=Tenant)
+def _end_grants(instance: Tenant, **_: Any) -> None:
+    """Turning OAuth on again revives no token. An app keeps its ID and its narrowing for its next log-in."""
+    if not instance.oauth:
+        Grant.objects.filter(app__tenant=instance).delete()

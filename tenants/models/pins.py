@@ -25,9 +25,6 @@ class Pins(models.Model):
     class Meta:
         verbose_name = verbose_name_plural = "pinned definitions"
 
-    def __str__(self) -> str:
-        return str(self.server)
-
 
 @receiver(post_save, sender=Server)
 def _forget_when_unpinned(instance: Server, **_: Any) -> None:

@@ -1,16 +1,19 @@
 """A tenant's server, and what was last learned from it."""
 
-from typing import Any, Self
+from typing import Any
 from uuid import uuid4
 
+from django.conf import settings
+from django.core.exceptions import ValidationError
 from django.db import models
+from django.utils import timezone
 
 from routerapp.catalog.filters import ToolFilter
 from routerapp.catalog.listing import ServerStatus
-from routerapp.core.masking import mask_text
 from routerapp.core.personal import names_in
 from tenants.fields import EncryptedJSONField, VerbatimJSONField
 from tenants.models.base import TenantQuerySet, choices
+from tenants.models.server_checks import problems_of
 from tenants.models.server_settings import AbstractServer
 from tenants.models.tenant import Tenant
 from tenants.setting import names_of
@@ -23,6 +26,8 @@ class Server(AbstractServer):
     )
     # What the tenant's admin gave, by the NAME in the entry's `${input:NAME}`.
     inputs = EncryptedJSONField(default=dict, blank=True, editable=False)
+    # Values that the entry has no use for now, each with its `value` and whether it is `secret`. An undo needs them.
+    unused_inputs = EncryptedJSONField(default=dict, blank=True, editable=False)
     revision = models.UUIDField(default=uuid4, editable=False)
     created_at = models.DateTimeField(auto_now_add=True)
 
@@ -41,6 +46,10 @@ class Server(AbstractServer):
         if kwargs.get("update_fields"):
             kwargs["update_fields"] = [*kwargs["update_fields"], "revision"]
         super().save(*args, **kwargs)
+
+    def clean(self) -> None:
+        if problems := problems_of(self):
+            raise ValidationError(problems)
 
     @property
     def tool_filter(self) -> ToolFilter:
@@ -71,6 +80,22 @@ class Server(AbstractServer):
         return self.isolation != self.Isolation.TENANT or self.is_personal
 
 
+class ServerEvent(models.Model):
+    """That a server went down or returned. It is kept only until the tenant's webhook has been told."""
+
+    id = models.UUIDField(primary_key=True, default=uuid4)
+    server = models.ForeignKey(Server, models.CASCADE, related_name="events")
+    is_up = models.BooleanField()
+    time = models.DateTimeField(default=timezone.now)
+    announce_at = models.DateTimeField(default=timezone.now)
+    announcements = models.PositiveIntegerField(default=0)
+
+    @property
+    def url(self) -> str:
+        """The server's page, which has the reason."""
+        return f"{settings.TOOLCRIB_PUBLIC_URL}/admin/tenants/server/{self.server_id}/change/"
+
+
 class ServerState(models.Model):
     """What was last learned from a server. It has its own row, so that a gateway never overwrites an admin's edit."""
 
@@ -81,6 +106,8 @@ class ServerState(models.Model):
     reason = models.TextField(blank=True)
     stderr_tail = models.TextField(blank=True)
     checked_at = models.DateTimeField(null=True)
+    # For any of its accounts, where `status` is the tenant's. None until it has first been up.
+    is_up = models.BooleanField(null=True)
 
     listing = VerbatimJSONField(null=True)
     # Of the listing, so that a gateway which holds it need not read it again. Empty if it is not known.
@@ -93,14 +120,3 @@ class ServerState(models.Model):
 
     objects = TenantQuerySet.as_manager()
     tenant_lookup = "server__tenant"
-
-    def __str__(self) -> str:
-        return self.status
-
-    @classmethod
-    def from_db(cls, *args: Any, **kwargs: Any) -> Self:
-        """An earlier release knew fewer kinds of token, and may have stored one."""
-        state = super().from_db(*args, **kwargs)
-        for name in {"reason", "stderr_tail"} - state.get_deferred_fields():
-            setattr(state, name, mask_text(getattr(state, name)))
-        return state

@@ -1,19 +1,20 @@
-"""Tenants and their members."""
+"""Tenants and their settings."""
 
-from datetime import datetime
 from enum import StrEnum
 from uuid import uuid4
 
 from django.conf import settings
-from django.core.validators import MinValueValidator
+from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 
 from routerapp.catalog.options import DEFAULT_CATALOG_BUDGET, GroupBy, SchemaStyle, ViewName
 from routerapp.core.setting import Kind
 from tenants.fields import VerbatimJSONField
-from tenants.models.base import Role, TenantQuerySet, choices, sign_in_span
+from tenants.models.base import TenantQuerySet, line, one_of, switch
 from tenants.setting import setting
 from tenants.validators import validate_groups, validate_rate, validate_slug, validate_sso_groups, validate_text
+
+_MINUTES_IN_A_YEAR = 365 * 24 * 60
 
 
 class Tenant(models.Model):
@@ -31,35 +32,18 @@ class Tenant(models.Model):
         Section.GENERAL,
         flags=(),
     )
-    name = setting(
-        models.CharField(
-            max_length=100, blank=True, validators=[validate_text], help_text="A name for people to read."
-        ),
-        Section.GENERAL,
-    )
+    name = setting(line(100, "A name for people to read."), Section.GENERAL)
     view = setting(
-        models.CharField(
-            max_length=16,
-            choices=choices(ViewName),
-            default=ViewName.ROUTER.value,
-            help_text="Router costs the fewest tokens. Choose flat for clients that defer tools on their own.",
+        one_of(
+            ViewName.ROUTER, "Router costs the fewest tokens. Choose flat for clients that defer tools on their own."
         ),
         Section.GENERAL,
-        schema_name="ViewName",
     )
     log_arguments = setting(
-        models.BooleanField(
-            default=True, help_text="Keep each call's arguments in the audit log, with secret-looking ones masked."
-        ),
-        Section.GENERAL,
+        switch(True, "Keep each call's arguments in the audit log, with secret-looking ones masked."), Section.GENERAL
     )
 
-    oauth = setting(
-        models.BooleanField(
-            "OAuth", default=False, help_text="People may connect a client by logging in, with no key."
-        ),
-        Section.PEOPLE,
-    )
+    oauth = setting(switch(False, "People may connect a client by logging in, with no key.", "OAuth"), Section.PEOPLE)
     sso_groups = setting(
         VerbatimJSONField(
             "single sign-on groups",
@@ -69,7 +53,7 @@ class Tenant(models.Model):
             help_text="The role that each group of the identity provider gets here, as in engineering=member.",
         ),
         Section.PEOPLE,
-        kind=Kind.PAIRS,
+        kind=Kind.ROLES,
         flags=("--sso-group",),
         metavar="GROUP=ROLE",
     )
@@ -82,14 +66,8 @@ class Tenant(models.Model):
         metavar="CHARS",
     )
     schema_style = setting(
-        models.CharField(
-            max_length=16,
-            choices=choices(SchemaStyle),
-            default=SchemaStyle.JSON.value,
-            help_text="How a look-up shows a tool's arguments. A signature is shorter than JSON.",
-        ),
+        one_of(SchemaStyle.JSON, "How a look-up shows a tool's arguments. A signature is shorter than JSON."),
         Section.CATALOG,
-        schema_name="SchemaStyle",
     )
     max_result_tokens = setting(
         models.PositiveIntegerField(
@@ -101,19 +79,10 @@ class Tenant(models.Model):
         Section.CATALOG,
     )
     code_mode = setting(
-        models.BooleanField(
-            default=False, help_text="Add the tool run_code, with which a model chains calls in a Python script."
-        ),
-        Section.CATALOG,
+        switch(False, "Add the tool run_code, with which a model chains calls in a Python script."), Section.CATALOG
     )
 
-    group_by = setting(
-        models.CharField(
-            max_length=16, choices=choices(GroupBy), default=GroupBy.PREFIX.value, help_text="For the groups view."
-        ),
-        Section.GROUPS,
-        schema_name="GroupBy",
-    )
+    group_by = setting(one_of(GroupBy.PREFIX, "For the groups view."), Section.GROUPS)
     separator = setting(
         models.CharField(
             max_length=8, default="_", validators=[validate_text], help_text="A tool's prefix ends at this text."
@@ -133,11 +102,7 @@ class Tenant(models.Model):
     )
 
     rate_limit = setting(
-        models.CharField(
-            max_length=20, blank=True, validators=[validate_rate], help_text="For all keys together, as in 600/minute."
-        ),
-        Section.LIMITS,
-        metavar="RATE",
+        line(20, "For all keys together, as in 600/minute.", validate_rate), Section.LIMITS, metavar="RATE"
     )
     max_in_flight = setting(
         models.PositiveIntegerField(
@@ -146,6 +111,15 @@ class Tenant(models.Model):
             blank=True,
             validators=[MinValueValidator(1)],
             help_text="The most calls at one time.",
+        ),
+        Section.LIMITS,
+    )
+
+    label_minutes = setting(
+        models.PositiveIntegerField(
+            default=60,
+            validators=[MinValueValidator(1), MaxValueValidator(_MINUTES_IN_A_YEAR)],
+            help_text="A label lasts this long after the last call of its key or app.",
         ),
         Section.LIMITS,
     )
@@ -166,58 +140,3 @@ class Tenant(models.Model):
     @property
     def endpoint_url(self) -> str:
         return f"{settings.TOOLCRIB_PUBLIC_URL}/t/{self.slug}/mcp"
-
-
-class Membership(models.Model):
-    tenant = models.ForeignKey(Tenant, models.CASCADE, related_name="memberships")
-    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="memberships")
-    role = models.CharField(max_length=16, choices=Role, default=Role.VIEWER)
-    # Single sign-on made it from one of the person's groups, and confirms it at each log-in.
-    from_group = models.BooleanField(default=False, editable=False)
-    confirmed_at = models.DateTimeField("confirmed", null=True, blank=True, editable=False)
-
-    objects = TenantQuerySet.as_manager()
-
-    class Meta:
-        verbose_name = "member"
-        ordering = ["pk"]
-        constraints = [models.UniqueConstraint(fields=["tenant", "user"], name="one_membership_per_user")]
-
-    def __str__(self) -> str:
-        return f"{self.user} ({self.role})"
-
-    @property
-    def lapses_at(self) -> datetime | None:
-        """When it stops counting, unless the person logs in again. None for one that was made by hand."""
-        if not self.from_group:
-            return None
-        return self.confirmed_at + sign_in_span() if self.confirmed_at else self.tenant.created_at
-
-
-class Invitation(models.Model):
-    """A link that sets a user's password, once. Only the digest of its secret is stored."""
-
-    user = models.OneToOneField(settings.AUTH_USER_MODEL, models.CASCADE, related_name="invitation")
-    digest = models.CharField(max_length=64, unique=True)
-    expires_at = models.DateTimeField()
-    # Null for the command line.
-    invited_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, null=True, related_name="+")
-
-    def __str__(self) -> str:
-        return f"the invitation of {self.user}"
-
-
-class Identity(models.Model):
-    """Who a user is at an OpenID provider. Only single sign-on makes one, together with its user."""
-
-    user = models.OneToOneField(settings.AUTH_USER_MODEL, models.CASCADE, related_name="identity")
-    issuer = models.TextField()
-    subject = models.TextField()
-    # The operator group made the user an operator, so losing the group undoes it.
-    operator_from_group = models.BooleanField(default=False)
-
-    class Meta:
-        constraints = [models.UniqueConstraint(fields=["issuer", "subject"], name="one_user_per_subject")]
-
-    def __str__(self) -> str:
-        return f"{self.subject} at {self.issuer}"

@@ -4,19 +4,19 @@ import pytest
 from django.db import connection
 
 from routerapp.control.access.users import add_user
-from tests.admin.teams import OPERATOR, add_team, logged_in
+from tests.admin.teams import OPERATOR, logged_in
 from tests.harness.browser import page  # noqa: F401
 from tests.harness.installation import Installation
 
 
 @pytest.fixture
-def ours(db):
-    return add_team("heron")
+def ours(db, prebuilt_ours):
+    return prebuilt_ours.insert()
 
 
 @pytest.fixture
-def theirs(db):
-    return add_team("zebra")
+def theirs(db, prebuilt_theirs):
+    return prebuilt_theirs.insert()
 
 
 @pytest.fixture

@@ -14,13 +14,14 @@ from routerapp.control.access.members import save_member
 from routerapp.control.access.tokens import add_token
 from routerapp.control.access.users import add_user
 from routerapp.control.actor import Actor
+from routerapp.control.rules.changes import save_rule
 from routerapp.control.servers.changes import save_server
 from routerapp.control.tenants import save_tenant
 from routerapp.control.webhooks import set_webhook
 from routerapp.store.specs import spec_of
 from routerapp.store.states import record_failure, record_listing
 from routerapp.upstream.errors import UpstreamError
-from tenants.models import App, AuditRow, HourlyUsage, Key, LibraryEntry, Server, Tenant, ToolUsage
+from tenants.models import App, AuditRow, HourlyUsage, Key, LibraryEntry, Rule, Server, Tenant, ToolUsage
 from tests.harness.approvals import ask
 from tests.servers.launch import stdio_command
 
@@ -58,6 +59,7 @@ def add_team(slug):
     _, token_secret = add_token(OPERATOR, admin, {"name": f"{slug}-token"})
     add_call(tenant, local.name, f"{slug}_read", key.name)
     ask(key, local, f"{slug}_write", {"text": slug})
+    add_rule(tenant, f"{slug}-rule", servers=[local.name], when=f'user == "{slug}-intern"', effect="deny")
     webhook = set_webhook(OPERATOR, tenant, f"{REMOTE_URL}/{SECRET}")
     LibraryEntry.objects.get_or_create(name="shared", defaults={"url": REMOTE_URL, "headers": {"X-Key": SECRET}})
     secrets = [SECRET, key_secret, key.digest, token_secret, webhook.secret]
@@ -68,6 +70,11 @@ def add_member(tenant, name, role):
     user = add_user(OPERATOR, {"username": name})
     save_member(OPERATOR, tenant, user, role)
     return user
+
+
+def add_rule(tenant, name, **settings):
+    """Without a tenant, it is for all."""
+    return save_rule(OPERATOR, Rule(tenant=tenant), {"name": name, **settings})
 
 
 def add_remote_server(tenant, name):
@@ -85,7 +92,9 @@ def add_remote_server(tenant, name):
 
 def add_local_server(tenant, name):
     command, *args = stdio_command("--token", SECRET)
-    return add_server(tenant, name, command=command, args=args, env={"API_TOKEN": SECRET}, host_access=True)
+    return add_server(
+        tenant, name, command=command, args=args, env={"API_TOKEN": SECRET}, host_access=True, sandbox=False
+    )
 
 
 def add_server(tenant, name, **settings):
@@ -108,13 +117,15 @@ def set_tools(server, tools):
 def add_call(tenant, server, tool, key, **more):
     now, names = timezone.now(), {"tenant": tenant, "server": server, "tool": tool, "key": key}
     names["server_id"] = tenant.servers.filter(name=server).values_list("pk", flat=True).first()
+    names["key_pk"] = tenant.keys.filter(name=key).values_list("pk", flat=True).first()
     hour = now.replace(minute=0, second=0, microsecond=0)
     HourlyUsage.objects.get_or_create(
-        tenant=tenant, hour=hour, defaults={"calls": 1, "listings": 1, "router_listings": 1}
+        tenant=tenant, hour=hour, defaults={"calls": 1, "listings": 1, "saved_characters": 400}
     )
-    ToolUsage.objects.get_or_create(**names, defaults={"calls": 1, "last_called_at": now})
+    ToolUsage.objects.get_or_create(**names, hour=hour, defaults={"calls": 1, "last_called_at": now})
+    names["user_id"] = User.objects.filter(username=more.get("user")).values_list("pk", flat=True).first()
     usual = {"time": now, "method": "tools/call", "status": "ok", "arguments": {"text": tenant.slug}, "duration_ms": 3}
-    return AuditRow.objects.create(tenant_slug=tenant.slug, **names, **usual | more)
+    return AuditRow.objects.create(tenant_slug=tenant.slug, **names | usual | more)
 
 
 def logged_in(user):

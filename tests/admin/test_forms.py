@@ -17,10 +17,11 @@ from routerapp.control.access.keys import rotate_key, save_key
 from routerapp.control.access.members import save_member
 from routerapp.control.access.users import save_user
 from routerapp.control.library import save_entry
+from routerapp.control.rules.changes import save_rule
 from routerapp.control.servers.changes import save_server
 from routerapp.control.tenants import save_tenant
 from routerapp.control.webhooks import set_webhook, webhook_of
-from tenants.models import App, AuditRow, Change, Key, LibraryEntry, Membership, Server, Submission, Tenant, Token
+from tenants.models import App, AuditRow, Change, Key, LibraryEntry, Membership, Rule, Server, Submission, Tenant, Token
 from tenants.models.bearer import digest_of
 from tests.admin.access.test_roles import edits, stored
 from tests.admin.forms import errors_of, fields_of, submit
@@ -36,6 +37,7 @@ CHANGES = {
     LibraryEntry: (save_entry, {"disabled_tools": ["big"], "pin_tools": True}, {"description": "typed"}),
     Key: (save_key, {"read_only": True, "allowed_tools": [], "expires_at": "2099-01-01T00:00Z"}, {"name": "typed"}),
     App: (save_app, {"read_only": True, "allowed_tools": []}, {"rate_limit": "7/minute"}),
+    Rule: (save_rule, {"watch": True, "except_tools": ["*_write"]}, {"message": "typed"}),
     User: (save_user, {"is_active": False}, {"first_name": "typed"}),
     Membership: (lambda actor, row, new: save_member(actor, row.tenant, row.user, **new), {"role": "viewer"}, {}),
 }
@@ -162,7 +164,7 @@ def test_a_change_that_drops_the_sign_in_asks_first(operator, signed_in):
     server, sign_in = signed_in
     sign_in()
     asked = submit(operator, server, url=f"{REMOTE_URL}/v2")
-    assert "its sign-in" in asked.text
+    assert "signs wiki out" in asked.text
     assert (server.url, server.credentials.count()) == (REMOTE_URL, 1)
     assert "signs wiki out" in operator.post(page_url(server), fields_of(asked), follow=True).text
     assert not server.credentials.exists()

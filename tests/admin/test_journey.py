@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from tests.harness.browser import log_in
 from tests.harness.client import McpClient
 from tests.harness.waiting import eventually
+from tests.sandbox.shell import need_bubblewrap
 from tests.servers.launch import stdio_command, text_of
 
 MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script>"
@@ -26,6 +27,7 @@ def fill(page, **boxes):
 
 
 def test_from_the_first_login_to_an_audited_call(installation, page):
+    need_bubblewrap()
     gateway = installation.serve()
     log_in(page, gateway.url, "admin", gateway.admin_password)
     expect(page.get_by_role("list", name="Three steps to a first call")).to_be_visible()

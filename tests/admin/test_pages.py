@@ -21,7 +21,7 @@ from routerapp.upstream.errors import UpstreamError
 from tenants.models import AuditRow
 from tests.admin import teams
 from tests.admin.forms import errors_of
-from tests.admin.teams import OPERATOR, add_call, logged_in, set_tools, tool
+from tests.admin.teams import OPERATOR, add_call, add_rule, logged_in, set_tools, tool
 from tests.admin.walk import autocomplete_urls, text_of, urls_about
 from tests.harness.approvals import ask
 
@@ -107,6 +107,7 @@ def add_more_of_everything(team):
         add_token(OPERATOR, team.admin, {"name": name})
         add_call(team.tenant, name, f"{team.slug}_read", name)
         ask(team.key, team.local, name, {})
+        add_rule(team.tenant, name, groups=[name], effect="confirm")
     for server in (team.local, team.remote):
         values = dict.fromkeys("ABC", "x")
         save_server(OPERATOR, server, {"headers": values, "env": values})

@@ -11,14 +11,16 @@ from routerapp.admin.base import page_url
 from routerapp.admin.logs import base
 from routerapp.control.access.keys import revoke_key
 from routerapp.control.access.members import remove_member
+from routerapp.control.access.tokens import add_token, revoke_token
 from routerapp.control.access.users import remove_user, save_user
+from routerapp.control.actor import Actor
 from routerapp.control.servers.changes import remove_server, save_server
 from routerapp.control.tenants import remove_tenant, save_tenant
 from routerapp.control.webhooks import remove_webhook
-from routerapp.store.approvals import record_delivery
-from tenants.models import AuditRow, Change, HourlyUsage, Key, Tenant, ToolUsage
+from routerapp.store.announcements import record_delivery
+from tenants.models import AuditRow, Change, Key, Tenant, ToolUsage
 from tests.admin.forms import fields_of, submit
-from tests.admin.teams import OPERATOR, REMOTE_URL, SECRET, add_call, add_local_server, logged_in
+from tests.admin.teams import OPERATOR, REMOTE_URL, SECRET, add_call, add_local_server, add_member, logged_in
 
 AUDIT, HISTORY = "/admin/tenants/auditrow/", "/admin/tenants/change/"
 
@@ -45,6 +47,40 @@ def test_a_renamed_server_keeps_its_calls_history_and_usage_from_one_that_takes_
     assert [row.action for row in listed(operator, page_url(successor, "history"))] == ["add"]
     most_used = operator.get(page_url(ours.tenant)).context["use"].most_used
     assert [(tool.server, calls) for tool, calls in most_used] == [("renamed", 1)]
+
+
+def test_a_renamed_person_keeps_their_calls_and_history_from_one_who_takes_their_name(operator, ours):
+    def actions(url, **query):
+        return [(row.action, row.kind) for row in listed(operator, url, **query)]
+
+    call = add_call(ours.tenant, "heron-local", "read", "laptop", user="heron-admin")
+    save_tenant(Actor.of(ours.admin, "admin"), ours.tenant, {"name": "Herons"})
+    save_user(OPERATOR, ours.admin, {"username": "ann"})
+    successor = add_member(ours.tenant, "heron-admin", "viewer")
+
+    assert (listed(operator, AUDIT, person="ann"), listed(operator, AUDIT, person="heron-admin")) == ([call], [])
+    assert (actions(HISTORY, actor="ann"), actions(HISTORY, actor="heron-admin")) == ([("change", "tenant")], [])
+    assert actions(page_url(ours.admin, "history")) == [("change", "user"), ("add", "user")]
+    assert actions(page_url(successor, "history")) == [("add", "user")]
+    for user in (ours.admin, successor):
+        [added] = listed(operator, page_url(user.memberships.get(), "history"))
+        assert added.details["role"]["new"] == user.memberships.get().role
+
+
+def test_a_removed_persons_name_finds_their_calls_although_someone_in_another_tenant_takes_it(operator, ours, theirs):
+    call = add_call(ours.tenant, "heron-local", "read", "laptop", user="heron-viewer")
+    remove_user(OPERATOR, ours.viewer)
+    add_member(theirs.tenant, "heron-viewer", "member")
+
+    assert listed(logged_in(ours.admin), AUDIT, person="heron-viewer") == [call]
+
+
+def test_two_tokens_of_one_name_have_a_history_each(operator, ours):
+    first, second = (add_token(OPERATOR, ours.admin, {"name": "ci"})[0] for _ in range(2))
+    revoke_token(OPERATOR, first)
+
+    assert [row.action for row in listed(operator, page_url(first, "history"))] == ["revoke", "add"]
+    assert [row.action for row in listed(operator, page_url(second, "history"))] == ["add"]
 
 
 def test_a_removed_servers_name_finds_its_calls_until_another_takes_it(operator, ours):
@@ -142,13 +178,6 @@ def test_the_history_keeps_what_a_removed_thing_had_without_its_secrets(ours, wi
     assert removed("webhook", "heron") == {"origin": REMOTE_URL.removesuffix("/mcp")}
 
 
-def test_the_saving_counts_each_view_at_its_own_cost_and_flat_listings_not_at_all(operator, ours):
-    HourlyUsage.objects.update(listings=100, router_listings=3, groups_listings=2)
-    page = operator.get(page_url(ours.tenant)).context
-    saved = {view: page["seen"].uncompressed_tokens - sent.tokens for view, sent in page["seen"].views.items()}
-    assert (page["savings"].listings, page["savings"].tokens) == (5, 3 * saved["router"] + 2 * saved["groups"])
-
-
 def test_latency_and_most_used_leave_out_refused_calls(operator, ours):
     for status in ("denied", "invalid", "rate_limited", "needs_approval"):
         add_call(ours.tenant, "heron-local", "heron_write", "heron-key", status=status, duration_ms=0.1)
@@ -176,11 +205,11 @@ def test_the_call_of_a_key_that_no_longer_works_cannot_be_approved(operator, our
 
 def test_a_failing_webhook_shows_on_its_own_tenants_home_until_it_works(ours, theirs):
     client, approval = logged_in(ours.viewer), ours.tenant.approvals.get()
-    record_delivery(approval.pk, "It answered with status 500.")
+    record_delivery(type(approval), approval.pk, "It answered with status 500.")
     assert "status 500" in client.get("/admin/").text
     assert "Failing webhooks" not in logged_in(theirs.admin).get("/admin/").text
 
-    record_delivery(approval.pk, "")
+    record_delivery(type(approval), approval.pk, "")
     assert "Failing webhooks" not in client.get("/admin/").text
 
 

@@ -47,21 +47,13 @@ def test_only_what_a_model_reads_counts_as_tokens(operator, ours):
     assert uncompressed(icons=[{"src": "data:," + "x" * 500}]) == uncompressed() < uncompressed(description="x " * 99)
 
 
-def test_the_saving_is_an_estimate_that_subtracts_lookups(operator, ours):
-    HourlyUsage.objects.update(listings=10, router_listings=10, lookups=2, lookup_characters=400)
-    page = operator.get(page_url(ours.tenant))
-    seen = page.context["seen"]
-    assert page.context["savings"].tokens == 10 * (seen.uncompressed_tokens - seen.views["router"].tokens) - 100
-    assert "Estimated saving" in page.text
-
-
 def test_one_click_makes_exactly_that_tool_direct(ours):
     set_tools(ours.local, [tool("get[0]*"), tool("get0")])
     add_call(ours.tenant, ours.local.name, "get[0]*", "heron-key")
     client = logged_in(ours.admin)
     use = client.post(page_url(ours.tenant, "make_direct"), {"tool": "heron-local/get[0]*"}, follow=True).context["use"]
     assert [(used.name, used.direct) for used, _ in use.most_used] == [("get[0]*", True)]
-    assert ("get0", False) in [(unused.name, unused.direct) for unused in use.never_used]
+    assert ("get0", False) in [(unused.name, unused.direct) for unused in use.unused]
 
 
 def test_a_tenant_admin_sets_limits_and_groups(ours):
@@ -86,6 +78,8 @@ def test_a_key_is_shown_once_inside_each_snippet_and_never_cached(ours):
     assert key.digest == digest_of(secret)
     assert (key.read_only, key.allowed_tools, key.expires_at.year) == (True, ["heron-local/*"], 2099)
     assert all(secret in snippet.text for snippet in page.context["snippets"])
+    assert "<code>codex exec</code>" in page.text
+    assert "`" not in page.text
     assert "no-store" in page["Cache-Control"]
     assert secret not in client.get(page_url(key)).text + str(client.cookies) + str(client.session.items())
 

@@ -9,6 +9,7 @@ from django.contrib.contenttypes.models import ContentType
 from django.urls import URLResolver, get_resolver, reverse
 from django.utils.http import urlencode
 
+from routerapp.admin.rules.place import place_query
 from routerapp.catalog.options import ViewName
 from tenants.models import LibraryEntry, Token
 
@@ -34,7 +35,8 @@ def urls_about(team):
 def other_urls_about(person, tenant):
     """Each route but the admin's own, naming what is the person's. tests/api walks the API."""
     values = {"key_id": person.key.pk, "app_id": person.app.pk, "slug": tenant.slug}
-    values |= dict.fromkeys(["issuer_hash", "secret", "server"], "guess")
+    values["approval_id"] = person.held.pk
+    values |= dict.fromkeys(["issuer_hash", "secret", "server", "resource"], "guess")
     for route in _other_routes(get_resolver().url_patterns):
         template = re.sub(r"<(?:\w+:)?(\w+)>", r"{\1}", route)
         yield f"/{template.format_map(values)}?tenant={tenant.slug}"
@@ -89,7 +91,9 @@ def _prefix(model):
 
 
 def _query(team, route):
-    if route != "tenants_server_try":
+    if route.startswith("tenants_rule_") and route != "tenants_rule_changelist":
+        return "?" + place_query(team.tenant, template="blank")
+    if route not in ("tenants_server_try", "tenants_server_override"):
         return ""
     team.local.refresh_from_db()
     return "?" + urlencode({"tool": team.local.state.listing["tools"][0]["name"]})

@@ -4,7 +4,6 @@ from ipaddress import ip_network
 
 import pytest
 
-from tests.api.world import World
 from tests.servers.launch import http_server
 
 
@@ -15,9 +14,9 @@ def upstream():
 
 
 @pytest.fixture
-def world(db, settings, upstream):
+def world(db, settings, prebuilt_world):
     settings.TOOLCRIB_ALLOWED_NETWORKS = (ip_network("127.0.0.1"),)
-    return World(upstream.url)
+    return prebuilt_world.insert()
 
 
 @pytest.fixture

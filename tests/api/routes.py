@@ -17,6 +17,7 @@ BODIES = {
     "add_tenant": {"slug": "new"},
     "change_tenant": {"view": "flat"},
     "put_config": {"view": "flat", "servers": []},
+    "import_file": {"content": '{"mcpServers": {"new": {"url": "https://new.invalid/mcp"}}}'},
     "add_server": {"name": "new", "url": "https://new.invalid/mcp"},
     "change_server": {"enabled": False},
     "add_entry": {"name": "new", "url": "https://new.invalid/mcp"},
@@ -33,6 +34,10 @@ BODIES = {
     "add_own_key": {"tenant": "acme", "name": "new"},
     "set_own_account": {"values": {"TOKEN": "new"}},
     "change_member": {"role": "admin"},
+    "add_rule": {"name": "new", "effect": "deny"},
+    "change_rule": {"watch": True},
+    "add_rule_for_all": {"name": "new", "effect": "deny"},
+    "change_rule_for_all": {"watch": True},
     "add_user": {"name": "new", "superuser": True},
     "change_user": {"superuser": True},
 }
@@ -62,6 +67,8 @@ class Route:
     def parameters(self, world):
         if self.template.startswith("/api/v1/me/accounts/"):
             return {"tenant": "acme", "server": "wiki"}
+        if self.template == "/api/v1/rules/{name}":
+            return {"name": "everywhere"}
         return {name: _rows(world).get(collection, 1) for collection, name in _PARAMETER.findall(self.template)}
 
     def path(self, world, **instead):
@@ -76,6 +83,7 @@ def _rows(world):
         "keys": world.key.public_id,
         "me/keys": world.personal_key.public_id,
         "apps": world.app.public_id,
+        "rules": world.rule.name,
         "library": "notes",
         "members": "vic",
         "audit": world.call.pk,

@@ -16,13 +16,13 @@ def ids(page):
 
 
 def test_a_row_has_the_documented_fields(world):
-    row = world.viewer.get(f"{AUDIT}/{world.call.pk}")
+    row = world.admin.get(f"{AUDIT}/{world.call.pk}")
     assert (
         " ".join(row) == "id time tenant key client method server tool arguments status error duration_ms result_bytes"
-        " key_id user approval decided_by parent trace_id"
+        " key_id user approval decided_by parent trace_id decision rules watched groups labels redactions address calls"
     )
     assert (row["tenant"], row["arguments"]) == ("acme", {"text": PRIVATE})
-    assert world.viewer.get(AUDIT) == {"items": [row], "next_cursor": None}
+    assert world.admin.get(AUDIT) == {"items": [row], "next_cursor": None}
 
 
 def test_pages_hold_every_row_once_while_calls_keep_arriving(world):
@@ -60,7 +60,7 @@ def test_a_bad_filter_is_named(world, query):
 def test_a_csv_cell_that_would_be_a_formula_stays_text(world, text):
     columns = ["key", "client", "server", "tool", "error"]
     add_calls(world.acme, {**dict.fromkeys(columns, text), "arguments": -1, "duration_ms": 1.5})
-    exported = text_of(world.viewer.send("GET", f"{AUDIT}/export"))
+    exported = text_of(world.admin.send("GET", f"{AUDIT}/export"))
     row, plain = csv.DictReader(io.StringIO(exported, newline=""))
     assert {row[name] for name in columns} == {f"'{text}"}
     assert (row["arguments"], row["duration_ms"]) == ("'-1", "1.5")
@@ -98,10 +98,14 @@ def test_the_history_says_who_changed_what_and_through_which_door(world):
 def test_usage_adds_up_the_hours_of_the_period(world):
     hour = timezone.now().replace(minute=0, second=0, microsecond=0)
     for days, calls in ((0, 1), (2, 10), (9, 100)):
-        world.acme.hourly_usage.create(hour=hour - timedelta(days=days), calls=calls)
+        counted = {"hour": hour - timedelta(days=days), "calls": calls}
+        world.acme.hourly_usage.create(**counted)
+        world.acme.tool_usage.create(**counted, server="files", tool="echo", key="agent")
     world.rival.hourly_usage.create(hour=hour, calls=1000)
-    for query, calls in (("", 11), ("since=30d", 111), ("since=30d&until=1d", 110)):
-        assert world.viewer.get(f"{ACME}/usage?{query}")["totals"]["calls"] == calls
+    for query, calls in (("", 11), ("since=30d", 111), ("since=30d&until=1d", 110), ("until=8d", 100)):
+        used = world.viewer.get(f"{ACME}/usage?{query}")
+        assert (used["totals"]["calls"], [tool["calls"] for tool in used["tools"]]) == (calls, [calls])
+    assert world.viewer.get(f"{ACME}/usage?since=60d&until=30d")["tools"] == []
 
 
 def test_any_error_and_a_keys_id_are_filters_that_can_be_counted(world):

@@ -1,10 +1,14 @@
+import json
+
 import pytest
 
-from tenants.models import Change
-from tests.api.world import ACME, everything_stored
+from tenants.models import Change, LibraryEntry
+from tests.api.world import ACME, PRIVATE, everything_stored
 
 CONFIG = f"{ACME}/config"
 NOTHING = {"dry_run": False, "tenant": {}, "added": [], "changed": {}, "removed": [], "unchanged": [], "warnings": []}
+NOTHING |= {"rules": {"added": [], "changed": {}, "removed": [], "unchanged": []}}
+SAME_RULES = NOTHING | {"rules": NOTHING["rules"] | {"unchanged": [PRIVATE]}}
 
 
 @pytest.fixture
@@ -19,12 +23,12 @@ def edited(world, upstream):
 
 def test_a_config_that_is_sent_back_changes_nothing(world):
     config, before = world.admin.get(CONFIG), everything_stored()
-    assert world.admin.ok("PUT", CONFIG, config) == NOTHING | {"unchanged": ["wiki"]}
+    assert world.admin.ok("PUT", CONFIG, config) == SAME_RULES | {"unchanged": ["wiki"]}
     assert everything_stored() == before
 
 
 def test_a_dry_run_returns_the_difference_that_the_real_run_then_makes(world, edited):
-    expected = NOTHING | {
+    expected = SAME_RULES | {
         "tenant": {"view": {"old": "router", "new": "flat"}},
         "added": ["docs"],
         "changed": {"wiki": {"disabled_tools": {"old": [], "new": ["crash"]}}},
@@ -38,7 +42,7 @@ def test_a_dry_run_returns_the_difference_that_the_real_run_then_makes(world, ed
     assert [server["name"] for server in world.admin.get(CONFIG)["servers"]] == ["wiki", "docs"]
     recorded = Change.objects.filter(actor="ada", via="api").values_list("action", "name")[:4]
     assert set(recorded) == {("change", "acme"), ("change", "wiki"), ("add", "docs"), ("remove", "old")}
-    assert world.admin.ok("PUT", CONFIG, edited) == NOTHING | {"unchanged": ["wiki", "docs"]}
+    assert world.admin.ok("PUT", CONFIG, edited) == SAME_RULES | {"unchanged": ["wiki", "docs"]}
 
 
 def test_one_bad_server_stops_the_whole_config_and_every_fault_is_named(world, edited):
@@ -68,3 +72,30 @@ def test_what_a_server_leaves_out_is_reset_and_what_the_tenant_leaves_out_stays(
     world.admin.ok("PUT", CONFIG, {"servers": [{"name": "wiki", "url": upstream.url}]})
     config = world.admin.get(CONFIG)
     assert (config["view"], config["servers"][0]["description"], config["servers"][0]["headers"]) == ("groups", "", {})
+
+
+def test_without_prune_what_a_server_leaves_out_stays(world):
+    before = world.admin.ok("PATCH", f"{ACME}/servers/wiki", {"approval_tools": ["pay"]})
+    report = world.admin.ok("PUT", f"{CONFIG}?prune=false", {"servers": [{"name": "wiki", "description": "New"}]})
+    after = world.admin.get(f"{ACME}/servers/wiki")
+    assert list(report["changed"]["wiki"]) == ["description"]
+    assert (after["approval_tools"], after["url"], after["headers"]) == (["pay"], before["url"], before["headers"])
+
+
+def test_a_file_is_imported_with_its_values_and_a_bad_one_is_refused(world, upstream):
+    entry = {"url": upstream.url, "headers": {"X-Key": "${input:key}"}}
+    body = {"content": json.dumps({"mcpServers": {"docs": entry}}), "values": {"key": "given"}}
+    assert world.admin.ok("POST", f"{ACME}/import", body)["added"] == ["docs"]
+    assert world.acme.servers.get(name="docs").headers.get().value == "given"
+    assert "line 1" in world.admin.refused(422, "POST", f"{ACME}/import", {"content": "{"})["fields"]["content"][0]
+
+
+def test_only_an_operator_who_asks_for_it_changes_the_library_by_an_import(world):
+    entry = LibraryEntry.objects.get(name="notes")
+    named = {"command": entry.command} if entry.command else {"url": entry.url}
+    body = {"content": json.dumps({"library": {"notes": {**named, "description": "New"}}})}
+    world.admin.refused(403, "POST", f"{ACME}/import?library=true", body)
+    assert world.operator.ok("POST", f"{ACME}/import", body)["library"]["skipped"] == ["notes"]
+    assert LibraryEntry.objects.get(name="notes").description == entry.description
+    world.operator.ok("POST", f"{ACME}/import?library=true", body)
+    assert LibraryEntry.objects.get(name="notes").description == "New"

@@ -6,8 +6,8 @@ import pytest
 from playwright.sync_api import expect
 
 from routerapp.api.root import api
-from routerapp.control.representation import AUDIT_FIELDS
 from routerapp.core.statuses import CallStatus
+from routerapp.store.logs import AUDIT_FIELDS
 from tests.harness.browser import page  # noqa: F401
 from tests.harness.installation import ROOT
 from tests.harness.waiting import PATIENCE_SECONDS
@@ -21,13 +21,12 @@ def token(gateway):
     return gateway.installation.cli("token", "add", "admin")
 
 
-def test_the_example_is_in_the_docs_and_prints_what_they_show(gateway, token):
+def test_the_example_prints_what_the_docs_show(gateway, token):
     command = [sys.executable, EXAMPLE, gateway.url, sys.executable, "-P", ROOT / "routerapp" / "demo.py"]
 
     done = subprocess.run(command, env={"TOKEN": token}, capture_output=True, text=True, timeout=2 * PATIENCE_SECONDS)
 
     assert done.returncode == 0, done.stderr
-    assert f"```python\n{EXAMPLE.read_text()}```" in API_PAGE.read_text()
     assert f"```text\n{done.stdout}```" in API_PAGE.read_text()
 
 

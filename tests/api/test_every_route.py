@@ -96,3 +96,12 @@ def test_a_viewer_reads_everything_but_secrets_and_changes_nothing(sealed):
         elif route.has_rows_in(sealed):
             assert status == 200, route
     assert any(PRIVATE in text for _, text in answers.values())
+
+
+def test_a_token_for_scim_or_metrics_opens_no_route(sealed):
+    operator = sealed.operator.send("GET", "/me").json()["name"]
+    for only in ("scim", "metrics"):
+        added = sealed.operator.send("POST", f"/users/{operator}/tokens", {"only": only}).json()
+        assert (added["only"], added["warnings"]) == (only, [])
+        assert {status for status, _ in walk(Caller(added["token"]), sealed).values()} == {401}
+    assert sealed.operator.send("POST", f"/users/{operator}/tokens", {"only": "more"}).status_code == 422

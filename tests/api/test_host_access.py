@@ -98,7 +98,11 @@ def test_an_admins_server_reaches_no_private_address(world, elsewhere, request_f
 
 
 def test_stored_secrets_do_not_follow_a_server_to_another_origin(world, elsewhere, request_for):
-    answer = world.admin.ok(*request_for("wiki", {"url": elsewhere.url, "headers": {"X-Key": MASK}}))
+    method, path, body = request_for("wiki", {"url": elsewhere.url, "headers": {"X-Key": MASK}})
+    before = world.admin.get(f"{ACME}/config"), world.admin.get(f"{ACME}/history")
+    assert "headers.X-Key, env.KEY, client_secret" in world.admin.refused(409, method, path, body)["message"]
+    assert (world.admin.get(f"{ACME}/config"), world.admin.get(f"{ACME}/history")) == before
+    answer = world.admin.ok(method, f"{path}?confirm=true", body)
     assert "headers.X-Key, env.KEY, client_secret" in answer["warnings"][0]
     assert world.admin.ok("POST", f"{SERVERS}/wiki/test")["ok"]
     assert elsewhere.received()
@@ -107,7 +111,8 @@ def test_stored_secrets_do_not_follow_a_server_to_another_origin(world, elsewher
 
 @pytest.mark.parametrize("field", ["token_url", "issuer"])
 def test_a_client_secret_does_not_follow_to_another_provider(world, elsewhere, request_for, field):
-    world.admin.ok(*request_for("wiki", {field: elsewhere.url, "client_secret": MASK}))
+    method, path, body = request_for("wiki", {field: elsewhere.url, "client_secret": MASK})
+    world.admin.ok(method, f"{path}?confirm=true", body)
     assert world.acme.servers.get().client_secret == ""
 
 

@@ -14,11 +14,13 @@ from routerapp.control.access.tokens import add_token
 from routerapp.control.access.users import add_user
 from routerapp.control.actor import Actor
 from routerapp.control.library import save_entry
+from routerapp.control.rules.changes import save_rule
 from routerapp.control.servers.changes import save_server
 from routerapp.control.tenants import save_tenant
 from routerapp.control.webhooks import set_webhook
-from tenants.models import App, AuditRow, LibraryEntry, Server, Tenant
+from tenants.models import App, AuditRow, LibraryEntry, Rule, Server, Tenant
 from tests.harness.approvals import ask
+from tests.harness.rows import rows_in
 
 # Every stored secret contains the first, and everything else that only acme's members may see contains the second.
 SECRET = "sealed-7c1f"
@@ -75,6 +77,8 @@ class World:
         save_server(cli, self.wiki, wiki | secrets)
         self.entry = LibraryEntry()
         save_entry(cli, self.entry, {"name": "notes", "url": wiki["url"], **secrets})
+        self.rule = save_rule(cli, Rule(tenant=self.acme), {"name": PRIVATE, "groups": [PRIVATE], "effect": "deny"})
+        save_rule(cli, Rule(), {"name": "everywhere", "tools": ["wipe"], "effect": "deny"})
         (self.call,) = add_calls(self.acme, {"arguments": {"text": PRIVATE}})
         self.approval = ask(self.key, self.wiki, "echo", {"text": PRIVATE})
         set_webhook(cli, self.acme, f"{upstream_url}/{SECRET}")
@@ -91,10 +95,7 @@ def add_calls(tenant, *differences):
 
 def everything_stored():
     """Every row of every table, but for when a token was last used."""
-    return {
-        model: [{**row, "last_used_at": None} for row in model._base_manager.order_by("pk").values()]
-        for model in apps.get_models()
-    }
+    return {model: [{**row, "last_used_at": None} for row in rows_in(model)] for model in apps.get_models()}
 
 
 def text_of(response):

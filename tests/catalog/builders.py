@@ -3,9 +3,11 @@
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
+from routerapp.catalog.catalog import Catalog
+from routerapp.catalog.decision import Scope
 from routerapp.catalog.listing import Listing
 from routerapp.catalog.options import ViewOptions
-from routerapp.catalog.tools import Catalog, KeyScope, ServerEntry, Tool
+from routerapp.catalog.tools import ServerEntry, Tool
 from routerapp.catalog.views import build_view
 from routerapp.catalog.views.outcomes import Search
 
@@ -30,7 +32,7 @@ def server(name, *tools, instructions="", **fields):
 
 
 def view_of(*servers, scope=None, **options):
-    return build_view(Catalog(servers, scope or KeyScope()), ViewOptions(**options))
+    return build_view(Catalog(servers, scope or Scope()), ViewOptions(**options))
 
 
 def names(view):

@@ -3,11 +3,11 @@ import json
 import pytest
 from hypothesis import given
 
+from routerapp.catalog.decision import Scope
 from routerapp.catalog.filters import ToolFilter
 from routerapp.catalog.listing import Listing
 from routerapp.catalog.namespace import Namespace
 from routerapp.catalog.options import ViewName
-from routerapp.catalog.tools import KeyScope
 from routerapp.catalog.views.outcomes import Invocation
 from routerapp.core.statuses import CallStatus
 from tests.catalog.builders import definition, junk, look_up, seeded, server, text_of, view_of
@@ -52,8 +52,8 @@ def test_no_look_up_or_help_shows_an_apps_tool():
     [
         view_of(app(filter=ToolFilter.of(None, ["map_zoom"]))),
         view_of(app(withheld=frozenset({"map_zoom"}))),
-        view_of(app(), scope=KeyScope(filter=ToolFilter.of(["map_show"], []))),
-        view_of(app(read_only_tools=("map_show",)), scope=KeyScope(read_only=True)),
+        view_of(app(), scope=Scope(filter=ToolFilter.of(["map_show"], []))),
+        view_of(app(read_only_tools=("map_show",)), scope=Scope(read_only=True)),
     ],
 )
 def test_filters_apply_to_an_app(view):
@@ -71,7 +71,7 @@ def test_a_name_that_two_apps_share_never_reaches_the_wrong_server():
     both = view_of(app("a", filter=ToolFilter.of(None, ["map_zoom"])), app("b"))
     assert called(both, "map_zoom") == CallStatus.INVALID
     assert [tool["name"] for tool in both.app_tools] == ["b_map_zoom"]
-    narrowed = view_of(app("a"), app("b"), scope=KeyScope(filter=ToolFilter.of(["b/*"], [])))
+    narrowed = view_of(app("a"), app("b"), scope=Scope(filter=ToolFilter.of(["b/*"], [])))
     assert called(narrowed, "map_zoom") == "b/map_zoom"
 
 

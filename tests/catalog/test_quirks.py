@@ -3,12 +3,12 @@ import json
 import pytest
 from hypothesis import given
 
+from routerapp.catalog.decision import Scope
 from routerapp.catalog.filters import ToolFilter
 from routerapp.catalog.listing import ServerStatus
 from routerapp.catalog.names import MAX_NAME_LENGTH
 from routerapp.catalog.options import ViewName
 from routerapp.catalog.quirks import cursor_warning, result_for_gemini
-from routerapp.catalog.tools import KeyScope
 from routerapp.core.results import text_result
 from tests.catalog.builders import junk, seeded, server, view_of
 
@@ -58,7 +58,7 @@ def test_claude_code_loads_our_own_tools_at_once_and_may_defer_the_rest(view, lo
 @pytest.mark.parametrize("view", COMPRESSED)
 def test_the_instructions_name_the_servers_that_the_key_may_use(view):
     servers = [server("files", "read"), server("payroll", "pay"), server("new", status=ServerStatus.UNKNOWN)]
-    narrow = KeyScope(filter=ToolFilter.of(None, ["payroll/*"]))
+    narrow = Scope(filter=ToolFilter.of(None, ["payroll/*"]))
 
     assert "Servers: files, payroll, new." in view_of(*servers, view=view).instructions
     assert "Servers: files, new." in view_of(*servers, view=view, scope=narrow).instructions

@@ -9,35 +9,33 @@ UP_TO_DOWN = Rename("up", "down", {"up": ["big", "small"]})
 
 
 @pytest.mark.parametrize(
-    ("patterns", "renamed"),
+    ("pattern", "renamed"),
     [
-        (["up/big", "other/up", "up*"], ["down/big", "other/up", "up*"]),
-        (["{up,x}/*"], ["{down,x}/*"]),
-        (["up/{up,b}"], ["down/{up,b}"]),
-        (["u?/big"], ["u?/big", "down/big"]),
-        (["u*/big"], ["u*/big", "down/*/big", "down/big"]),
-        (["*/big", "upper/*"], ["*/big", "upper/*"]),
-        (["up/*", "down/big"], ["down/*", "down/big"]),
+        ("up/big", "down/big"),
+        ("up/{up,b*}", "down/{up,b*}"),
+        ("up/odd(|", "down/odd(|"),
+        *((same, same) for same in ("other/up", "up*", "*/big", "upper/*", "{up,down}/big")),
     ],
 )
-def test_rules_follow_the_server(patterns, renamed):
-    assert UP_TO_DOWN.of_patterns(patterns) == renamed
+def test_a_literal_name_follows_the_server_and_other_rules_stay(pattern, renamed):
+    assert UP_TO_DOWN.of_pattern(pattern) == renamed
 
 
-@pytest.mark.parametrize("pattern", ["down/big", "d*/*", "{up/a,down/b}"])
-def test_a_rule_that_would_start_to_match_is_refused(pattern):
-    with pytest.raises(MeaningChangesError, match="would start to match"):
-        UP_TO_DOWN.of_patterns([pattern])
+@pytest.mark.parametrize(
+    ("pattern", "change"),
+    [
+        *((each, "would start to match") for each in ("down/big", "d*/*", "{x/a,down/b}")),
+        *((each, "would no longer match") for each in ("{up,x}/*", "u?/unlisted")),
+    ],
+)
+def test_a_rule_whose_meaning_would_change_is_refused(pattern, change):
+    with pytest.raises(MeaningChangesError, match=change):
+        UP_TO_DOWN.of_pattern(pattern)
 
 
-def test_a_rule_that_is_also_a_tools_own_name_stays():
-    assert Rename("up", "down", {"x": ["up/big"]}).of_patterns(["up/big"]) == ["up/big", "down/big"]
-
-
-def test_groups_follow_unless_a_tool_would_change_its_group():
-    assert UP_TO_DOWN.of_groups({"a": ["up/big", "up/odd(|"]}) == {"a": ["down/big", "down/odd(|"]}
-    with pytest.raises(MeaningChangesError, match="another group"):
-        UP_TO_DOWN.of_groups({"a": ["b*"], "b": ["u?/big"]})
+def test_a_rule_that_is_also_a_tools_own_name_is_refused():
+    with pytest.raises(MeaningChangesError, match="the tool up/big of x"):
+        Rename("up", "down", {"x": ["up/big"]}).of_pattern("up/big")
 
 
 def test_any_rules_match_the_same_tools_after_a_rename_or_it_is_refused():
@@ -51,11 +49,12 @@ def test_any_rules_match_the_same_tools_after_a_rename_or_it_is_refused():
 
     rewritten = 0
     for _ in range(1500):
-        patterns = [chance.choice([glob(), glob(), f"{{{glob()},{chance.choice(servers)}/b}}"]) for _ in range(2)]
         old, new = chance.sample(servers, 2)
+        patterns = [chance.choice([glob(), glob(), f"{{{glob()},{chance.choice(servers)}/b}}"])]
+        patterns += [chance.choice([old, old, *starts[:2]]) + chance.choice(ends)]
         listed = {server: chance.choice([[], [], [], ["up/big"]]) for server in servers if server != new}
         try:
-            renamed = Rename(old, new, listed).of_patterns(patterns)
+            renamed = [Rename(old, new, listed).of_pattern(pattern) for pattern in patterns]
         except MeaningChangesError:
             continue
         rewritten += renamed != patterns

@@ -97,6 +97,8 @@ def test_usage_counts_calls_and_errors(called):
 
     assert "3 calls, 2 errors" in called.cli("usage")
     assert [(row["tool"], row["errors"]) for row in called.json("usage")["tools"]] == [("fail", 1), ("pid", 0)]
+    assert called.json("usage", "--since", "2020-01-01", "--until", "2020-02-01")["tools"] == []
+    assert "fail" not in called.cli("usage", "--since", "2999-01-01")
 
 
 def test_history_shows_the_old_and_the_new_value(tenant):

@@ -52,7 +52,8 @@ def test_check_shows_drift_without_secrets_and_changes_nothing(tenant, attempt, 
         "change server notes env.TOKEN: ******** -> ********",
         "remove server extra",
     ]
-    assert list(json.loads(as_json.stdout)["changed"]["notes"]) == ["args", "env.TOKEN"]
+    assert list(json.loads(as_json.stdout)["changed"]["notes"]) == ["env.TOKEN"]
+    assert "The stored args stay" in as_json.stderr
     assert "hunter" not in as_json.stdout + as_json.stderr
     assert tenant.json("history") == history
     assert "line 2" in refused(2, "import", "-", "--check", input='{"mcpServers":\n]')

@@ -22,7 +22,9 @@ def test_each_server_is_checked_and_each_fault_has_a_remedy(tenant, attempt):
     assert done.returncode == 1
     assert sorted((each["subject"], each["status"], bool(each["remedy"])) for each in findings) == [
         (f"{tenant.slug}/broken", "failed", True),
+        (f"{tenant.slug}/broken", "warning", True),  # unconfined
         (f"{tenant.slug}/good", "ok", False),
+        (f"{tenant.slug}/good", "warning", True),  # unconfined
         (f"{tenant.slug}/good", "warning", True),
         (f"{tenant.slug}/off", "skipped", False),
     ]

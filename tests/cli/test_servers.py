@@ -68,10 +68,17 @@ def test_an_empty_allow_list_is_shown_and_can_be_unset(tenant):
     assert tenant.json("get", "wiki")["allowed_tools"] is None
 
 
-def test_a_new_origin_drops_the_secrets_with_a_warning(tenant, attempt):
+def test_a_script_drops_secrets_for_a_new_origin_only_if_it_confirms(tenant, attempt):
     tenant.cli("add", "wiki", "--header", "X-Key: hunter2", URL)
+    moved, file = "https://other.example.com/mcp", tenant.installation.folder / f"{tenant.slug}.json"
+    file.write_text(f'{{"mcpServers": {{"wiki": {{"url": "{moved}"}}}}}}')
 
-    assert "dropped: headers.X-Key" in attempt("set", "wiki", "https://other.example.com/mcp").stderr
+    for command in (["set", "wiki", moved], ["import", file]):
+        refused = attempt(*command)
+        assert (refused.returncode, tenant.json("get", "wiki")["url"]) == (1, URL)
+        assert "drops these secrets: headers.X-Key" in refused.stderr
+
+    assert "drops these secrets: headers.X-Key" in attempt("set", "wiki", moved, "--confirm").stderr
     assert tenant.json("get", "wiki")["headers"] == {}
 
 
@@ -96,13 +103,21 @@ def test_a_command_that_is_not_installed_is_added_with_a_warning(attempt):
     assert "no-such-program is not on this shell's PATH" in done.stderr
 
 
+def test_a_script_is_warned_once_of_a_new_command_that_is_not_installed(tenant, attempt):
+    tenant.cli("add", "local", "cat")
+
+    assert attempt("set", "local", "no-such-program").stderr.count("is not on this shell's PATH") == 1
+
+
 def test_a_warning_names_the_flag(tenant):
     tenant.cli("add", "wiki", "--client-id", "id", "--client-secret", "hunter2", URL)
 
-    done = tenant.gateway.installation.run("-t", tenant.slug, "set", "wiki", "--port", "8123", "--", "cat")
+    done = tenant.gateway.installation.run(
+        "-t", tenant.slug, "set", "wiki", "--port", "8123", "--no-sandbox", "--confirm", "--", "cat"
+    )
 
     assert "makes no use of --port." in done.stderr
-    assert "were dropped: --client-secret." in done.stderr
+    assert "drops these secrets: --client-secret." in done.stderr
 
 
 @pytest.mark.parametrize(

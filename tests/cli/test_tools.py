@@ -38,7 +38,7 @@ def test_a_servers_text_cannot_steer_the_terminal(tenant):
 def test_search_lists_a_new_server_and_leaves_out_filtered_tools(tenant, attempt):
     tenant.cli("add", "sample", "--disabled-tools", "crash", "--", *stdio_command())
 
-    assert tenant.cli("search", "add", "two", "numbers").startswith("sample/add(a, b): ")
+    assert tenant.cli("search", "add", "two", "numbers").startswith("sample/add(a: number, b: number): ")
     assert [match["name"] for match in tenant.json("search", "add two numbers", "--limit", 1)] == ["add"]
     done = attempt("search", "crash")
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "No tool matches.\n")

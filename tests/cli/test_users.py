@@ -27,7 +27,7 @@ def test_a_generated_password_is_all_that_is_printed(tenant, name):
 
     assert has_password(tenant, name, password)
     expected = {"name": name, "superuser": False, "active": True, "tenants": {tenant.slug: "viewer"}}
-    assert expected in tenant.json("user", "list")
+    assert expected | {"suspended": False, "second_factor": False} in tenant.json("user", "list")
 
 
 def test_a_password_from_stdin_keeps_its_spaces_and_is_not_printed(tenant, attempt, name):
@@ -87,3 +87,32 @@ def test_djangos_own_commands_for_users_are_in_the_history(tenant, name):
     changed, added = (each for each in tenant.json("history", "--all-tenants") if each["name"] == name)
     assert (added["action"], added["details"]["is_superuser"]["new"]) == ("add", True)
     assert (changed["action"], changed["details"]) == ("change", {"password": {"old": "********", "new": "********"}})
+
+
+def test_a_new_password_ends_tokens_and_offers_to_end_keys(tenant, attempt, name):
+    tenant.cli("user", "add", name, "--role", "member")
+    token = tenant.cli("token", "add", name)
+    tenant.add_key("laptop", "--user", name)
+
+    done = attempt("user", "set", name, "--password-stdin", input="long enough, and rare\n")
+
+    assert me(tenant, token).status_code == 401
+    assert f"toolcrib user set {name} --revoke-keys" in done.stderr
+    tenant.cli("user", "set", name, "--revoke-keys")
+    assert [key["status"] for key in tenant.json("key", "list", "--user", name)] == ["revoked"]
+
+
+def test_a_user_whom_a_tenants_admin_invited_gets_rights_only_with_confirm(tenant, attempt, name):
+    tenant.cli("user", "add", f"{name}-inviter", "--role", "admin")
+    headers = {"Authorization": f"Bearer {tenant.cli('token', 'add', f'{name}-inviter')}"}
+    invited = tenant.gateway.http.post(
+        f"/api/v1/tenants/{tenant.slug}/invitations", json={"user": name}, headers=headers
+    )
+    assert invited.is_success
+    tenant.cli("token", "add", name)  # now the user is in use
+    tenant.cli("user", "remove", f"{name}-inviter")
+    tenant.cli("user", "set", name, "--role", "none")
+
+    for options in (["add", name, "--role", "member"], ["set", name, "--superuser"]):
+        assert f"--confirm: The user {name} was invited by {name}-inviter" in attempt("user", *options).stderr
+    tenant.cli("user", "set", name, "--role", "member", "--confirm")

@@ -4,13 +4,15 @@ import os
 import sys
 import tempfile
 
-from tests.conformance.suite import passed, required_scenarios, run
+from tests.conformance.suite import optional_scenarios, passed, required_scenarios, run
 from tests.harness.installation import Installation
 from tests.servers.launch import http_server
 
 # The client's revision, and the upstream's era. The stateless scenarios expect the names that a stateless upstream
 # gives its questions, so they have no run against a handshake-era one.
 RUNS = [("2026-07-28", "stateless"), ("2025-11-25", "handshake"), ("2025-11-25", "stateless")]
+# It checks nothing yet, whatever the server does.
+SKIPPED_BY_THE_SUITE = {"tasks-status-notifications"}
 
 
 def run_suite(gateway, revision, era, results):
@@ -30,10 +32,24 @@ def conforms(gateway, revision, era):
     return status == 0 and all(outcomes)
 
 
+def carries_tasks(gateway):
+    tenant, results = gateway.new_tenant("--view", "flat"), gateway.installation.folder / "tasks"
+    scenarios = [name for name in optional_scenarios("2026-07-28", "tasks-") if name not in SKIPPED_BY_THE_SUITE]
+    with http_server("--jobs", "--era", "stateless") as fixture:
+        tenant.change("add", "fixture", "--prefix", "", fixture.url)
+        tenant.client().tools()
+        env = os.environ | {"CONFORMANCE_ORIGIN": gateway.url, "CONFORMANCE_KEY": tenant.key}
+        for scenario in scenarios:
+            run("server", "--url", tenant.url, "--scenario", scenario, results=results, env=env)
+    outcomes = [passed(f"server-{scenario}", results) for scenario in scenarios]
+    print(f"Task scenarios: {sum(outcomes)} of {len(outcomes)}", flush=True)
+    return bool(outcomes) and all(outcomes)
+
+
 def main():
     with tempfile.TemporaryDirectory() as folder, Installation(folder) as installation:
         gateway = installation.serve()
-        outcomes = [conforms(gateway, revision, era) for revision, era in RUNS]
+        outcomes = [conforms(gateway, revision, era) for revision, era in RUNS] + [carries_tasks(gateway)]
         if "Traceback" in gateway.log:
             sys.exit(gateway.log)
     sys.exit(not all(outcomes))

@@ -16,6 +16,10 @@ def required_scenarios(role, revision):
     return re.search(rf"^{role}:\n((?:  - .+\n)+)", requirements, re.MULTILINE)[1].split()[1::2]
 
 
+def optional_scenarios(revision, prefix):
+    return re.findall(rf"- scenario: ({prefix}\S+)", (SUITE / f"requirements/{revision}.yaml").read_text())
+
+
 def run(*arguments, results, env):
     """Its exit status. What it says is in `results`/log."""
     results.mkdir(parents=True, exist_ok=True)

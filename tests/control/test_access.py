@@ -15,6 +15,7 @@ from routerapp.control.edits import locked
 from routerapp.control.servers.changes import save_server
 from routerapp.control.tenants import save_tenant
 from routerapp.store import snapshots
+from routerapp.store.roster import Revisions, load_changes
 from tenants.models import Change, Server, Tenant
 from tests.api.world import Caller, everything_stored
 from tests.harness.agent import Agent, at_once
@@ -48,7 +49,7 @@ def test_a_key_calls_the_same_tools_after_a_rename(tenant):
 
 
 def test_rewritten_rules_are_announced_and_recorded(up):
-    add_key(OPERATOR, up.tenant, {"name": "ci", "disabled_tools": ["{up,x}/*"]})
+    add_key(OPERATOR, up.tenant, {"name": "ci", "disabled_tools": ["up/*", "x/*"]})
     add_key(OPERATOR, up.tenant, {"name": "idle", "allowed_tools": []})
 
     warnings = save_server(OPERATOR, up, {"name": "down"})
@@ -57,7 +58,7 @@ def test_rewritten_rules_are_announced_and_recorded(up):
     assert {
         change.name: change.details for change in Change.objects.filter(action="change").exclude(kind="server")
     } == {
-        "ci": {"disabled_tools": {"old": ["{up,x}/*"], "new": ["{down,x}/*"]}},
+        "ci": {"disabled_tools": {"old": ["up/*", "x/*"], "new": ["down/*", "x/*"]}},
         "team": {"groups": {"old": {"large": ["up/big"]}, "new": {"large": ["down/big"]}}},
     }
 
@@ -81,9 +82,9 @@ def test_a_gateway_that_loads_during_a_rename_gets_names_and_rules_that_agree(up
         return read_key(key)
 
     monkeypatch.setattr(snapshots, "_key", rename_meanwhile)
-    loaded = snapshots.load_tenant(up.tenant_id)
+    snapshot, roster = load_changes(up.tenant.slug, Revisions())
 
-    assert [key.scope.filter.disabled for key in loaded.keys.values()] == [(f"{name}/big",) for name in loaded.specs]
+    assert [key.scope.filter.disabled for key in roster.keys.values()] == [(f"{name}/big",) for name in snapshot.specs]
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,9 @@ def warning(settings, tmp_path, monkeypatch):
     (tmp_path / "notes").mkdir()
     (tmp_path / "link").symlink_to(settings.TOOLCRIB_HOME)
     monkeypatch.setenv("HOME", str(tmp_path))
-    return lambda **given: home_warning(Server(name="files", transport="stdio", command="serve", **given))
+    return lambda **given: home_warning(
+        Server(name="files", transport="stdio", command="serve", sandbox=False, **given)
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 import pytest
 
-from routerapp.core.masking import MASK, mask_arguments, restore_arguments
+from routerapp.core.masking import MASK
+from routerapp.core.masking.settings import mask_arguments, restore_arguments
 
 
 @pytest.mark.parametrize(
@@ -20,6 +21,15 @@ from routerapp.core.masking import MASK, mask_arguments, restore_arguments
         ["-c", "serve --token hunter2 --quiet"],
         ["--header", "X-Team: hunter2"],
         ["--db-pass", "hunter2"],
+        ["--pw", "hunter2"],
+        ["-p", "hunter2"],
+        ["-p", "two hunter2 words"],
+        ["-uroot", "-phunter2"],
+        ["-p=hunter2"],
+        ["-u", "bob:hunter2"],
+        ["--user=bob:hunter2"],
+        ["-c", "mysql -phunter2 && curl -u bob:hunter2 x && mongosh -p 'a hunter2'"],
+        ["root:hunter2@tcp(db:3306)/app"],
         ["serve", "hunter2aB3dE9fG7hJ1kL5m"],
         ["https://wiki.example.com/s/hunter2aB3dE9fG7hJ1kL5m==/mcp"],
         ["https://wiki.example.com/mcp?x=hunter2aB3dE9fG7hJ1kL5m&page=2"],
@@ -39,6 +49,8 @@ def test_a_secret_argument_is_masked_and_comes_back_when_the_mask_is_sent(argume
         ["-y", "@scope/server", "/notes"],
         ["--token", "${TOKEN}"],
         ["--auth", "--v"],
+        ["-p", "5432", "-p", "127.0.0.1:80:8080", "-p8080", "-port", "80", "-p", "${PASSWORD}", "-p", "/srv/project"],
+        ["-y", "-p", "@scope/server", "-p", "server@1.2.3", "-u", "1000:1000", "image:1@sha256:abc"],
         [
             "--bypass",
             "cache",

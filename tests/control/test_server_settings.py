@@ -163,7 +163,7 @@ def test_the_key_never_follows_the_server_to_another_origin(server, move):
     assert move(server, f"{URL}/v2") == []
     assert Server.objects.get().client_key == KEY
 
-    assert "dropped: client_key, client_cert" in move(server, "https://elsewhere.example.com/mcp")[0]
+    assert "drops these secrets: client_key, client_cert" in move(server, "https://elsewhere.example.com/mcp")[0]
     assert (Server.objects.get().client_cert, Server.objects.get().client_key) == ("", "")
 
 

@@ -50,6 +50,15 @@ def test_damaged_text_is_refused_or_read_as_the_standard_parser_does(value, plac
 
 
 @seeded
+@given(st.lists(st.sampled_from(["a", "é", "\\\\", '\\"', "\\n", "\\u00e9", "\\ud83d", "\\ude00", "\\"]), min_size=12))
+def test_a_long_string_is_read_as_the_standard_parser_does_wherever_it_is_cut(parts):
+    for text in (f'"{"a" * shift}{"".join(parts)}{end}' for shift in range(12) for end in ('"', "")):
+        ours = outcome(lambda text: [*large_json.decode(json.JSONDecoder(), text)], text)
+
+        assert ours == outcome(lambda text: [*json.loads(text)], text)
+
+
+@seeded
 @given(values)
 def test_the_pieces_join_to_the_standard_encoding(value):
     assert "".join(large_json.pieces(ENCODER, value, is_tiny)) == ENCODER.encode(value)

@@ -3,6 +3,7 @@ from hypothesis import given
 
 from routerapp.core.errors import RpcError
 from routerapp.core.limits import MAX_NESTING
+from routerapp.core.text import well_formed_json
 from routerapp.core.tokens import count_tokens
 from routerapp.core.wire import TooDeepError, compact, decode, decode_leniently, encode, storable
 from tests.catalog.builders import junk, seeded
@@ -23,8 +24,8 @@ def test_what_is_not_finite_json_is_refused(text):
 
 @seeded
 @given(junk("é", "NaN"))
-def test_lenient_decoding_changes_no_valid_json(value):
-    assert decode_leniently(encode(value)) == value
+def test_lenient_decoding_changes_no_valid_json_but_for_half_characters(value):
+    assert decode_leniently(encode(value)) == well_formed_json(value)
 
 
 def test_a_byte_order_mark_is_ignored():

@@ -6,10 +6,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from tests.harness.client import McpClient, RpcError
-from tests.harness.waiting import eventually
+from tests.harness.waiting import PROMISED_SECONDS, eventually
 from tests.servers.launch import text_of
-
-PROMISED_SECONDS = 2
 
 
 def status_of(client, **headers):

@@ -16,22 +16,22 @@ PIP = [sys.executable, "-m", "pip"]
 pytestmark = pytest.mark.skipif(not os.environ.get("TEST_INSTALL"), reason="Set TEST_INSTALL=1 to build and install.")
 
 
-def from_wheel(folder):
+def from_wheel(python, folder):
     subprocess.run([*PIP, "wheel", "--quiet", "--no-deps", "--wheel-dir", folder, ROOT], check=True)
     # Without constraints, as in the README: people get the newest versions that pyproject.toml allows.
-    return [next(folder.glob("*.whl"))]
+    return [*PIP, "--python", python, "install", "--quiet", "--no-compile", next(folder.glob("*.whl"))]
 
 
-def from_git(folder):
-    return ["--constraint", ROOT / "constraints.txt", f"git+{ROOT.as_uri()}"]
+def from_git(python, folder):
+    install = [sys.executable, "-m", "uv", "pip", "install", "--quiet", "--python", python]
+    return [*install, "--constraint", ROOT / "constraints.txt", f"git+{ROOT.as_uri()}"]
 
 
 @pytest.mark.parametrize("source", [from_wheel, from_git])
 def test_it_serves_a_call_and_a_styled_admin_from_inside_another_project(installation, tmp_path, source):
     programs = tmp_path / "venv" / "bin"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", programs.parent], check=True)
-    install = [*PIP, "--python", programs / "python", "install", "--quiet", "--no-compile"]
-    subprocess.run([*install, *source(tmp_path)], check=True)
+    subprocess.run(source(programs / "python", tmp_path), check=True)
     for name in ("config", "tenants"):
         (installation.folder / name).mkdir()
         (installation.folder / name / "__init__.py").write_text("raise SystemExit('The wrong package was imported.')")

@@ -100,11 +100,10 @@ def test_when_sign_in_is_needed_again_the_tools_stay_listed_and_every_door_says_
     eventually(lambda: "needs sign-in" not in client.tools()[0]["description"])
 
 
-def test_a_token_that_a_tool_quotes_in_its_error_is_kept_out_of_the_audit_row(tenant, provider, protected):
+def test_a_token_that_a_tool_quotes_in_its_error_is_kept_from_the_caller_and_the_row(tenant, protected):
     tenant.cli("add", "crm", protected.url)
     log_in_to(tenant)
 
     result = tenant.client().invoke("complain", {"as_result": True}, server="crm")
 
-    assert text_of(result).removesuffix(" is not enough") in provider.access_tokens
-    assert tenant.last_call()["error"] == "*** is not enough"
+    assert text_of(result) == tenant.last_call()["error"] == "[redacted secret] is not enough"

@@ -162,7 +162,7 @@ def test_search_shows_no_filtered_tool_and_none_of_another_tenant(gateway, tenan
     reader = tenant.client(key=tenant.add_key("reader", "--read-only"))
 
     assert "delete_issue" not in look_up(tenant.client(), query="delete_issue") + tenant.cli("search", "delete_issue")
-    assert look_up(reader, query="create issue") == "tracker/list_issues(label): List the open issues."
+    assert look_up(reader, query="create issue") == "tracker/list_issues(label?: string): List the open issues."
     assert look_up(gateway.new_tenant().client(), query="issue").startswith("No tool matches.")
 
 

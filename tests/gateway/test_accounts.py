@@ -8,13 +8,12 @@ from routerapp.catalog.listing import Listing, ServerStatus
 from routerapp.control.access.keys import add_key, revoke_key
 from routerapp.control.actor import Actor
 from routerapp.control.servers.changes import save_server
-from routerapp.gateway.tenants.live import LiveTenant
 from routerapp.store.credentials import CredentialStore
-from routerapp.store.snapshots import load_accounts, load_tenant, revisions_of
 from routerapp.store.specs import spec_of
 from routerapp.store.states import record_failure, record_listing
 from routerapp.upstream.errors import UpstreamError
 from tenants.models import Key, Server, Tenant
+from tests.harness.loading import catch_up, live_tenant
 
 OPERATOR = Actor("operator", "cli")
 
@@ -29,22 +28,22 @@ def server(db):
     return server
 
 
-def holder(name):
+def principal_id(name):
     return str(Key.objects.get(name=name).pk)
 
 
 def record(server, name, tool):
-    record_listing(spec_of(server), Listing([{"name": tool}]), "stateless", "http", holder(name))
+    record_listing(spec_of(server), Listing([{"name": tool}]), "stateless", "http", principal_id(name))
 
 
 def catalogs(live):
-    return [live.catalog_for(principal) for principal in live.snapshot.keys.values()]
+    return [live.catalog_for(live.principals.with_secret(key.digest)) for key in Key.objects.order_by("pk")]
 
 
 def test_a_new_worker_finds_each_accounts_listing_and_status(server):
-    record_failure(spec_of(server), UpstreamError("It is down."), holder("cy"))
+    record_failure(spec_of(server), UpstreamError("It is down."), principal_id("cy"))
 
-    found = catalogs(LiveTenant(load_tenant(server.tenant_id)))
+    found = catalogs(live_tenant())
 
     assert [(*each.entries[0].all_tools, each.entries[0].status, *each.unlisted) for each in found] == [
         ("read", ServerStatus.OK),
@@ -54,30 +53,28 @@ def test_a_new_worker_finds_each_accounts_listing_and_status(server):
 
 
 def test_equal_listings_are_stored_and_compiled_once(server):
-    live = LiveTenant(load_tenant(server.tenant_id))
+    live = live_tenant()
     ann, bob, cy = catalogs(live)
 
     assert server.listings.count() == 2
     assert ann.view is bob.view is not cy.view
 
     record(server, "cy", "read")
-    live.update(load_tenant(server.tenant_id))
+    catch_up(live)
 
     assert server.listings.count() == 1
     assert all(each.view is ann.view for each in catalogs(live))
 
 
 def test_a_change_to_one_account_reloads_no_other_and_not_the_tenant(server):
-    live = LiveTenant(load_tenant(server.tenant_id))
+    live = live_tenant()
     ann, *_ = catalogs(live)
 
     record(server, "ann", "read")
     record(server, "bob", "delete")
-    changes = load_accounts(server.tenant_id, live.accounts_revision)
+    snapshot, roster = catch_up(live)
 
-    assert revisions_of(["acme"]) == {"acme": (live.snapshot.revision, live.accounts_revision + 1)}
-    assert list(changes.states) == [(server.pk, holder("bob"))]
-    live.update_accounts(changes)
+    assert (snapshot, list(roster.accounts)) == (None, [(server.pk, principal_id("bob"))])
     assert catalogs(live)[0] is ann
     assert list(catalogs(live)[1].entries[0].all_tools) == ["delete"]
 
@@ -89,10 +86,10 @@ def test_a_revoked_key_loses_its_account_and_a_late_report_does_not_bring_it_bac
     assert ([str(each) for each in server.accounts.all()], server.listings.count()) == (["ann", "bob"], 1)
 
 
-def test_ending_key_isolation_drops_the_accounts(server):
+def test_ending_key_isolation_forgets_what_the_accounts_learned(server):
     save_server(OPERATOR, server, {"isolation": "tenant"})
 
-    assert (server.accounts.count(), server.listings.count()) == (0, 0)
+    assert (server.accounts.worst_first().count(), server.listings.count()) == (0, 0)
 
 
 def test_a_key_cannot_be_given_a_server_that_its_tenant_lacks(server):
@@ -116,7 +113,7 @@ def stores(server):
 
 
 def test_the_servers_page_shows_the_failing_account_first_and_its_reason_as_text(server, admin_client):
-    record_failure(spec_of(server), UpstreamError("<b>down</b>"), holder("cy"))
+    record_failure(spec_of(server), UpstreamError("<b>down</b>"), principal_id("cy"))
 
     page = admin_client.get(f"/admin/tenants/server/{server.pk}/change/").content.decode()
 

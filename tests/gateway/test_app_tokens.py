@@ -4,37 +4,14 @@ import secrets
 from datetime import timedelta
 
 import pytest
-from anyio.from_thread import start_blocking_portal
 from django.contrib.auth.models import User
 from django.utils import timezone
 
-from routerapp.control.access.apps import allow_app
+from routerapp.control.access.apps import allow_app, end_grant
 from routerapp.control.actor import Actor
 from routerapp.gateway.tenants.directory import Directory
-from routerapp.store.thread import StoreThread
 from tenants.models import Tenant
 from tenants.models.bearer import digest_of
-
-
-class Worker(StoreThread):
-    def __init__(self, portal):
-        super().__init__("reader")
-        self.portal, self.reads, self.directory = portal, [], Directory(self, lambda tenant: None)
-
-    def run(self, job, *arguments):
-        self.reads.append(job.__name__)
-        return super().run(job, *arguments)
-
-    def principal(self, token):
-        return self.portal.call(self.directory.authenticate, "acme", token)[1]
-
-
-@pytest.fixture
-def worker(transactional_db):
-    with start_blocking_portal() as portal:
-        started = portal.call(Worker, portal)
-        yield started
-        portal.call(started.close)
 
 
 @pytest.fixture
@@ -67,19 +44,35 @@ def test_a_known_token_reads_nothing_and_a_new_one_reloads_no_tenant(worker, con
 
     assert (refreshed.id, refreshed.generation) == (first.id, first.generation)
     assert (again.id, other.name) == (first.id, "app/Mail")
-    assert worker.reads == ["find_app", "load_tokens"] * 3 + ["revisions_of"]
+    assert worker.reads == ["find_app", "load_changes"] * 3 + ["revisions_of"]
 
 
 def test_an_app_outlasts_its_token_and_a_refresh_through_another_worker_is_found(worker, consent):
     grant = consent("Notes")
     principal = worker.principal(issue(grant))
     grant.pairs.update(expires_at=timezone.now())
-    tenant = worker.portal.call(worker.directory.reload, "acme")
+    worker.portal.call(worker.directory.load, "acme", [principal.app_pk])
+    tenant = worker.directory.loaded("acme")
 
     assert tenant.current(principal) == principal
-    assert tenant.awaits_refresh(principal)
+    assert tenant.principals.awaits_refresh(principal)
 
     issue(grant)
-    worker.portal.call(worker.directory.load_apps, "acme", [principal.app_pk])
+    worker.portal.call(worker.directory.load, "acme", [principal.app_pk])
 
-    assert not tenant.awaits_refresh(principal)
+    assert not tenant.principals.awaits_refresh(principal)
+
+
+def test_a_grant_that_ends_during_a_tenants_first_load_is_not_let_in(worker, consent):
+    token = issue(grant := consent("Notes"))
+
+    class Loader:
+        async def run(self, job, *arguments):
+            loaded = await worker.run(job, *arguments)
+            await worker.run(end_grant, grant)
+            return loaded
+
+    directory = Directory(worker, Loader(), lambda *_: None)
+
+    assert worker.portal.call(directory.authenticate, "acme", token) is None
+    assert directory.loaded("acme")

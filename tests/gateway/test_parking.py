@@ -8,7 +8,8 @@ import pytest
 from routerapp.core.tasks import Background
 from routerapp.gateway.bus import Bus
 from routerapp.gateway.calls import parking
-from routerapp.gateway.calls.call import Call, RoundState, StaleStateError
+from routerapp.gateway.calls.call import Call, Trail
+from routerapp.gateway.calls.request_state import StaleStateError, unseal
 from routerapp.gateway.sessions.sessions import Client
 from routerapp.store.snapshots import Principal
 from tests.upstream.rig import until
@@ -19,22 +20,32 @@ pytestmark = pytest.mark.anyio
 @pytest.fixture
 async def lot():
     background = Background()
-    yield parking.Parking(Bus(background), background)
+    yield parking.Parking(Bus(background, 1), background, refuse=None)
     await background.cancel()
 
 
 def request(**params):
-    tenant = SimpleNamespace(snapshot=SimpleNamespace(id=1))
-    return Call(tenant, Principal("local:agent", "agent"), Client("2026-07-28"), "tools/call", params)
+    async def work(job, *arguments, on):
+        return job(*arguments)
+
+    tenant, principal = SimpleNamespace(snapshot=SimpleNamespace(id=1), work=work), Principal("local:agent", "agent")
+    return Call(
+        tenant=tenant,
+        principal=principal,
+        client=Client("2026-07-28"),
+        method="tools/call",
+        params=params,
+        trail=Trail(),
+    )
 
 
 async def park(lot, run):
     first = await lot.start(request(), run)
-    return RoundState.open(request(requestState=first["requestState"])).parked
+    return (await unseal(request(requestState=first["requestState"]))).parked
 
 
-async def ask_once(caller):
-    return await caller.ask("roots/list", {})
+async def ask_once(call):
+    return await call.caller.ask("roots/list", {})
 
 
 @pytest.mark.parametrize("redis_url", ["", "redis://unused"])
@@ -59,8 +70,8 @@ async def test_a_lone_worker_refuses_a_call_from_before_its_restart_without_wait
 async def test_a_call_that_was_answered_outlasts_its_request_state(lot, monkeypatch):
     monkeypatch.setattr(parking, "STATE_LIFETIME_SECONDS", 0.01)
 
-    async def ask_then_work(caller):
-        return await asyncio.sleep(0.05, await ask_once(caller))
+    async def ask_then_work(call):
+        return await asyncio.sleep(0.05, await ask_once(call))
 
     name = await park(lot, ask_then_work)
 
@@ -71,9 +82,9 @@ async def test_a_call_whose_client_never_returns_is_cancelled(lot, monkeypatch):
     monkeypatch.setattr(parking, "STATE_LIFETIME_SECONDS", 0.01)
     tasks = []
 
-    async def ask(caller):
+    async def ask(call):
         tasks.append(asyncio.current_task())
-        return await ask_once(caller)
+        return await ask_once(call)
 
     await park(lot, ask)
 

@@ -5,6 +5,7 @@ Playwright runs an event loop in the test's thread, so `asyncio.run` needs a thr
 
 import os
 import shutil
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -41,7 +42,7 @@ def page(request, monkeypatch):
 
 
 def log_in(page, base_url, username, password):
-    page.goto(f"{base_url}/admin/login/?next=/admin/")
+    page.goto(f"{base_url}/admin/login/?next={urlsplit(base_url).path}/admin/")
     page.get_by_label("Username").fill(username)
     page.get_by_label("Password").fill(password)
     page.get_by_role("button", name="Log in").click()

@@ -88,7 +88,7 @@ class McpClient:
             headers["mcp-session-id"] = self.session
         if self.era == "stateless" and message and "method" in message:
             headers["mcp-method"] = message["method"]
-            if name := message["params"].get("name") or message["params"].get("uri"):
+            if name := next(filter(None, map(message["params"].get, ("name", "uri", "taskId"))), None):
                 headers["mcp-name"] = _header_value(name)
         return headers
 

@@ -9,7 +9,7 @@ from routerapp.cli import bootstrap
 from routerapp.cli.main import main
 
 
-def serve():
+def serve(stay_connected):
     bootstrap.start_django()
     bootstrap.start_django = lambda: None
     from django.db import connection
@@ -17,9 +17,10 @@ def serve():
     for line in sys.stdin:
         arguments, typed = json.loads(line)
         result = CliRunner().invoke(main, arguments, input=typed, catch_exceptions=False, prog_name="toolcrib")
-        connection.close()
+        if not stay_connected:
+            connection.close()
         print(json.dumps([result.exit_code, result.stdout, result.stderr]), flush=True)
 
 
 if __name__ == "__main__":
-    serve()
+    serve("--stay-connected" in sys.argv)

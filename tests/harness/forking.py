@@ -26,9 +26,12 @@ _LIBRARIES = """
     aiohttp httpx httpx2 jsonschema_rs
     limits.aio.strategies mcp rich.table twisted.internet.asyncioreactor twisted.internet.endpoints twisted.web.http
     uvicorn wcmatch.fnmatch django.test h11 httpcore2 pycparser
+    cffi django.contrib.sitemaps django.contrib.syndication.views django.db.backends.sqlite3.base django_stubs_ext
+    dotenv hyperlink jmespath jwcrypto.jwt oauthlib.oauth2 oauthlib.openid platformdirs requests tomllib uvloop
 """
 _EXTRAS = "psycopg redis.asyncio"
 _turn = threading.Lock()
+_exit_status = None
 
 
 class Forked(subprocess.Popen):
@@ -119,10 +122,25 @@ def _run(arguments, cwd, env):
         setattr(sys, f"__{name}__", stream)
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell ignores it in a background job
     sys.argv[:] = arguments
-    runpy.run_module(arguments[0], run_name="__main__", alter_sys=True)
+    global _exit_status
+    try:
+        runpy.run_module(arguments[0], run_name="__main__", alter_sys=True)
+    except SystemExit as end:
+        _exit_status = end.code
+        raise
+
+
+def _exit_at_once():
+    """The last exit handler. Freeing the libraries' objects would copy each page that is shared with the parent."""
+    if isinstance(_exit_status, int):
+        with suppress(OSError, ValueError):  # Python then reports it, as in any process
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(_exit_status)
 
 
 if __name__ == "__main__":
+    atexit.register(_exit_at_once)
     gc.disable()
     for library in _LIBRARIES.split():
         import_module(library)

@@ -13,19 +13,20 @@ import subprocess
 import sys
 import tempfile
 import threading
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx
 
+from tests.harness.databases import ROOT, copy_sqlite, postgres_database
 from tests.harness.forking import Forked
 from tests.harness.tenant import Tenant
 from tests.harness.waiting import PATIENCE_SECONDS, eventually
 
-ROOT = Path(__file__).parents[2]
 TOOLCRIB = [sys.executable, "-m", "routerapp"]
+_CONSOLE = [sys.executable, "-m", "tests.harness.console"]
 # Without bytecode, every process would compile the whole project as it starts.
 _NOT_INHERITED = ("TOOLCRIB_", "PYTHONDONTWRITEBYTECODE")
 
@@ -35,21 +36,26 @@ class Installation:
 
     Its database is a copy of a migrated one. With `migrated=False` it is empty, and the home folder does not exist.
     With `from_wheel=True` it runs the built package rather than the checkout.
+    With `shared=True` its commands keep one connection, since no test may move or stop a database that others use.
     """
 
-    def __init__(self, folder, migrated=True, from_wheel=False, **settings):
+    # Sample servers write records beside the test, and must run without bubblewrap. So `add` and `import` get
+    # --no-sandbox, unless they choose for themselves or a test of the default sets this.
+    sandboxes = False
+
+    def __init__(self, folder, migrated=True, from_wheel=False, shared=False, **settings):
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.home = self.folder / "home"
         self._cleanup = ExitStack()
         self._console = None
+        self._console_command = [*_CONSOLE, "--stay-connected"] if shared else _CONSOLE
         self._turn = threading.Lock()
         if "DATABASE_URL" not in settings and (server := os.environ.get("TEST_POSTGRES_URL")):
-            template = _migrated_on(server) if migrated else "template1"
-            settings["DATABASE_URL"] = self._cleanup.enter_context(_database_on(server, template))
+            settings["DATABASE_URL"] = self._cleanup.enter_context(postgres_database(server, migrated))
         elif migrated and not settings.get("DATABASE_URL"):
             self.home.mkdir(mode=0o700)
-            shutil.copy(_migrated_file(), self.home)
+            copy_sqlite(self.home / "toolcrib.sqlite3")
         defaults = {"REDIS_URL": os.environ.get("TEST_REDIS_URL", ""), "EMBEDDING_MODEL": "none", "PROBE_SECONDS": 0}
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
         self.env |= _variables({"HOME": self.home, **defaults, **settings}) | {"PYTHONPATH": str(ROOT)}
@@ -74,15 +80,24 @@ class Installation:
     def attempt(self, *arguments, input=None):
         """Runs in a process that outlasts the command. `run` starts a fresh one."""
         with self._turn:
-            self._console = self._console or self.start([sys.executable, "-m", "tests.harness.console"])
-            print(json.dumps([[*map(str, arguments)], input]), file=self._console.stdin, flush=True)
+            self._console = self._console or self.start(self._console_command)
+            print(json.dumps([self._words(arguments), input]), file=self._console.stdin, flush=True)
             return subprocess.CompletedProcess(arguments, *json.loads(self._console.stdout.readline()))
 
     def run(self, *arguments, input=None, check=False, **options):
-        process = self.start([*TOOLCRIB, *arguments], stderr=subprocess.PIPE, **options)
+        process = self.start([*TOOLCRIB, *self._words(arguments)], stderr=subprocess.PIPE, **options)
         output = process.communicate(input, timeout=2 * PATIENCE_SECONDS)
         assert not (check and process.returncode), output
         return subprocess.CompletedProcess(arguments, process.returncode, *output)
+
+    def _words(self, arguments):
+        words = [*map(str, arguments)]
+        at = 2 if words[:1] in (["-t"], ["--tenant"]) else 0
+        says = any(word in ("--sandbox", "--no-sandbox", "--from", "--help") for word in _options_in(words))
+        says |= "--" not in words and any("://" in word for word in words)
+        if words[at : at + 1] in (["add"], ["import"]) and not (says or self.sandboxes):
+            words.insert(at + 1, "--no-sandbox")
+        return words
 
     def start(self, command, forked=True, **options):
         """A process that ends with this installation. With `forked=False`, Python itself starts anew."""
@@ -147,6 +162,10 @@ class Gateway:
         return found and found[1]
 
 
+def _options_in(words):
+    return words[: words.index("--")] if "--" in words else words
+
+
 def _variables(settings):
     return {f"TOOLCRIB_{name}": str(value) for name, value in settings.items()}
 
@@ -159,49 +178,11 @@ def _end(process):
         process.kill()
 
 
-_until_exit = ExitStack()
-atexit.register(_until_exit.close)
-
-
-def _scratch_folder():
-    return Path(_until_exit.enter_context(tempfile.TemporaryDirectory(prefix="toolcrib-tests-")))
-
-
 @cache
 def _unpacked_wheel():
-    folder = _scratch_folder()
+    folder = Path(tempfile.mkdtemp(prefix="toolcrib-tests-"))
+    atexit.register(shutil.rmtree, folder)
     build = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", folder]
     subprocess.run(build, cwd=ROOT, capture_output=True, check=True)
     shutil.unpack_archive(next(folder.glob("*.whl")), folder, "zip")
     return folder
-
-
-def _migrated(url):
-    with Installation(_scratch_folder(), migrated=False, DATABASE_URL=url) as installation:
-        installation.cli("list")
-    return installation.home
-
-
-@cache
-def _migrated_file():
-    return _migrated("") / "toolcrib.sqlite3"
-
-
-@cache
-def _migrated_on(server):
-    url = _until_exit.enter_context(_database_on(server, "template1"))
-    _migrated(url)
-    return url.rpartition("/")[2]
-
-
-@contextmanager
-def _database_on(server, template):
-    import psycopg
-
-    name = f"toolcrib_test_{secrets.token_hex(6)}"
-    with psycopg.connect(server, autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
-        try:
-            yield urlsplit(server)._replace(path=f"/{name}").geturl()
-        finally:
-            connection.execute(f"DROP DATABASE {name} WITH (FORCE)")

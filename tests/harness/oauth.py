@@ -14,7 +14,7 @@ from routerapp.control.servers.changes import save_server
 from routerapp.store.credentials import auth_for
 from routerapp.store.specs import spec_of, this_host
 from routerapp.upstream.pool.pool import Pool
-from routerapp.upstream.spec import Account
+from routerapp.upstream.spec import AccountSpec
 from tenants.models import Server, Tenant
 from tests.servers.authorization import AuthorizationServer
 from tests.servers.authorization_resource import ProtectedServer
@@ -75,7 +75,7 @@ class OAuthRig:
     def start_call(self, server, tool="whoami"):
         self._pool = self._pool or Pool(this_host(), self, auth_for)
         spec = spec_of(Server.objects.get(pk=server.pk))
-        return self._portal.start_task_soon(self._pool.request, Account(spec), "tools/call", {"name": tool}, None)
+        return self._portal.start_task_soon(self._pool.request, AccountSpec(spec), "tools/call", {"name": tool}, None)
 
     def call(self, server, tool="whoami"):
         return self.start_call(server, tool).result(60)["content"][0]["text"]

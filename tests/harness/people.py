@@ -14,8 +14,8 @@ _REDIRECT = "http://127.0.0.1/callback"
 
 
 class Browser(httpx.Client):
-    def __init__(self, gateway_url):
-        super().__init__(base_url=gateway_url, timeout=PATIENCE_SECONDS, trust_env=False)
+    def __init__(self, gateway_url, **options):
+        super().__init__(base_url=gateway_url, timeout=PATIENCE_SECONDS, trust_env=False, **options)
 
     def log_in(self, username):
         self.get("/login/")
@@ -26,6 +26,11 @@ class Browser(httpx.Client):
         page = self.get(authorization_url)
         assert page.status_code == 200, (page.headers.get("location"), page.text)
         return self._submit(authorization_url, allow="1").headers["location"]
+
+    def press(self, url, button):
+        """On a page with one form."""
+        assert f'name="{button}"' in self.get(url).text
+        assert self._submit(url, **{button: "1"}).is_redirect
 
     def _submit(self, url, **form):
         return self.post(url, data={**form, "csrfmiddlewaretoken": self.cookies["toolcrib_csrf"]})

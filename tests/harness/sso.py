@@ -40,7 +40,8 @@ class IdentityProvider:
 
     def log_in_on(self, page, subject):
         # The mock's page links a style sheet on the internet.
-        page.route(re.compile("^https://"), lambda route: route.fulfill(content_type="text/css", body=""))
+        outside = re.compile(r"^https://(?!127\.0\.0\.1:)")
+        page.route(outside, lambda route: route.fulfill(content_type="text/css", body=""))
         page.route(f"{self.url}/favicon.ico", lambda route: route.fulfill(status=204))
         page.get_by_role("button", name="Use single sign-on").click()
         page.get_by_placeholder("sub").fill(subject)

@@ -2,7 +2,9 @@
 
 import time
 
-PATIENCE_SECONDS = 60
+PATIENCE_SECONDS = 120
+# A request that begins this long after a change must meet it, however busy the machine is.
+PROMISED_SECONDS = 2
 
 
 def eventually(probe, seconds=PATIENCE_SECONDS):

@@ -6,6 +6,7 @@ import pytest
 
 from routerapp.core.masking import MASK
 from tests.harness.installation import Installation
+from tests.sandbox.shell import need_bubblewrap
 
 LICENCE, TOKEN = "operators-licence-7c1", "tenants-token-9d4"
 FILES = [
@@ -17,6 +18,7 @@ FILES = [
 
 @pytest.fixture
 def shop(installation):
+    need_bubblewrap()
     installation.cli("library", "add", "files", *FILES)
     installation.cli("add", "docs", "--from", "files", "--set", f"TOKEN={TOKEN}", "--set", "LABEL=${HOME}")
     return installation
@@ -106,14 +108,15 @@ def test_check_shows_the_librarys_drift_and_prune_ends_it(shop):
     shop.cli("library", "add", "extra", "--", "true")
     shop.cli("add", "extra", "--from", "extra")
 
-    drift = shop.attempt("import", "-", "--check", "--prune", input=exported)
+    drift = shop.attempt("import", "-", "--check", "--prune", "--library", input=exported)
     assert [" ".join(line.split()) for line in drift.stdout.splitlines()][:2] == [
         "change library entry files network: true -> false",
         "remove library entry extra",
     ]
     only_library = json.dumps({"library": json.loads(exported)["library"]})
-    assert "default/extra" in shop.attempt("import", "-", "--prune", input=only_library).stderr
-    shop.cli("import", "-", "--prune", input=exported)
+    assert "default/extra" in shop.attempt("import", "-", "--prune", "--library", input=only_library).stderr
+    assert "add --library" in shop.attempt("import", "-", input=exported).stderr
+    shop.cli("import", "-", "--prune", "--library", input=exported)
     assert shop.cli("export") == exported
     assert running(shop)[1] == {"LICENCE": LICENCE, "AUTH": f"Bearer {TOKEN}"}
 

@@ -56,7 +56,7 @@ def test_an_admin_with_no_host_access_makes_a_sandboxed_server(shop):
     spec = running()
     assert (spec.command, spec.args) == ("serve-files", ("--label", "main", "--token", TOKEN))
     assert (spec.sandbox, spec.read_paths, spec.env) == (True, ("/srv/files",), {"LICENCE": SECRET, "TOKEN": TOKEN})
-    assert spec.mask()(f"{TOKEN} {SECRET}") == "*** ***"
+    assert spec.known_secrets({})(f"{TOKEN} {SECRET}") == "*** ***"
     entry = shop.admin.get("/library/files")
     assert entry["inputs"]["TOKEN"] == {"help": "", "secret": True, "default": None}
     assert (entry["args"], entry["servers"]) == (FILES["args"], ["acme/docs"])
@@ -90,9 +90,27 @@ def test_a_bad_input_is_refused_by_name(shop, inputs, said):
     assert said in shop.admin.refused(422, "POST", f"{ACME}/servers", body)["message"]
 
 
+def test_a_new_server_is_as_unconfined_as_its_entry(shop):
+    shop.operator.ok("POST", "/library", {"name": "boxes", "command": "docker", "sandbox": False})
+
+    assert shop.admin.ok("POST", f"{ACME}/servers", {"name": "boxes", "library_entry": "boxes"})["sandbox"] is False
+
+
 def test_nobody_changes_the_connection_of_one_server_or_its_entry(shop):
-    texts = {"command", "cwd", "url", "client_id", "client_secret", "scope", "token_url", "issuer", "resource"}
-    texts |= {"redirect_uri", "ca_cert", "client_cert", "client_key"}
+    texts = {
+        "command",
+        "cwd",
+        "tenant_folder",
+        "person_folder",
+        "url",
+        "client_id",
+        "client_secret",
+        "scope",
+        "token_url",
+        "issuer",
+        "resource",
+    }
+    texts |= {"redirect_uri", "ca_cert", "client_cert", "client_key", "openapi"}
     shown = shop.admin.get(DOCS)
     tries = {
         **dict.fromkeys(texts, "/other"),
@@ -100,7 +118,8 @@ def test_nobody_changes_the_connection_of_one_server_or_its_entry(shop):
         **{name: {"LICENCE": SECRET, "TOKEN": MASK} for name in ("env", "headers", "auth_params")},
         **{name: not value for name, value in shown.items() if isinstance(value, bool) and name != "enabled"},
         **dict.fromkeys(("connect_timeout", "call_timeout", "callback_port"), 7),
-        **{"transport": "http", "protocol": "stateless", "isolation": "key", "client_features": ["roots"]},
+        **{"transport": "http", "protocol": "stateless", "isolation": "tenant", "client_features": ["roots"]},
+        **{"memory_limit": "1G", "disk_limit": "1G", "allow_hosts": ["db.invalid"]},
         **{"oauth_grant": "client_credentials", "client_auth": "client_secret_post"},
     }
     assert set(tries) >= set(names_of(Server, connection=True))
@@ -130,8 +149,8 @@ def test_a_tenant_only_narrows(shop):
     shop.admin.ok("PATCH", DOCS, own)
     entry = entry_of(docs())
     names = ("read_file", "read_dir", "write_file", "write_all", "move_file")
-    assert [name for name in names if entry.exposes(name)] == ["write_file"]
-    assert entry.rule("write_all") == "disabled by write_all in the library"
+    assert [name for name in names if entry.filter.exposes(name)] == ["write_file"]
+    assert entry.filter.rule("write_all") == "disabled by write_all in the library"
     assert (entry.approval_tools, entry.pinned, entry.description) == (("write_*", "read_*"), True, "Reads files.")
 
 
@@ -151,7 +170,7 @@ def test_a_change_is_previewed_and_then_reaches_every_server(shop):
 def test_a_new_filter_reloads_the_tenant_and_keeps_the_connection(shop):
     tenant, server = Tenant.objects.get(slug="acme").revision, docs().revision
     shop.operator.ok("PATCH", "/library/files", {"disabled_tools": ["read_*"]})
-    assert not entry_of(docs()).exposes("read_file")
+    assert not entry_of(docs()).filter.exposes("read_file")
     assert (Tenant.objects.get(slug="acme").revision != tenant, docs().revision) == (True, server)
     assert "library_entry.disabled_tools" in Change.objects.filter(tenant=shop.acme).first().details
 
@@ -169,7 +188,7 @@ def test_a_new_required_input_is_named_until_it_is_given(shop):
     assert docs().revision != revision
 
 
-def test_a_secret_is_dropped_rather_than_shown_when_its_input_stops_being_secret(shop):
+def test_a_secret_is_set_aside_rather_than_shown_when_its_input_stops_being_secret(shop):
     shop.operator.ok("PATCH", "/library/files", {"inputs": {**FILES["inputs"], "TOKEN": {"secret": False}}})
     assert (docs().inputs, docs().missing_inputs) == ({}, ["TOKEN"])
 
@@ -179,7 +198,7 @@ def test_another_input_disconnects_the_people_of_a_personal_server(shop):
     save_account(docs(), User.objects.get(username="mia"), {"OWN": "hers"})
     (warning,) = shop.admin.ok("PATCH", DOCS, {"inputs": {"TOKEN": MASK, "LABEL": "other"}})["warnings"]
     assert "disconnects 1 person" in warning
-    assert not docs().accounts.exists()
+    assert not docs().accounts.connected().exists()
 
 
 def test_an_entry_in_use_is_not_removed(shop):
@@ -195,7 +214,9 @@ def test_an_entrys_secrets_do_not_follow_it_to_another_origin(sealed):  # noqa: 
     sealed.admin.ok("POST", f"{ACME}/servers", {"name": "docs", "library_entry": "notes", "inputs": {"TOKEN": TOKEN}})
     assert sealed.admin.ok("POST", f"{DOCS}/test")["ok"]
     sealed.admin.refused(403, "POST", f"{DOCS}/sign-in")
-    warnings = sealed.operator.ok("PATCH", "/library/notes", {"url": "https://moved.invalid/mcp"})["warnings"]
+    moving = {"url": "https://moved.invalid/mcp"}
+    sealed.operator.refused(409, "PATCH", "/library/notes", moving)
+    warnings = sealed.operator.ok("PATCH", "/library/notes?confirm=true", moving)["warnings"]
     assert "headers.X-Key" in warnings[0]
     assert "inputs that tenants gave" in warnings[1]
     assert (running().headers, docs().client_secret) == ({"Authorization": f"Bearer {TOKEN}"}, "")

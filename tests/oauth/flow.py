@@ -7,7 +7,8 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 from django.conf import settings
 from django.test import Client
 
-from routerapp.store.apps import app_of_token
+from routerapp.store.apps import find_app
+from tenants.models import Tenant
 from tenants.models.bearer import digest_of
 
 VERIFIER = "v" * 50
@@ -25,8 +26,8 @@ def answer_in(response):
 
 
 def tenant_opened_by(tokens):
-    found = app_of_token(digest_of(tokens["access_token"]))
-    return found and found[0].tenant.slug
+    digest = digest_of(tokens["access_token"])
+    return next((tenant.slug for tenant in Tenant.objects.all() if find_app(tenant.slug, digest)), None)
 
 
 def register(metadata, **extra):

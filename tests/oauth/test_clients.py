@@ -2,11 +2,13 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from ipaddress import ip_network
+from socketserver import BaseRequestHandler
 
 import pytest
 from django.test import Client
 from oauth2_provider.models import AccessToken, Application
 
+from config.environment import schemes
 from routerapp.upstream.network.tls import ssl_context
 from tests.oauth.flow import REDIRECT, Flow, register, tenant_opened_by
 from tests.servers.certificates import Authority
@@ -34,6 +36,8 @@ SHAPES = {
         "grant_types": [*CODE, "urn:ietf:params:oauth:grant-type:device_code"],
     },
     "Cursor": {"redirect_uris": [CURSOR, "http://localhost:8787/callback", "https://www.cursor.com/callback"]},
+    "Cline": {"redirect_uris": ["vscode://saoudrizwan.claude-dev/mcp-auth/callback/abc"]},
+    "Warp": {"redirect_uris": ["warp://mcp/oauth2callback"]},
     "Gemini CLI": {"redirect_uris": ["http://localhost:7777/oauth/callback"], "scope": ""},
     "opencode": {"redirect_uris": ["http://127.0.0.1:19876/mcp/oauth/callback"]},
 }
@@ -120,12 +124,49 @@ def test_no_document_is_fetched_for_a_stranger_or_from_a_private_address(person,
 
 
 def test_registration_refuses_unsafe_redirects_and_other_grants(person):
-    unsafe = ["http://web.example/", "cursor://other/callback", "javascript:alert(1)", "https://a.example\\.b.example/"]
+    unsafe = [
+        "http://web.example/",
+        "other://app/callback",
+        "https:/a",
+        "javascript:alert(1)",
+        "https://a.example\\.b.example/",
+    ]
     for uri in [*unsafe, "https://a@b.example/", "https://a.example/#x", "https://a.example/ http://b.example/", 7]:
-        assert register({"redirect_uris": [REDIRECT, uri]}).json()["error"] == "invalid_redirect_uri"
+        assert register({"redirect_uris": [uri]}).json()["error"] == "invalid_redirect_uri"
     for metadata in ({"redirect_uris": [REDIRECT], "grant_types": ["client_credentials"]}, [], "{"):
         assert register(metadata).json()["error"] == "invalid_client_metadata"
     assert not Application.objects.exists()
+
+
+def test_a_redirect_that_is_not_allowed_is_left_out_of_a_registration(person):
+    flow = Flow(person, redirect="other://app/callback").register(redirect_uris=["other://app/callback", REDIRECT])
+    assert Application.objects.get().redirect_uris == REDIRECT
+    assert flow.page().status_code == 400
+
+
+@pytest.mark.parametrize("redirect", ["com.example.app:/callback", "com.example.app://claude.ai/callback"])
+def test_an_operator_allows_a_scheme_and_consent_names_it(person, settings, publisher, redirect):
+    assert "TOOLCRIB_REDIRECT_SCHEMES" in register({"redirect_uris": [redirect]}).text
+    settings.TOOLCRIB_REDIRECT_SCHEMES = schemes("zed, Com.Example.App://")
+    allowed = ["https", "http", *settings.TOOLCRIB_REDIRECT_SCHEMES]
+    settings.OAUTH2_PROVIDER = settings.OAUTH2_PROVIDER | {"ALLOWED_REDIRECT_URI_SCHEMES": allowed}
+    publisher.document["redirect_uris"] = [redirect]
+    for flow in (Flow(person, redirect=redirect).register(), Flow(person, publisher.url, redirect)):
+        assert "<strong>the app that opens com.example.app: links</strong>" in flow.page().text
+        assert logs_in(flow)
+
+
+@pytest.mark.parametrize("text", ["http", "JavaScript:", "data", "zed://oauth/callback", "*"])
+def test_only_an_apps_own_scheme_can_be_allowed(text):
+    with pytest.raises(ValueError, match="not an app's own scheme"):
+        schemes(text)
+
+
+def test_a_document_out_of_reach_names_the_setting_that_stops_their_use(person, publisher, settings, client):
+    publisher.RequestHandlerClass = BaseRequestHandler  # it hangs up
+    assert "TOOLCRIB_CLIENT_DOCUMENTS=false" in Flow(person, publisher.url).page().text
+    settings.TOOLCRIB_CLIENT_DOCUMENTS = False
+    assert not client.get("/.well-known/oauth-authorization-server").json()["client_id_metadata_document_supported"]
 
 
 def test_registration_is_limited_for_each_address(person):

@@ -11,7 +11,7 @@ from django.contrib.auth.models import User
 from django.core import serializers
 from django.core.cache import cache
 from django.core.exceptions import PermissionDenied
-from django.db import connection
+from django.db import OperationalError, connection
 from django.db.models import F
 from django.utils import timezone
 from oauth2_provider.models import Application
@@ -21,6 +21,7 @@ from routerapp.control.access.users import add_user
 from routerapp.control.actor import Actor
 from routerapp.gateway.tenants.directory import Directory
 from routerapp.oauth.tokens import CODE_LIFE, REFRESH_WINDOW
+from routerapp.store.roster import revisions_of
 from tenants.models import App, Change, Grant, Membership, Tenant, TokenPair
 from tests.oauth.flow import Flow, endpoint, tenant_opened_by
 
@@ -31,7 +32,7 @@ def error_of(response):
 
 
 def revision():
-    return Tenant.objects.get(slug="acme").revision
+    return revisions_of(["acme"])
 
 
 def age(model, field, span):
@@ -186,7 +187,8 @@ def test_a_revoked_apps_tokens_stay_dead_after_a_new_consent(flow, person):
 
 
 def test_a_new_operators_app_opens_a_tenant_that_a_worker_had_loaded(person):
-    directory = Directory(SimpleNamespace(run=lambda read, *args: sync_to_async(read)(*args)), lambda tenant: None)
+    thread = SimpleNamespace(run=lambda read, *args: sync_to_async(read)(*args))
+    directory = Directory(thread, thread, lambda *_: None)
     async_to_sync(directory.reload)("acme")
     tokens = Flow(add_user(Actor.cli(), {"username": "root", "is_superuser": True})).register().tokens()
 
@@ -246,3 +248,16 @@ def test_unused_clients_codes_and_expired_tokens_are_pruned(flow, person):
     assert {each.client_id for each in Application.objects.all()} == {flow.client_id, newest.client_id}
     assert (Grant.objects.count(), TokenPair.objects.count()) == (1, 1)
     assert tenant_opened_by(live) == "acme"
+
+
+def test_a_client_is_told_to_try_again_while_the_database_is_away(flow):
+    def away(*_):
+        raise OperationalError("connection refused")
+
+    tokens = flow.tokens()
+    with connection.execute_wrapper(away):
+        refusals = [flow.refresh(tokens), flow.post("revoke", token="x"), flow.post("register")]
+    for refusal in refusals:
+        assert (refusal.status_code, refusal.json()["error"]) == (503, "temporarily_unavailable")
+        assert refusal["Access-Control-Allow-Origin"] == "*"
+    assert flow.refresh(tokens).status_code == 200

@@ -2,6 +2,7 @@ import secrets
 
 import pytest
 
+from tests.harness.databases import copy_postgres
 from tests.harness.installation import Installation
 from tests.operations.services import Postgres, Redis
 
@@ -20,12 +21,14 @@ def redis():
 
 @pytest.fixture(scope="package")
 def new_cluster(postgres, redis, tmp_path_factory):
-    """Makes an installation on an empty database of these servers."""
+    """Makes an installation on a new database of these servers."""
 
-    def new():
+    def new(migrated=True):
         name = f"test_{secrets.token_hex(4)}"
         postgres.query(f"CREATE DATABASE {name}")
         url = f"{postgres.url.rpartition('/')[0]}/{name}"
+        if migrated:
+            copy_postgres(postgres.url, url)
         return Installation(tmp_path_factory.mktemp("cluster"), DATABASE_URL=url, REDIS_URL=redis.url)
 
     return new

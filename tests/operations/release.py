@@ -50,12 +50,25 @@ _RETIRE_HOST = """
 from django.db import connection
 connection.cursor().execute("UPDATE tenants_worker SET host = 'retired-host'")
 """
-# Making these by use would take a receiver and an identity provider.
-_ADD_WEBHOOK_AND_IDENTITY = """
-from routerapp.control.access.sso import Claims, sign_on
-from tenants.models import Tenant, Webhook
+# Making these by use would take receivers, an identity provider, an authenticator and Redis.
+_ADD_THE_REST = """
+from django.contrib.auth.models import User
+from routerapp.control.access.claims import Claims
+from routerapp.control.access.sso import sign_on
+from routerapp.control.provisioning.groups import MemberChanges, save_group
+from routerapp.control.provisioning.people import add_person
+from tenants.models import Holding, Invitee, ScimGroup, SecondFactor, Server, Tenant, Webhook
+from tenants.models.chain import Sink
 Webhook.objects.create(tenant=Tenant.objects.get(slug="acme"), url="http://127.0.0.1/hook", secret="test-only-hook")
-sign_on(Claims({"iss": "https://id.example.com", "sub": "engineer", "groups": ["engineering"]}, {}))
+sign_on(Claims({"iss": "https://id.example.com", "sub": "engineer", "groups": ["engineering"]}, {}), "test-only")
+person = add_person({"userName": "starter", "externalId": "starter"})
+save_group(ScimGroup(), "engineering", "", MemberChanges({person.public_id: True}))
+Invitee.objects.get_or_create(user=User.objects.get(username="invited"))
+SecondFactor.objects.create(user=User.objects.get(username="viewer"), secret="TESTONLYTESTONLY", last_step=1)
+server = Server.objects.get(name="crm")
+server.events.create(is_up=True)
+Holding.objects.create(server=server.pk, principal_id="", worker=1)
+Sink.objects.get_or_create(pk=1)
 """
 
 
@@ -125,6 +138,13 @@ def _configure(installation, protected_url, client_secret):
     acme("add", "own", "--from", "vetted", "--set", f"KEY={INPUT_SECRET}")
     acme("account", "set", "own", "--user", "member", f"TOKEN={PASTED_SECRET}")
 
+    acme("add", "jobs", *_SAMPLE_COMMAND, "--jobs", "--era", "stateless")
+    acme("override", "set", "sample", "log", "--name", "note", "--fix", 'text="Café"')
+    acme("user", "set", "member", "--group", "interns")
+    acme("rule", "add", "read", "--tools", "sample/echo", "--effect", "label", "--label", "untrusted")
+    acme("rule", "add", "interns", "--group", "interns", "--when", '"untrusted" in seen', "--effect", "confirm")
+    installation.cli("rule", "add", "cards", "--all-tenants", "--effect", "redact", "--kinds", "card")
+
 
 def _use(installation):
     """Returns the secrets that are shown only once."""
@@ -138,6 +158,8 @@ def _use(installation):
     client.invoke("add", {"a": 2, "b": 3})
     client.invoke("big", {"size": 3000})
     client.invoke("add_tool", {"name": "unaccepted"})
+    takes_tasks = {"extensions": {"io.modelcontextprotocol/tasks": {}}}
+    McpClient(gateway.http, client.url, key, capabilities=takes_tasks).invoke("hold", server="jobs")
     client.request("resources/subscribe", {"uri": "toolcrib://sample/sample://greeting"})
     assert admin_login(gateway.http, gateway.admin_password).is_redirect
     gateway.http.cookies.delete("toolcrib_session")
@@ -149,7 +171,7 @@ def _use(installation):
     params = {"name": "invoke_tool", "arguments": slow, "_meta": {"progressToken": 1}}
     with client.stream(client.message("tools/call", params)):
         gateway.kill()
-    installation.cli("manage", "shell", "-c", _ADD_WEBHOOK_AND_IDENTITY)
+    installation.cli("manage", "shell", "-c", _ADD_THE_REST)
     token = installation.cli("token", "add", "admin")
     return {"key": key, "token": token, "password": gateway.admin_password, **of_people}
 
@@ -158,11 +180,10 @@ def _use_as_people(installation, gateway):
     with Browser(gateway.url) as browser:
         browser.log_in("member")
         app = App(browser, f"{gateway.url}/t/acme/mcp")
-    return {
-        "client_id": app.client_id,
-        "refresh_token": app.refresh_token,
-        "personal_key": installation.cli("-t", "acme", "key", "add", "laptop", "--user", "member"),
-    }
+    key = installation.cli("-t", "acme", "key", "add", "laptop", "--user", "member")
+    result = McpClient(gateway.http, f"{gateway.url}/t/acme/mcp", key).invoke("pid", server="own")
+    assert not result.get("isError"), result
+    return {"client_id": app.client_id, "refresh_token": app.refresh_token, "personal_key": key}
 
 
 def _dump_sqlite(home):

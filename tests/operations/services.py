@@ -125,6 +125,24 @@ class Postgres(Service):
             return cursor.fetchall() if cursor.description else None
 
 
+class PgBouncer(Service):
+    """In transaction mode, taking its sessions in turn, so that whatever counts on keeping one fails."""
+
+    def __init__(self, postgres):
+        require(shutil.which("pgbouncer"), "pgbouncer")
+        super().__init__()
+        self.run_as = postgres.run_as
+        self.folder.chmod(0o755)
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port} user=postgres\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\nauth_type = any\n"
+            "pool_mode = transaction\nserver_round_robin = 1\ndefault_pool_size = 3\nmin_pool_size = 3\n"
+        )
+
+    def command(self):
+        return ["pgbouncer", "pgbouncer.ini"]
+
+
 class Redis(Service):
     def __init__(self):
         require(find_spec("channels_redis"), "the redis extra")
@@ -137,7 +155,7 @@ class Redis(Service):
 
 
 class Nginx(Service):
-    def __init__(self):
+    def __init__(self, sub_path=False):
         require(shutil.which("nginx") and shutil.which("openssl"), "nginx and openssl")
         super().__init__()
         self.url = f"https://127.0.0.1:{self.port}"
@@ -152,12 +170,14 @@ class Nginx(Service):
             ":8002;": f":{self.worker_ports[1]};",
             "/etc/ssl/toolcrib": str(self.folder),
         }
+        if sub_path:
+            changes |= {"location / {": "", "# location ~": "location ~"}
         site = (ROOT / "deploy" / "nginx.conf").read_text()
         for shipped, ours in changes.items():
             assert shipped in site
             site = site.replace(shipped, ours)
         folders = "".join(f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
-        main = f"daemon off; pid pid; events {{}} http {{ access_log off; {folders}\n{site}}}"
+        main = f"daemon off; pid pid; events {{}} http {{ access_log off; root {self.folder}/none; {folders}\n{site}}}"
         (self.folder / "nginx.conf").write_text(main)
 
     def command(self):

@@ -5,9 +5,12 @@ from functools import partial
 
 import pytest
 
+from tests.e2e.data.office import COLLEAGUE, add_person, link_in, mail, new_key, read_both, set_up_office
 from tests.harness.agent import Agent, at_once
+from tests.harness.people import Browser
 from tests.harness.waiting import eventually
-from tests.operations.traffic import operator_token
+from tests.operations.traffic import RoundRobinClient, operator_token
+from tests.servers.launch import http_server
 
 
 def agents(team, workers):
@@ -62,6 +65,24 @@ def test_an_approval_decided_at_one_worker_is_used_at_the_other(workers, team):
     assert [call["params"]["arguments"]["text"] for call in team.received()] == ["asked at 0", "asked at 1"]
 
 
+def test_labels_left_at_one_worker_hold_the_next_call_at_the_other(workers, team, era):
+    set_up_office(team)
+    ann = add_person(team)
+    team.key = new_key(team, "--user", ann)
+    client = RoundRobinClient(workers, team, era)
+    assert [mail(client) for _ in workers] == ["sent", "sent"]
+
+    read_both(client)
+
+    (page,) = {link_in(mail(client)).partition("/me/")[2] for _ in workers}
+    assert mail(client, COLLEAGUE) == "sent"
+    with Browser(workers[1].url) as browser:
+        browser.log_in(ann)
+        browser.press(f"/me/{page}", "confirm")
+    assert [mail(client) == "sent" for _ in workers] == [True, False]
+    assert len(team.received("mail")) == 4
+
+
 def test_a_result_stored_by_one_worker_is_read_at_the_other(workers, team):
     team.add_sample()
     team.set("--max-result-tokens", 200)
@@ -89,9 +110,16 @@ def test_the_cap_in_flight_is_shared_and_a_killed_worker_gives_its_places_back(w
     eventually(lambda: other.says("echo", text="ran") == "ran")
 
 
+@pytest.fixture
+def stateless_server():
+    """Every worker can call it without Redis."""
+    with http_server("--era", "stateless") as server:
+        yield server
+
+
 @pytest.mark.parametrize("away", ["stopped", "frozen"])
-def test_while_redis_is_away_each_worker_counts_alone(workers, team, redis, away):
-    team.add_sample()
+def test_while_redis_is_away_each_worker_counts_alone(workers, team, redis, away, stateless_server):
+    team.cli("add", "sample", stateless_server.url, "--protocol", "stateless")
     team.set("--rate-limit", "3/hour", "--max-in-flight", 100)
     pair = agents(team, workers)
     starts = [len(worker.log) for worker in workers]

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from config.logs import JsonFormatter, OncePerMinute, TextFormatter
 from tests.harness.client import RpcError
+from tests.harness.login import admin_of
 from tests.harness.waiting import eventually
 
 
@@ -93,12 +94,15 @@ def test_refusals_and_changes_are_lines_with_fields_and_no_secret(installation):
 
     for name in ("admin", "password-in-the-wrong-box"):
         gateway.http.post("/admin/login/", data={"username": name, "password": "guess", "csrfmiddlewaretoken": csrf})
+    with admin_of(tenant):
+        [login] = eventually(lambda: events("login"))
     gateway.http.get("/api/v1/tenants", headers={"authorization": "Bearer wrong-token"})
     for _ in range(50):
         gateway.http.post(tenant.url, headers={"authorization": "Bearer wrong-key"})
     [added] = eventually(lambda: [line for line in events("change") if line["kind"] == "server"])
 
     assert added.items() >= {"tenant": tenant.slug, "via": "cli", "action": "add", "name": "sample"}.items()
+    assert login.items() >= {"user": tenant.slug, "address": "127.0.0.1", "method": "password"}.items()
     assert [line.get("user") for line in events("login_failed")] == ["admin", None]
     assert [line["address"] for line in events("token_refused")] == ["127.0.0.1"]
     assert len(events("key_refused")) == 20

@@ -27,7 +27,8 @@ def client(team, postgres, relay):
 
 
 def test_a_call_whose_row_was_stored_but_never_confirmed_is_refused_and_says_so(team, relay, client):
-    relay.lose_after(b"in doubt", b"COMMIT")
+    team.audit()  # with no outcome left to store, the next row is one statement, which commits itself
+    relay.lose_after(b"in doubt")
 
     assert "The call was not made" in text_of(client.invoke("echo", {"text": "in doubt"}))
     assert text_of(client.invoke("echo", {"text": "after"})) == "after"

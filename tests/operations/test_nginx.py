@@ -8,9 +8,9 @@ import httpx
 import pytest
 
 from tests.harness.client import McpClient
-from tests.harness.waiting import PATIENCE_SECONDS
+from tests.harness.waiting import PATIENCE_SECONDS, eventually
 from tests.operations.services import Nginx
-from tests.operations.traffic import Load, admin_login
+from tests.operations.traffic import Load, admin_login, operator_token, scrape
 from tests.servers.launch import text_of
 
 ANSWER = {"action": "accept", "content": {"name": "Ada"}}
@@ -23,19 +23,22 @@ def site(new_cluster):
         workers = [cluster.serve(port=port) for port in nginx.worker_ports]
         tenant = workers[0].new_tenant()
         tenant.add_sample()
+        token = operator_token(cluster)
         trusted = ssl.create_default_context(cafile=nginx.folder / "fullchain.pem")
         with httpx.Client(base_url=nginx.url, verify=trusted, timeout=PATIENCE_SECONDS, trust_env=False) as http:
 
             def client(era="stateless", **options):
                 return McpClient(http, f"{nginx.url}/t/{tenant.slug}/mcp", tenant.key, era, **options)
 
-            yield SimpleNamespace(cluster=cluster, workers=workers, http=http, client=client)
+            yield SimpleNamespace(cluster=cluster, workers=workers, http=http, client=client, token=token)
 
 
 def test_both_workers_serve_calls_and_questions_are_not_held_in_a_buffer(site, era):
     client = site.client(era, answers={"elicitation/create": ANSWER})
 
-    assert len({text_of(client.invoke("pid")) for _ in range(4)}) == 2
+    assert len({text_of(client.invoke("pid")) for _ in range(4)}) == 1
+    for worker in site.workers:
+        eventually(lambda worker=worker: "toolcrib_calls_total" in {name for name, *_ in scrape(worker, site.token)})
     assert json.loads(text_of(client.invoke("elicit"))) == ANSWER
 
 

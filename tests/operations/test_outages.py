@@ -34,9 +34,10 @@ def await_readiness(workers, expected):
         eventually(lambda worker=worker: readiness(worker) == expected)
 
 
-def complaints(log):
-    """The tenant's own set-up is logged a moment after it is done."""
-    return [line for line in log.splitlines() if " INFO Change by " not in line]
+def complaints(log, team):
+    """The tenant's own set-up is logged a moment after it is done, and earlier tests' servers are found to be gone."""
+    lines = [line for line in log.splitlines() if " INFO Change by " not in line]
+    return [line for line in lines if " Server team-" not in line or team.slug in line]
 
 
 def assert_all_recorded(team, load):
@@ -59,7 +60,7 @@ def test_killing_a_worker_loses_no_audit_row(workers, team):
     team.add_sample()
     doomed = team.installation.serve()
     slow = client_of(doomed, team)
-    sleep = {"server": "sample", "tool": "progress", "arguments": {"delay": 600, "text": "slow"}}
+    sleep = {"server": "sample", "tool": "progress", "arguments": {"delay": 600}}
     params = {"name": "invoke_tool", "arguments": sleep, "_meta": {"progressToken": 1}}
 
     with Load(RoundRobinClient([*workers, doomed], team, "stateless")) as load:
@@ -71,7 +72,7 @@ def test_killing_a_worker_loses_no_audit_row(workers, team):
     statuses = assert_all_recorded(team, load)
     assert load.broken
     assert not load.refused
-    assert statuses["slow"] == "unknown"
+    assert statuses[None] == "unknown"  # the slow call, which has no text
     assert set(statuses.values()) == {"ok", "unknown"}
 
 
@@ -96,7 +97,7 @@ def test_while_the_database_is_away_calls_are_refused_and_none_runs(workers, tea
     assert all(reason.startswith("The call was not made") for reason in load.refused.values())
     assert not load.broken
     for worker, start in zip(workers, logged, strict=True):
-        assert len(complaints(worker.log[start:])) <= 15, worker.log[start:]
+        assert len(complaints(worker.log[start:], team)) <= 15, worker.log[start:]
 
 
 def test_usage_that_was_counted_during_an_outage_is_stored_after_it(workers, team, postgres):
@@ -135,7 +136,11 @@ def test_a_key_revoked_while_a_worker_cannot_read_revisions_makes_no_call(worker
     # Polls now fail while audit rows can still be written, as when one of a worker's connections recovers first.
     postgres.query("ALTER TABLE tenants_tenant RENAME revision TO hidden", url)
     try:
-        revoke = "UPDATE tenants_key SET revoked_at = now(); UPDATE tenants_tenant SET hidden = gen_random_uuid()"
+        revoke = """
+            UPDATE tenants_key SET revoked_at = now();
+            INSERT INTO tenants_rosterchange (tenant_id, revision, time, kind, row_id, principal_id)
+            SELECT tenant_id, gen_random_uuid(), now(), 'key', id, '' FROM tenants_key
+        """
         postgres.query(revoke, url)
         eventually(lambda: client.invoke("echo", {"text": "meanwhile"}).get("isError"))
     finally:
@@ -152,7 +157,7 @@ def test_a_key_revoked_while_a_worker_cannot_read_revisions_makes_no_call(worker
 
 
 @pytest.mark.parametrize("away", ["stopped", "frozen"])
-def test_while_redis_is_away_plain_calls_go_on(workers, team, redis, load, away):
+def test_while_redis_is_away_the_holder_serves_and_no_second_process_starts(workers, team, redis, load, away):
     logged = [len(worker.log) for worker in workers]
 
     with getattr(redis, away)():
@@ -161,16 +166,20 @@ def test_while_redis_is_away_plain_calls_go_on(workers, team, redis, load, away)
         newcomer = team.installation.serve()
         assert readiness(newcomer) == HEALTHY | {"redis": "away"}
         session = RoundRobinClient([*workers, newcomer], team, "handshake")
-        for text in "abc":
-            assert text_of(session.invoke("echo", {"text": text})) == text
+        answers = [text_of(session.invoke("echo", {"text": text})) for text in "abc"]
+        assert sum("The call was not made" in answer for answer in answers) == 2
     await_readiness([*workers, newcomer], HEALTHY)
 
-    assert set(assert_all_recorded(team, load).values()) == {"ok"}
-    assert not load.refused
+    load.stop()
+    ran = texts_received(team)
+    assert len(ran) == len(set(ran))
+    assert set(load.answered) <= set(ran) <= set(statuses_by_text(team))
+    assert all("may have run" in reason for text, reason in load.refused.items() if text in ran)
     assert not load.broken
+    assert len(team.received(method="initialize")) == 1
     assert_a_question_crosses([workers[0], newcomer], team)
     assert_a_question_crosses(workers, team)
     assert newcomer.stop() == 0
     for worker, start in zip(workers, logged, strict=True):
-        assert len(complaints(worker.log[start:])) <= 4, worker.log[start:]
+        assert len(complaints(worker.log[start:], team)) <= 4, worker.log[start:]
         assert "Redis is back" in worker.log[start:]

@@ -2,18 +2,27 @@
 
 import json
 
+import httpx
 import psutil
 
+from tests.harness.client import McpClient
 from tests.harness.installation import TOOLCRIB
 from tests.harness.waiting import PATIENCE_SECONDS, eventually
 from tests.operations.services import suspended
-from tests.operations.traffic import client_of, operator_token, scrape
+from tests.operations.traffic import operator_token, scrape
 from tests.servers.launch import is_running, text_of
 
 
-def call_on_a_new_connection(client, tool):
-    params = {"name": "invoke_tool", "arguments": {"server": "sample", "tool": tool}}
-    return client.post(client.message("tools/call", params), {"connection": "close"}).json()["result"]
+def workers_of(supervisor):
+    children = psutil.Process(supervisor.process.pid).children()
+    return {each for each in children if not is_running(each.pid) or "spawn_main" in str(each.cmdline())}
+
+
+def worker_behind(response, supervisor):
+    """The one that has the other end of the response's connection, which must still be open."""
+    ours = response.extensions["network_stream"].get_extra_info("client_addr")
+    workers = (each for each in workers_of(supervisor) if is_running(each.pid))
+    return next((each for each in workers if any(end.raddr == ours for end in each.net_connections())), None)
 
 
 def test_more_than_one_worker_is_refused_without_redis(sqlite_home):
@@ -26,24 +35,33 @@ def test_more_than_one_worker_is_refused_without_redis(sqlite_home):
 def test_workers_share_a_port_and_their_metrics_and_dead_ones_are_replaced(team, postgres):
     team.add_sample()
     token, pool = operator_token(team.installation), team.installation.serve("--workers", 2)
-    client, calls = client_of(pool, team), []
+    calls = []
 
-    def worker_that_answers():
-        if (result := call_on_a_new_connection(client, "pid")).get("isError"):
-            return None
-        calls.append(psutil.Process(int(text_of(result))).parent())
-        return calls[-1]
+    def worker_that_answers(while_suspended=()):
+        with httpx.Client(timeout=PATIENCE_SECONDS, trust_env=False) as http:
+            # Only the connecting needs them suspended. The call may be forwarded to one of them.
+            with suspended(while_suspended):
+                http.get(f"{pool.url}/healthz")
+            client = McpClient(http, f"{pool.url}/t/{team.slug}/mcp", team.key)
+            params = {"name": "invoke_tool", "arguments": {"server": "sample", "tool": "pid"}}
+            response = client.post(client.message("tools/call", params))
+            if (result := response.json()["result"]).get("isError"):
+                return None
+            calls.append(int(text_of(result)))
+            worker = worker_behind(response, pool)
+            return None if worker in while_suspended else worker
 
     def both_workers():
+        first = eventually(worker_that_answers)
         # Left to itself, the kernel may hand every connection to the same one.
-        with suspended([first := eventually(worker_that_answers)]):
-            return {first, eventually(worker_that_answers)}
+        return {first, eventually(lambda: worker_that_answers(while_suspended=[first]))}
 
     def totals():
         samples = scrape(pool, token)
         return samples["toolcrib_workers",], samples["toolcrib_calls_total", "sample", "ok", team.slug]
 
     killed = both_workers()
+    assert len(set(calls)) == 1  # one process answered through both
     eventually(lambda: totals() == (2, len(calls)))
     assert {totals() for _ in range(10)} == {(2, len(calls))}
 
@@ -52,16 +70,17 @@ def test_workers_share_a_port_and_their_metrics_and_dead_ones_are_replaced(team,
             worker.kill()
         eventually(lambda: not any(worker.is_running() for worker in killed))
         assert pool.http.get("/healthz").status_code == 200
-    assert len(both_workers() | killed) == 4
+    replacements = both_workers()
+    assert len(replacements | killed) == 4
     eventually(lambda: totals() == (2, len(calls)))
 
     assert pool.stop() == 0
-    assert not any(worker.is_running() for worker in calls)
+    assert not any(worker.is_running() for worker in replacements)
     assert "Traceback" not in pool.log
 
 
 def test_workers_that_start_together_migrate_once(new_cluster, postgres):
-    with new_cluster() as cluster:
+    with new_cluster(migrated=False) as cluster:
         starting = [cluster.start([*TOOLCRIB, "serve", "--port", 0]) for _ in range(3)]
         assert all("listening on" in process.stdout.readline() for process in starting)
         for process in starting:
@@ -88,11 +107,6 @@ def test_sqlite_flushes_each_commit_to_the_disk_on_macos_too(sqlite_home):
     said = sqlite_home.run("manage", "shell", "--no-imports", "-c", f"from django.db import connection; {ask}")
 
     assert said.stdout == "[(2,), (1,)]\n"
-
-
-def workers_of(supervisor):
-    children = psutil.Process(supervisor.process.pid).children()
-    return {each for each in children if not is_running(each.pid) or "spawn_main" in str(each.cmdline())}
 
 
 def test_a_dead_worker_is_replaced_and_no_worker_outlives_a_killed_supervisor(team):

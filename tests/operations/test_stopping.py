@@ -5,7 +5,6 @@ import threading
 
 import pytest
 
-from routerapp.catalog.options import ViewName
 from routerapp.gateway import runtime
 from routerapp.gateway.calls import audit
 from routerapp.gateway.metrics import Usage
@@ -37,7 +36,7 @@ def test_counts_that_wait_their_turn_are_written_when_the_flush_is_cancelled():
     async def cancel_a_queued_flush():
         writer, free = StoreThread("writer"), threading.Event()
         usage = Usage(writer)
-        usage.count_listing(tenant.pk, ViewName.FLAT)
+        usage.count_listing(tenant.pk, saved_characters=0)
         writer.run(free.wait)
         flush = asyncio.create_task(usage.flush())
         await asyncio.sleep(0)

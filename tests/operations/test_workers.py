@@ -1,11 +1,12 @@
 """Two real workers on PostgreSQL and Redis, behind a balancer that never sends two requests in a row to one."""
 
 import json
+import time
 
 import pytest
 
 from tests.harness.client import ERAS, RpcError
-from tests.harness.waiting import eventually
+from tests.harness.waiting import PROMISED_SECONDS, eventually
 from tests.operations.traffic import RoundRobinClient, client_of
 from tests.servers.launch import http_server, recorded, text_of
 
@@ -19,7 +20,6 @@ def invocation(tool, arguments):
 
 
 def add_shared_sample(team, workers, server):
-    """An HTTP server, which unlike a stdio child is the same one for every worker."""
     team.cli("add", "sample", server.url)
     for worker in workers:
         assert text_of(client_of(worker, team).invoke("echo", {"text": "hi"})) == "hi"
@@ -149,21 +149,12 @@ def test_a_subscription_follows_the_sessions_stream_to_another_worker(workers, t
             assert next(notifications)["params"] == {"uri": GREETING}
 
 
-def test_each_worker_has_its_own_stdio_child(workers, team):
-    team.add_sample()
-    client = RoundRobinClient(workers, team, "stateless")
-
-    first, second, third, fourth = (text_of(client.invoke("pid")) for _ in range(4))
-
-    assert first == third != second == fourth
-
-
 def test_an_answer_crosses_redis_encrypted(workers, team, redis):
     from redis import Redis
 
     team.add_sample()
     with Redis.from_url(redis.url) as connection, connection.pubsub() as tap:
-        tap.psubscribe("*workers*")
+        tap.psubscribe("*workers." + "?" * 16)
         assert tap.get_message(timeout=10)["type"] == "psubscribe"
 
         RoundRobinClient(workers, team, "handshake", answers=ELICITS).invoke("elicit")
@@ -171,3 +162,23 @@ def test_an_answer_crosses_redis_encrypted(workers, team, redis):
         crossed = tap.get_message(timeout=10)["data"]
     assert crossed.startswith(b"gAAAA"), "not a Fernet token"
     assert b"Ada" not in crossed
+
+
+def test_a_rule_for_all_tenants_stops_a_tool_at_every_worker_within_2_seconds(workers, team):
+    teams = [team, workers[0].new_tenant()]
+    for each in teams:
+        each.add_sample("stoppable")
+    clients = [client_of(worker, each) for worker in workers for each in teams]
+
+    def answers():
+        return [text_of(client.invoke("echo", {"text": "ran"}, "stoppable")) for client in clients]
+
+    eventually(lambda: answers() == ["ran"] * 4)
+    team.installation.cli("rule", "add", "stop", "--all-tenants", "--tools", "stoppable/echo", "--effect", "deny")
+    time.sleep(PROMISED_SECONDS)
+
+    assert "ran" not in answers()
+    assert "ran" not in answers()  # a call that met the change itself may have been told to try again
+    assert [(row["status"], row["rules"]) for each in teams for row in each.audit()[:2]] == [("denied", ["stop"])] * 4
+    team.installation.cli("rule", "remove", "stop")
+    eventually(lambda: answers() == ["ran"] * 4)

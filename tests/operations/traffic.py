@@ -77,11 +77,11 @@ class Load:
 
 
 def texts_received(tenant):
-    return [call["params"]["arguments"]["text"] for call in tenant.received()]
+    return [call["params"]["arguments"].get("text") for call in tenant.received()]
 
 
 def statuses_by_text(tenant):
-    return {row["arguments"]["text"]: row["status"] for row in tenant.audit()}
+    return {row["arguments"].get("text"): row["status"] for row in tenant.audit()}
 
 
 def readiness(worker):

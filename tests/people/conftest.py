@@ -4,9 +4,10 @@ import pytest
 from django.contrib.auth.models import User
 
 from routerapp.control.access.keys import add_key
-from tenants.models import App, Key
+from tenants.models import App, Approval, Key
 from tests.admin.conftest import operator, ours, theirs  # noqa: F401
 from tests.admin.teams import OPERATOR, add_call, add_member
+from tests.harness.approvals import ask
 
 
 @dataclass
@@ -15,6 +16,7 @@ class Person:
     key: Key
     secret: str
     app: App
+    held: Approval
 
 
 def add_person(tenant, name):
@@ -23,7 +25,8 @@ def add_person(tenant, name):
     key, secret = add_key(OPERATOR, tenant, {"name": f"{name}-key"}, user)
     app = App.objects.create(tenant=tenant, user=user, client_id=name, client_name=f"{name}-app")
     add_call(tenant, "notes", f"{name}_read", key.name, user=name)
-    return Person(user, key, secret, app)
+    held = ask(key, tenant.servers.first(), f"{name}_send", {"to": f"{name}@far.example"}, is_confirmation=True)
+    return Person(user, key, secret, app, held)
 
 
 @pytest.fixture

@@ -26,12 +26,12 @@ def stored():
 
 
 def forms_about(person, tenant):
-    return {url: {"public_id": person.key.public_id} for url in other_urls_about(person, tenant)}
+    return {url: {"public_id": person.key.public_id, "confirm": "1"} for url in other_urls_about(person, tenant)}
 
 
 def test_the_walk_names_real_rows_so_that_their_owner_changes_them(ours, other):
     def rows():
-        return [*other.user.keys.values(), *other.user.apps.values()]
+        return [*other.user.keys.values(), *other.user.apps.values(), *ours.tenant.approvals.values()]
 
     client = logged_in(other.user)
     before, changed = rows(), set()
@@ -41,17 +41,18 @@ def test_the_walk_names_real_rows_so_that_their_owner_changes_them(ours, other):
             if rows() != before:
                 changed.add(response.resolver_match.url_name)
             transaction.set_rollback(True)
-    assert changed >= {"me_key_add", "me_key_rotate", "me_key_revoke", "me_app_revoke"}
+    assert changed >= {"me_key_add", "me_key_rotate", "me_key_revoke", "me_app_revoke", "me_request"}
 
 
 def test_every_url_of_the_admin_leads_a_member_to_their_own_page(operator, ours, member, other):
     forms = edits(operator, ours) | {url: {} for url in autocomplete_urls()}
+    own_pages = {f"/admin/tenants/approval/{member.held.pk}/change/": f"/me/requests/{member.held.pk}/"}
     client = logged_in(member.user)
     before = stored()
     for url, form in forms.items():
         if url != "/admin/login/":
             (login,) = {client.get(url).url, client.post(url, form).url}
-            assert client.get(login).url == "/me/", url
+            assert client.get(login).url == own_pages.get(url, "/me/"), url
     assert stored() == before
 
 

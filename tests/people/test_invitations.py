@@ -7,13 +7,14 @@ from django.core.exceptions import PermissionDenied, ValidationError
 from django.test import Client
 from django.utils import timezone
 
+from routerapp.admin.base import page_url
 from routerapp.control.access.invitations import invite
 from routerapp.control.access.members import remove_member, save_member
 from routerapp.control.access.tokens import add_token
-from routerapp.control.access.users import add_user, save_user
+from routerapp.control.access.users import add_user, remove_user, save_user
 from routerapp.control.actor import Actor
 from tenants.models import Change, Invitation, Tenant
-from tests.admin.forms import submit
+from tests.admin.forms import fields_of, submit
 from tests.admin.teams import OPERATOR, add_member, logged_in
 from tests.api.world import Caller, everything_stored
 
@@ -53,7 +54,7 @@ def test_a_link_survives_previews_and_bad_passwords_then_sets_the_password_once_
     assert accept(url, "another long password").status_code == 404
     ann = User.objects.get(username="ann")
     assert ann.check_password(PASSWORD)
-    assert Change.objects.get(actor="ann").via == "web"
+    assert Change.objects.get(actor="ann", kind="user").via == "web"
     assert (ann.memberships.get().role, ann.is_staff) == ("member", False)
 
 
@@ -115,3 +116,87 @@ def test_a_link_ends_with_time_or_with_a_change_to_the_user_or_the_inviter(acme,
         link = invite(ada, name, acme)
         change(link.user)
         assert accept(link.url).status_code == 404, name
+
+
+def test_a_link_that_has_ended_does_not_return_with_the_right(acme, rival, ada):
+    link = invite(ada, "ann", acme)
+    for role in ("member", "admin"):
+        save_member(OPERATOR, acme, ada.user, role)
+    assert accept(link.url).status_code == 404
+
+    link = invite(ada, "ann", acme)
+    remove_member(OPERATOR, save_member(OPERATOR, rival, link.user, "admin"))
+    assert accept(link.url).status_code == 404
+
+
+def test_an_unanswered_invitation_yields_its_name_to_an_operator_and_once_expired_to_anyone(acme, rival, ada):
+    otto = Actor.of(add_member(rival, "otto", "admin"), "api")
+    links = [invite(otto, name, rival) for name in ("carol", "dave")]
+    Invitation.objects.filter(user__username="dave").update(expires_at=timezone.now())
+
+    carol, dave = add_user(OPERATOR, {"username": "carol"}), invite(ada, "dave", acme).user
+
+    assert {carol.pk, dave.pk}.isdisjoint(link.user.pk for link in links)
+    assert [member.user for member in rival.memberships.all()] == [otto.user]
+    assert not Change.objects.filter(tenant=rival, actor="ada").exists()
+
+
+@pytest.fixture
+def dave(acme, ada):
+    """Ada has accepted her own invitation."""
+    accept(invite(ada, "dave", acme).url)
+    return User.objects.get(username="dave")
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body"),
+    [
+        ("POST", "/tenants/rival/members", {"user": "dave", "role": "admin"}),
+        ("PATCH", "/users/dave", {"superuser": True}),
+    ],
+)
+def test_an_operator_is_told_who_made_a_user_and_confirms_once(dave, ada, rival, method, path, body):
+    api = Caller(add_token(OPERATOR, add_user(OPERATOR, {"username": "root", "is_superuser": True}), {})[1])
+    save_user(OPERATOR, ada.user, {"username": "adele"})
+
+    assert "invited by adele" in api.refused(422, method, path, body)["message"]
+    assert not Tenant.objects.managed_by(User.objects.get(pk=dave.pk)).exists()
+
+    api.ok(method, path, body | {"confirm": True})
+    assert rival in Tenant.objects.managed_by(User.objects.get(pk=dave.pk))
+    save_member(OPERATOR, Tenant.objects.create(slug="third"), dave, "member")
+
+
+def test_the_admin_asks_before_it_makes_such_a_user_an_operator(dave, operator):
+    asked = submit(operator, dave, is_superuser="on")
+    assert ("invited by ada" in asked.text, dave.is_superuser) == (True, False)
+
+    operator.post(page_url(dave), fields_of(asked))
+
+    assert User.objects.get(pk=dave.pk).is_superuser
+
+
+def test_another_tenants_admin_confirms_only_for_that_tenant_and_learns_no_name(dave, rival):
+    api = Caller(add_token(OPERATOR, add_member(rival, "otto", "admin"), {})[1])
+    body = {"user": "dave", "role": "member"}
+    assert "someone who does not manage" in api.refused(422, "POST", "/tenants/rival/members", body)["message"]
+    api.ok("POST", "/tenants/rival/members", body | {"confirm": True})
+
+    with pytest.raises(ValidationError, match="invited by ada"):
+        invite(OPERATOR, "dave", Tenant.objects.create(slug="third"))
+
+
+def test_the_doubt_outlasts_the_inviter(dave, ada, rival):
+    remove_user(OPERATOR, ada.user)
+    with pytest.raises(ValidationError, match="invited by ada"):
+        save_member(OPERATOR, rival, dave, "member")
+
+
+def test_nobody_confirms_what_the_inviter_could_give_or_a_user_whom_an_operator_invited(dave, ada, acme, rival):
+    save_member(OPERATOR, acme, dave, "admin")
+    save_member(OPERATOR, rival, ada.user, "admin")
+    save_member(OPERATOR, rival, dave, "admin")
+    invite(ada, "eve", acme)
+    eve = invite(OPERATOR, "eve")
+    accept(eve.url)
+    assert save_user(OPERATOR, eve.user, {"is_superuser": True}).is_superuser

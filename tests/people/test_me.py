@@ -7,12 +7,15 @@ from playwright.sync_api import expect
 
 from routerapp.control.access.members import save_member
 from routerapp.control.access.users import remove_user, save_user
+from routerapp.control.servers.changes import save_server
 from routerapp.control.tenants import save_tenant
+from routerapp.store.accounts import save_account
 from tenants.models import Change, Key, Membership
 from tenants.models.bearer import digest_of
-from tests.admin.teams import OPERATOR, add_call, logged_in
+from tests.admin.teams import OPERATOR, REMOTE_URL, add_call, add_server, logged_in
 from tests.harness.browser import page  # noqa: F401
 from tests.harness.waiting import eventually
+from tests.oauth.flow import Flow, endpoint
 
 
 def secret_in(response):
@@ -61,18 +64,19 @@ def test_a_person_revokes_their_own(member, kind):
 
 def test_calls_are_ones_own_and_stay_text(ours, member):
     add_call(ours.tenant, "wiki", "<b>mine", "laptop", user="mia")
-    add_call(ours.tenant, "wiki", "namesakes", "laptop", user="mia", time=timezone.now() - timedelta(days=1))
+    add_call(ours.tenant, "wiki", "namesakes", "laptop", user="mia", user_id=member.user.pk + 100)
     add_call(ours.tenant, "wiki", "anothers", "laptop", user="max")
     assert re.findall(r"wiki/[^<]*", logged_in(member.user).get("/me/").text) == ["wiki/&lt;b&gt;mine"]
 
 
-def test_a_renamed_user_does_not_see_the_calls_of_whoever_had_the_name(ours, member, other):
+def test_a_renamed_user_keeps_their_calls_and_gains_none_of_a_namesakes(ours, member, other):
+    add_call(ours.tenant, "wiki", "earlier", "laptop", user="mia")
     add_call(ours.tenant, "wiki", "anothers", "laptop", user="quentin")
     remove_user(OPERATOR, other.user)
     save_user(OPERATOR, member.user, {"username": "quentin"})
     add_call(ours.tenant, "wiki", "mine", "laptop", user="quentin")
-    save_user(OPERATOR, member.user, {"first_name": "Quentin"})
-    assert re.findall(r"wiki/[^<]*", logged_in(member.user).get("/me/").text) == ["wiki/mine"]
+    shown = re.findall(r"wiki/[^<]*", logged_in(member.user).get("/me/").text)
+    assert shown == ["wiki/mine", "wiki/earlier"]
 
 
 def test_only_ones_own_tenants_can_be_chosen(member, theirs):
@@ -135,3 +139,39 @@ def test_on_a_phone_a_member_goes_from_the_log_in_to_a_working_key_and_revokes_i
     page.get_by_role("button", name="Revoke").click()
     expect(page.get_by_text("Revoked a-long-name")).to_be_visible()
     eventually(lambda: call() == 401)
+
+
+def test_a_lapsed_member_gets_one_piece_of_advice_here_and_on_the_consent_page(ours, member):
+    save_tenant(OPERATOR, ours.tenant, {"oauth": True})
+    Membership.objects.filter(user=member.user).update(from_group=True, confirmed_at=timezone.now() - timedelta(31))
+    flow = Flow(member.user).register()
+    for url in ("/me/", flow.url(resource=endpoint("heron"))):
+        text = flow.browser.get(url).text
+        assert ("log out and use single sign-on" in text, "Ask " in text) == (True, False)
+
+
+def test_a_disabled_servers_account_does_not_say_connected(ours, member):
+    server = add_server(ours.tenant, "crm", url=REMOTE_URL, headers={"X-Key": "${personal:TOKEN}"})
+    save_account(server, member.user, {"TOKEN": "mine"})
+    server.accounts.update(status="ok")
+    client, urls = logged_in(member.user), ("/me/", "/me/accounts/heron/crm/")
+    assert all(">connected<" in client.get(url).text for url in urls)
+    save_server(OPERATOR, server, {"enabled": False})
+    for text in (client.get(url).text for url in urls):
+        assert (">disabled<" in text, ">connected<" in text, "Connected" in text) == (True, False, False)
+
+
+@pytest.mark.parametrize("kind", ["key", "app"])
+def test_with_two_tenants_each_has_one_name_and_a_revoke_stays_on_the_chosen_one(member, theirs, kind):
+    save_member(OPERATOR, theirs.tenant, member.user, "member")
+    client = logged_in(member.user)
+    text = client.get("/me/?tenant=zebra").text
+    assert re.findall(r'href="/me/\?tenant=\w+">(.*?)<', text) == ["heron", "zebra"]
+    revoke = re.search(rf'action="(/me/{kind}s/\d+/revoke/.*?)"', text)[1]
+    assert "Connect to zebra" in client.post(revoke, follow=True).text
+
+
+def test_the_address_of_a_button_leads_back_to_the_page_and_does_nothing(member):
+    for url in ("/me/keys/heron/add/", f"/me/keys/{member.key.pk}/revoke/"):
+        assert logged_in(member.user).get(url).url == "/me/"
+    assert member.user.keys.get().revoked_at is None

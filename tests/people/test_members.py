@@ -8,21 +8,21 @@ from django.core.exceptions import PermissionDenied, ValidationError
 from django.utils import timezone
 
 from routerapp.admin.base import page_url
+from routerapp.control.access.invitations import invite
 from routerapp.control.access.keys import add_key, rotate_key, save_key
 from routerapp.control.access.members import remove_member, save_member
 from routerapp.control.access.tokens import add_token
 from routerapp.control.access.users import add_user, save_user
 from routerapp.control.actor import Actor
 from routerapp.control.approvals import approve
-from routerapp.gateway.tenants.live import LiveTenant
-from routerapp.store.approvals import claim_announcement
-from routerapp.store.snapshots import load_tenant
+from routerapp.store.announcements import claim_announcement
 from tenants.models import Approval, AuditRow, Key, Membership, Tenant, Webhook
-from tests.admin.forms import submit
+from tests.admin.forms import fields_of, submit
 from tests.admin.teams import OPERATOR, add_call, add_member, add_team, logged_in
 from tests.admin.walk import autocomplete_urls, urls_about
 from tests.api.world import Caller
 from tests.harness.approvals import ask
+from tests.harness.loading import live_tenant
 
 API = "/tenants/heron"
 
@@ -51,7 +51,7 @@ def key_of(user, tenant, name="laptop"):
 
 
 def opens(key):
-    return LiveTenant(load_tenant(key.tenant_id)).principal_for(key.digest) is not None
+    return live_tenant(key.tenant.slug).principals.with_secret(key.digest) is not None
 
 
 def test_a_member_reaches_no_page_of_the_admin(team, ann):
@@ -117,7 +117,7 @@ def test_approvals_name_the_person_and_nobody_approves_their_own(team, root):
     approval = ask(key_of(team.admin, team.tenant), team.local, "heron_write", {})
     api, client = api_of(team.admin), logged_in(team.admin)
     assert api.get(f"{API}/approvals/{approval.pk}")["user"] == "heron-admin"
-    assert claim_announcement(approval.pk).approval["user"] == "heron-admin"
+    assert claim_announcement(type(approval), approval.pk).data["user"] == "heron-admin"
     assert "heron-admin (laptop)" in client.get("/admin/tenants/approval/").text
     assert "another admin must approve it" in client.get(page_url(approval)).text
 
@@ -136,6 +136,13 @@ def delete_page(root, row):
     return logged_in(root).post(page_url(row, "delete"), {"post": "yes"}, follow=True).context["messages"]
 
 
+def demote_last_admin(root, user):
+    client, member = logged_in(root), user.memberships.get()
+    warned = submit(client, member, role="viewer")
+    assert "is the last admin" in warned.text
+    return client.post(page_url(member), fields_of(warned), follow=True).text
+
+
 WAYS_TO_LEAVE = {
     "api: inactive": partial(through_api, "PATCH", "/users/heron-admin", {"active": False}),
     "api: no user": partial(through_api, "DELETE", "/users/heron-admin", None),
@@ -143,7 +150,7 @@ WAYS_TO_LEAVE = {
     "api: no member": partial(through_api, "DELETE", f"{API}/members/heron-admin", None),
     "admin: inactive": lambda root, user: submit(logged_in(root), user, is_active=None).text,
     "admin: no user": lambda root, user: " ".join(map(str, delete_page(root, user))),
-    "admin: viewer": lambda root, user: submit(logged_in(root), user.memberships.get(), role="viewer").text,
+    "admin: viewer": demote_last_admin,
     "admin: no member": lambda root, user: " ".join(map(str, delete_page(root, user.memberships.get()))),
 }
 
@@ -180,3 +187,44 @@ def test_leaving_ends_only_the_keys_in_tenants_that_the_person_may_no_longer_use
     save_user(OPERATOR, ann, {"is_superuser": False})
     assert list(working.all()) == ["heron"]
     assert not ann.is_staff
+
+
+def test_nobody_approves_the_call_of_a_service_key_whose_secret_they_were_given(team, root):
+    maker, second = api_of(team.admin), api_of(root)
+    maker.ok("POST", f"{API}/keys", {"name": "robot"})
+    save_user(OPERATOR, team.admin, {"username": "renamed"})
+    key = Key.objects.get(name="robot")
+    first = ask(key, team.local, "t", 1)
+    assert "Ask another admin" in maker.refused(403, "POST", f"{API}/approvals/{first.pk}/approve")["message"]
+    assert logged_in(team.admin).post(page_url(first, "approve")).status_code == 403
+
+    second.ok("POST", f"{API}/keys/robot/rotate")
+
+    maker.refused(409, "POST", f"{API}/approvals/{first.pk}/approve")
+    again = ask(key, team.local, "t", 1)
+    second.refused(403, "POST", f"{API}/approvals/{again.pk}/approve")
+    assert maker.ok("POST", f"{API}/approvals/{again.pk}/approve")["status"] == "approved"
+
+
+def test_nobody_approves_through_a_user_whom_they_invited_until_an_operator_confirms(team):
+    second = invite(Actor.of(team.admin, "api"), "second", team.tenant, "admin").user
+    third = invite(Actor.of(second, "api"), "third", team.tenant, "admin").user
+    held = ask(key_of(team.admin, team.tenant), team.local, "t", 1)
+    save_member(Actor.of(team.admin, "api"), team.tenant, second, "admin", confirm=True)
+
+    for user in (second, third):
+        with pytest.raises(PermissionDenied, match=f"user set {user} --role admin --confirm"):
+            approve(Actor.of(user, "api"), held)
+    assert ">Approve<" not in logged_in(second).get(page_url(held)).text
+
+    save_member(OPERATOR, team.tenant, second, "admin", confirm=True)
+    approve(Actor.of(third, "api"), held)
+    assert held.status == "approved"
+
+
+def test_leaving_names_the_service_keys_whose_present_secret_the_person_saw(team):
+    leaver = Actor.of(team.admin, "api")
+    rotate_key(leaver, team.key)
+    rotate_key(OPERATOR, add_key(leaver, team.tenant, {"name": "rotated-since"})[0])
+
+    assert remove_member(OPERATOR, team.admin.memberships.get()) == [team.key]

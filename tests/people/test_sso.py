@@ -1,6 +1,5 @@
-"""A real gateway, and a mock OpenID provider. What groups give is in test_sso_roles.py."""
+"""A real gateway, and a mock OpenID provider. What groups give is in claims/test_roles.py."""
 
-import sys
 from urllib.parse import parse_qs, urlsplit
 
 import httpx
@@ -33,6 +32,11 @@ def http(served):
         yield client
 
 
+def last_login(served):
+    row = next(row for row in served.installation.json("history", "--all-tenants") if row["kind"] == "login")
+    return row["action"], row["name"], row["details"]["address"]["new"], row["details"]["method"]["new"]
+
+
 def is_logged_in(http):
     return http.get("/me/").status_code == 200
 
@@ -45,6 +49,7 @@ def test_someone_in_a_mapped_group_logs_in_uninvited(served, provider, http, wan
     assert "Use single sign-on" in http.get("/login/").text
     assert provider.log_in(http, "ann", wanted).headers["location"] == reached
     assert f"{served.url}/t/default/mcp" in http.get("/me/").text
+    assert last_login(served) == ("accept", "ann", "127.0.0.1", "sso")
 
 
 def test_the_request_has_pkce_and_the_public_callback(served, provider, http):
@@ -62,6 +67,23 @@ def test_an_answer_counts_only_in_the_browser_that_began_and_only_once(served, p
     assert "did not begin" in http.get(callback).text
 
 
+def test_a_provider_that_refuses_offline_access_is_asked_again_without_it(provider, http):
+    provider.set_person("ann", groups=["engineering"])
+    first = parse_qs(urlsplit(provider.begin(http, "/me/?a=b").headers["location"]).query)
+    again = http.get("/login/sso/callback", params={"state": first["state"][0], "error": "invalid_scope"})
+    assert (first["access_type"], "offline" in again.headers["location"]) == (["offline"], False)
+    assert again.headers["cross-origin-opener-policy"] == "unsafe-none"
+    assert http.get(provider.answer(again, sub="ann")).headers["location"] == "/me/?a=b"
+
+
+def test_an_id_token_from_another_log_in_is_refused(provider, http):
+    provider.set_person("ann", groups=["engineering"])
+    begun = provider.begin(http)
+    begun.headers["location"] = begun.headers["location"].replace("nonce=", "nonce=other")
+    assert http.get(provider.answer(begun, sub="ann")).status_code == 502
+    assert not is_logged_in(http)
+
+
 def test_a_denial_and_a_bad_code_are_explained(provider, http):
     state = parse_qs(urlsplit(provider.begin(http).headers["location"]).query)["state"][0]
     assert "(access_denied)" in http.get("/login/sso/callback", params={"state": state, "error": "access_denied"}).text
@@ -77,17 +99,34 @@ def test_a_denial_and_a_bad_code_are_explained(provider, http):
         ({"groups": ["platform"], "preferred_username": "admin"}, "never takes"),
     ],
 )
-def test_a_refused_person_is_told_why_and_is_not_logged_in(provider, http, claims, told):
+def test_a_refused_person_is_told_why_and_is_not_logged_in(served, provider, http, claims, told):
     provider.set_person("eve", **claims)
     response = provider.log_in(http, "eve")
     assert (response.status_code, told in response.text) == (403, True)
     assert not is_logged_in(http)
+    assert last_login(served) == ("refuse", "", "127.0.0.1", "sso")
 
 
-def test_an_operator_gets_the_admin_with_no_page_of_allauths(provider, http):
+def test_each_refusal_keeps_the_waiting_request_for_the_next_try(provider, http):
+    wanted, link = "/oauth/authorize?a=b&c=d", 'href="/login/?next=/oauth/authorize%3Fa%3Db%26c%3Dd"'
+    provider.set_person("eve", groups=["sales"])
+    assert link in provider.log_in(http, "eve", wanted).text
+    assert link in http.get(provider.answer(provider.begin(http, wanted), sub="eve").replace("code=", "code=x")).text
+    state = parse_qs(urlsplit(provider.begin(http, wanted).headers["location"]).query)["state"][0]
+    assert link in http.get("/login/sso/callback", params={"state": state, "error": "access_denied"}).text
+
+
+def test_the_button_on_a_second_tab_goes_on_once_the_first_has_logged_in(provider, http):
+    second_tab = {"csrfmiddlewaretoken": http.get("/login/").cookies["toolcrib_csrf"], "next": "/me/?a=b"}
+    provider.set_person("ann", groups=["engineering"])
+    provider.log_in(http, "ann")
+    assert http.post("/login/sso/", data=second_tab).headers["location"] == "/me/?a=b"
+
+
+def test_an_operator_gets_the_admin(provider, http):
     provider.set_person("olga", groups=["platform"])
     assert provider.log_in(http, "olga").headers["location"] == "/admin/"
-    assert [http.get(f"/admin/{app}/").status_code for app in ("auth", "account", "socialaccount")] == [200, 404, 404]
+    assert http.get("/admin/auth/").status_code == 200
 
 
 def test_with_single_sign_on_off_again_its_users_can_be_removed(served, provider, http):
@@ -98,7 +137,6 @@ def test_with_single_sign_on_off_again_its_users_can_be_removed(served, provider
     assert not is_logged_in(http)
 
 
-def test_unless_it_is_configured_nothing_of_it_is_loaded_or_served(client):
+def test_unless_it_is_configured_nothing_of_it_is_served(client):
     assert "single sign-on" not in client.get("/login/").text
     assert client.post("/login/sso/").status_code == 404
-    assert "allauth" not in sys.modules

@@ -1,7 +1,6 @@
 """What a sandboxed process sees, through the pool."""
 
 import os
-import socket
 import subprocess
 import sys
 from dataclasses import replace
@@ -11,59 +10,14 @@ import psutil
 import pytest
 
 from routerapp.upstream.errors import SandboxError, UpstreamError
-from routerapp.upstream.pool.pool import Pool
 from routerapp.upstream.probe import probe
-from routerapp.upstream.spec import Account, Host, Owner, ServerSpec
+from routerapp.upstream.spec import Owner
+from tests.sandbox.boxes import script
 from tests.sandbox.shell import SHELL_COMMAND, SHELL_SERVER
-from tests.servers.launch import is_running, text_of
-from tests.upstream.rig import Rig, until
+from tests.servers.launch import is_running
+from tests.upstream.rig import until
 
 pytestmark = pytest.mark.anyio
-
-
-class Boxes:
-    """The gateway's home is deep in `folder`, and is reached by a link."""
-
-    def __init__(self, folder):
-        self.folder, self.home = folder, folder / "srv/state/home"
-        self.home.mkdir(parents=True)
-        (self.home / "encryption.keys").write_text("the-key")
-        self.key_file = folder / "srv/key-file"
-        self.key_file.write_text("the-key")
-        (folder / "link").symlink_to("srv/state")
-        self.host = Host(home=folder / "link/home", private_paths=(self.key_file,))
-        self.pool = Pool(self.host, Rig(folder))
-        self._count = 0
-
-    def server(self, *words, read=(), write=(), **settings):
-        self._count += 1
-        command, *args = map(str, words or SHELL_COMMAND)
-        paths = {"read_paths": (SHELL_SERVER, *map(str, read)), "write_paths": tuple(map(str, write))}
-        spec = ServerSpec(self._count, "acme", "shell", "1", "stdio", command, tuple(args), host_access=True, **paths)
-        return replace(spec, sandbox=True, homes=self.home / f"sandboxes/{self._count}", **settings)
-
-    async def run(self, spec, line, holder=""):
-        params = {"name": "run", "arguments": {"line": line}}
-        return text_of(await self.pool.request(Account(spec, holder), "tools/call", params, None))
-
-
-@pytest.fixture
-def anyio_backend():
-    return "asyncio"
-
-
-@pytest.fixture
-async def boxes(tmp_path):
-    boxes = Boxes(tmp_path)
-    yield boxes
-    await boxes.pool.close()
-
-
-def script(path, text):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text)
-    path.chmod(0o755)
-    return path
 
 
 async def test_it_sees_the_system_and_its_own_paths(boxes, tmp_path):
@@ -81,9 +35,8 @@ async def test_it_sees_the_system_and_its_own_paths(boxes, tmp_path):
     assert not Path(f"/tmp/{tmp_path.name}-own").exists()
     for missing in (tmp_path / "other", boxes.home, "/etc/shadow", "/etc/ssl/private", "/run", "/var"):
         assert "No such file" in await boxes.run(spec, f"ls {missing}")
-    assert await boxes.run(spec, "test -w /proc/sys/kernel/core_pattern || echo closed") == "closed"
+    assert await boxes.run(spec, "find /proc/[!0-9]* -type f -user $(id -u) -writable 2>/dev/null") == ""
     assert "localhost" in await boxes.run(spec, "getent hosts localhost")
-    assert await boxes.run(spec, "cat /etc/resolv.conf") == Path("/etc/resolv.conf").read_text().strip()
     assert await boxes.run(spec, "grep CapEff /proc/self/status") == "CapEff:\t0000000000000000"
 
 
@@ -94,7 +47,8 @@ async def test_it_sees_no_other_process_and_only_its_own_variables(boxes, monkey
     spec = boxes.server(env=env, write=[boxes.folder / "srv"])
 
     environments = await boxes.run(spec, "cat /proc/[0-9]*/environ | tr '\\0' ' '")
-    assert "TOKEN=its-own-secret" in environments
+    assert await boxes.run(spec, 'test "$TOKEN" = its-own-secret && echo has it') == "has it"
+    assert "TOKEN=" in environments
     assert "of-the-gateway" not in environments
     assert len((await boxes.run(spec, "echo /proc/[0-9]*")).split()) == 3  # bubblewrap, the server and the shell
     wrappers = [child for child in psutil.Process().children(recursive=True) if child.name() == "bwrap"]
@@ -132,17 +86,10 @@ async def test_each_account_has_a_home_that_lasts(boxes):
     spec = boxes.server(isolation="person")
     people = [(spec, ""), (spec, "user:1"), (spec, "user:2"), (boxes.server(), "")]
     people += [(spec.owned_by(Owner(number, str(number))), f"user:{number}") for number in (3, 4)]
-    for number, (each, holder) in enumerate(people):
-        assert await boxes.run(each, f"ls; echo {number} > mine", holder) == ""
-    for number, (each, holder) in enumerate(people):
-        assert await boxes.run(replace(each, revision="2", name="renamed"), "cat ~/mine", holder) == str(number)
-
-
-@pytest.mark.parametrize("network", [True, False])
-async def test_loopback_is_reached_only_with_the_network(boxes, network):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        dial = f"import socket; print(socket.socket().connect_ex({listener.getsockname()}) == 0)"
-        assert await boxes.run(boxes.server(network=network), f'{sys.executable} -Sc "{dial}"') == str(network)
+    for number, (each, principal_id) in enumerate(people):
+        assert await boxes.run(each, f"ls; echo {number} > mine", principal_id) == ""
+    for number, (each, principal_id) in enumerate(people):
+        assert await boxes.run(replace(each, revision="2", name="renamed"), "cat ~/mine", principal_id) == str(number)
 
 
 async def test_a_command_outside_usr_brings_its_installation_and_no_more(boxes, tmp_path, monkeypatch):

@@ -37,6 +37,7 @@ class AuthorizationServer(Site):
         self.path = ""
         self.publishes_metadata = self.registers_clients = self.rotates_refresh_tokens = True
         self.takes_documents = self.form_encoded = self.refuses_resource = self.asks_consent = self.denies = False
+        self.nests_user_token = False
         self.expires_in = 3600
         # How long a token outlives its `expires_in`, so that a short one is not lost to a slow machine.
         self.leeway = 0
@@ -134,6 +135,8 @@ class AuthorizationServer(Site):
             tokens = self._issue(client_id, form)
         if self.form_encoded:
             return Reply(200, urlencode(tokens), {"Content-Type": "application/x-www-form-urlencoded; charset=utf-8"})
+        if self.nests_user_token and form["grant_type"] == "authorization_code":
+            return Reply(200, {"ok": True, "authed_user": tokens | {"id": "U1", "token_type": "user"}})
         return Reply(200, tokens)
 
     def _authenticate(self, request):

@@ -9,7 +9,6 @@ TOOLS = [
     {"name": "purge", "description": "Needs the admin scope.", "inputSchema": {"type": "object"}},
     {"name": "complain", "description": "Fails, and quotes the request's token.", "inputSchema": {"type": "object"}},
 ]
-_METADATA_PATH = "/.well-known/oauth-protected-resource/mcp"
 
 
 class ProtectedServer(Site):
@@ -19,11 +18,12 @@ class ProtectedServer(Site):
         self.url = self.resource = f"{self.origin}/mcp"
         self.scopes = ["read"]
         self.publishes_metadata, self.rejects_every_token = True, False
+        self.metadata_path = "/.well-known/oauth-protected-resource/mcp"
         self.guards_only_calls = False
         self.calls = []
 
     def answer(self, request):
-        if request.path == _METADATA_PATH and self.publishes_metadata:
+        if request.path == self.metadata_path and self.publishes_metadata:
             servers = [self.provider.issuer]
             metadata = {"resource": self.resource, "authorization_servers": servers, "scopes_supported": self.scopes}
             return Reply(200, metadata)
@@ -37,7 +37,7 @@ class ProtectedServer(Site):
         return self._serve(json.loads(request.body), grant, token) if request.method == "POST" else Reply(405)
 
     def _challenge(self, status, details):
-        where = f', resource_metadata="{self.origin}{_METADATA_PATH}"' if self.publishes_metadata else ""
+        where = f', resource_metadata="{self.origin}{self.metadata_path}"' if self.publishes_metadata else ""
         return Reply(status, headers={"WWW-Authenticate": f"Bearer {details}{where}"})
 
     def _serve(self, message, grant, token):

@@ -87,6 +87,12 @@ def text_of(result):
     return result["content"][0]["text"]
 
 
+def environment_of(client, server="sample"):
+    """The variables that a sample server was given, credentials included."""
+    backwards = json.loads(text_of(client.invoke("env", {"backwards": True}, server=server)))
+    return {name: value[::-1] for name, value in backwards.items()}
+
+
 def is_running(pid):
     try:
         return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE

@@ -98,8 +98,9 @@ def test_a_provider_that_is_down_does_not_sign_the_server_out(oauth, provider, p
     assert oauth.call(server).endswith("read")
 
 
-def test_a_form_encoded_token_reply_is_accepted(oauth, provider, pass_time):
-    provider.form_encoded = True
+@pytest.mark.parametrize("quirk", ["form_encoded", "nests_user_token"], ids=["GitHub", "Slack"])
+def test_a_token_reply_of_an_unusual_shape_is_accepted(oauth, provider, pass_time, quirk):
+    setattr(provider, quirk, True)
     server = oauth.sign_in(oauth.server())
     pass_time(4000)
     assert oauth.call(server).endswith("read")
@@ -265,7 +266,7 @@ def test_a_client_secret_does_not_follow_the_server_to_another_provider(oauth, p
 
 
 def test_a_token_that_the_server_quotes_is_masked(oauth):
-    with pytest.raises(RpcError, match=r"^Bearer \*\*\* may not"):
+    with pytest.raises(RpcError, match=r"^\[redacted secret\] may not"):
         oauth.call(oauth.sign_in(oauth.server()), "complain")
 
 

@@ -11,6 +11,7 @@ from routerapp.control.approvals import NotOpenError, approve, arguments_for
 from routerapp.control.maintenance.rotation import rotate_secrets
 from routerapp.control.webhooks import set_webhook
 from routerapp.store import approvals, results
+from routerapp.store.announcements import claim_announcement
 from tenants import keyring
 from tenants.models import Approval, ResultPart, Server, StoredResult, Tenant, Webhook
 from tests.harness.approvals import ask
@@ -67,6 +68,13 @@ def test_an_expired_approval_loses_its_arguments_and_goes_a_week_later(approval)
         Approval.objects.update(expires_at=timezone.now() - timedelta(days=days))
         approvals.sweep()
         assert [row.arguments for row in Approval.objects.all()] == left
+
+
+def test_a_webhook_is_told_only_the_scheme_of_a_resource(acme, approval):
+    set_webhook(OPERATOR, acme, "https://hooks.invalid/a")
+    held = ask(approval.key, approval.server, "db://ann:hunter2@host/pay", {}, method="resources/read")
+
+    assert claim_announcement(Approval, held.pk).data["tool"] == "db:…"
 
 
 def test_after_a_rotation_the_new_key_alone_reads_all_of_it(acme, approval):

@@ -4,16 +4,25 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
+from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.db import connection, transaction
 
+from routerapp.control.access.members import remove_member, save_member
+from routerapp.control.access.provider_groups import apply_groups
+from routerapp.control.access.tokens import add_token
+from routerapp.control.access.users import add_user, save_user
 from routerapp.control.edits import locked
+from routerapp.control.tenants import remove_tenant
 from routerapp.store.specs import spec_of
 from routerapp.store.states import record_failure
 from routerapp.store.usage import Counts, add_usage
 from routerapp.upstream.errors import UpstreamError
-from tenants.models import HourlyUsage, Key, Server, Tenant
+from tenants.models import HourlyUsage, Identity, Key, Server, Tenant
 from tenants.revisions import touch_server
+from tests.admin.forms import submit
+from tests.admin.teams import OPERATOR, logged_in
+from tests.api.world import Caller
 from tests.harness.waiting import eventually
 
 pytestmark = [
@@ -81,3 +90,51 @@ def test_storing_usage_does_not_deadlock_with_a_change(removing):
 
     flushed.result()
     assert HourlyUsage.objects.count() == (0 if removing else 1)
+
+
+@pytest.mark.parametrize("way", ["demote", "remove", "admin", "api"])
+def test_deactivating_a_user_does_not_deadlock_with_a_change_of_their_role(way):
+    tenant, other = Tenant.objects.create(slug="busy"), Tenant.objects.create(slug="other")
+    ann, boss = (User.objects.create_user(name) for name in ("ann", "boss"))
+    member = save_member(OPERATOR, tenant, ann, "member")
+    save_member(OPERATOR, other, ann, "member")
+    save_member(OPERATOR, tenant, boss, "admin")
+    client, api = logged_in(boss), Caller(add_token(OPERATOR, boss, {"name": "t"})[1])
+    work = {
+        "demote": lambda member: save_member(OPERATOR, tenant, ann, "viewer"),
+        "remove": lambda member: remove_member(OPERATOR, member),
+        "admin": lambda member: submit(client, member, role="viewer"),
+        "api": lambda member: api.ok("DELETE", "/tenants/busy/members/ann"),
+    }[way]
+
+    with ThreadPoolExecutor(1) as pool, transaction.atomic():
+        held = locked(ann)
+        worked = pool.submit(in_a_transaction, work, member)
+        eventually(someone_waits_for_us)
+        save_user(OPERATOR, held, {"is_active": False})
+
+    worked.result()
+    assert not User.objects.get(pk=ann.pk).is_active
+    assert not tenant.memberships.filter(role="member").exists()
+
+
+@pytest.mark.parametrize("way", ["command", "api"])
+def test_removing_a_tenant_does_not_deadlock_with_a_members_log_in(way):
+    tenant = Tenant.objects.create(slug="busy", sso_groups={"staff": "member", "leads": "admin"})
+    identity = Identity.objects.create(user=User.objects.create_user("ann"), issuer="idp", subject="ann")
+    api = Caller(add_token(OPERATOR, add_user(OPERATOR, {"username": "root", "is_superuser": True}), {"name": "t"})[1])
+    Tenant.objects.create(slug="other", sso_groups={"staff": "member"})
+    apply_groups(identity, ["staff"])
+    work = {
+        "command": lambda tenant: remove_tenant(OPERATOR, tenant),
+        "api": lambda tenant: api.ok("DELETE", "/tenants/busy"),
+    }[way]
+
+    with ThreadPoolExecutor(1) as pool, transaction.atomic():
+        locked(identity.user)
+        removed = pool.submit(in_a_transaction, work, tenant)
+        eventually(someone_waits_for_us)
+        apply_groups(identity, ["staff", "leads"])
+
+    removed.result()
+    assert [member.tenant.slug for member in identity.user.memberships.all()] == ["other"]

@@ -13,14 +13,14 @@ from routerapp.control.actor import Actor
 from routerapp.control.servers.changes import save_server
 from routerapp.core.errors import ToolcribError
 from routerapp.core.personal import checked_values
-from routerapp.store.accounts import holder_of, save_account, spec_for
-from routerapp.store.snapshots import load_accounts, revisions_of
+from routerapp.store.accounts import principal_id_of, save_account, spec_for
 from routerapp.store.specs import spec_of
 from routerapp.store.states import record_failure, record_listing
 from routerapp.upstream.errors import AccountNeededError, SignInNeededError
 from routerapp.upstream.spec import Host, Owner, ServerSpec
 from routerapp.upstream.variables import expand
 from tenants.models import Server, Tenant
+from tests.harness.loading import catch_up, live_tenant
 
 PIECES = ["${HOME}", "$${HOME}", "${personal:A}", "${personal:B}", "$", "{", "}", "\\1", "\r\n", "\0", "X: y", " ", "é"]
 STDIO = {"transport": "stdio", "command": "run", "host_access": True}
@@ -95,14 +95,15 @@ def test_connecting_loads_one_account_and_a_late_report_of_the_old_token_is_igno
     ann, bob = member(server, "ann"), member(server, "bob")
     for user in (ann, bob):
         save_account(server, user, {"TOKEN": "old"})
-    old, (revision, highest) = spec_for(server, ann), revisions_of(["acme"])["acme"]
+    old, live = spec_for(server, ann), live_tenant()
 
     save_account(server, ann, {"TOKEN": "new"})
-    record_failure(old, SignInNeededError("Rejected."), holder_of(ann))
+    record_failure(old, SignInNeededError("Rejected."), principal_id_of(ann))
 
-    (state,) = load_accounts(server.tenant_id, highest).states.values()
+    snapshot, roster = catch_up(live)
+    (state,) = roster.accounts.values()
     assert (state.owner.values, state.status) == ({"TOKEN": "new"}, "unknown")
-    assert revisions_of(["acme"])["acme"][0] == revision
+    assert snapshot is None
 
 
 def test_the_sample_keeps_only_tools(db):

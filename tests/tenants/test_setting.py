@@ -14,15 +14,16 @@ from routerapp.control.actor import Actor
 from routerapp.control.importing import export_config, read_config
 from routerapp.control.representation import server_json
 from routerapp.control.servers.changes import ServerEdit, remove_server
-from routerapp.core.masking import URL_FIELDS
+from routerapp.core.masking.settings import URL_FIELDS
 from routerapp.core.setting import Kind
 from tenants.models import Change, Key, Server, Tenant
 from tenants.setting import names_of, settings_of
 
 _SAMPLES = {
     **{Kind.TEXT: "text", Kind.PEM: "-----BEGIN", Kind.URL: "https://example.com/a", Kind.FOLDER: "/srv"},
-    **{Kind.INTEGER: 7, Kind.PORT: 7, Kind.NUMBER: 7.5, Kind.PAIRS: {"a": "b"}},
+    **{Kind.INTEGER: 7, Kind.PORT: 7, Kind.NUMBER: 7.5, Kind.PAIRS: {"a": "b=c"}, Kind.ROLES: {"cn=a,dc=b": "member"}},
     **{Kind.TEXTS: ["a"], Kind.GLOBS: ["a*"], Kind.FOLDERS: ["/srv"], Kind.WORDS: ["a"]},
+    Kind.OVERRIDES: {"a": {"name": "b", "fixed": {"c": 0.5}}},
 }
 
 

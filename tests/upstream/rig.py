@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 from routerapp.upstream.pool.pool import Pool
-from routerapp.upstream.spec import Account, Host, ServerSpec
+from routerapp.upstream.spec import AccountSpec, Host, ServerSpec
 from tests.servers.launch import http_server, recorded, stdio_command, text_of
 
 KINDS = {
@@ -72,7 +72,7 @@ class Rig:
 
     async def call(self, spec, tool, caller=None, owner="", meta=None, **arguments):
         params = {"name": tool, "arguments": arguments} | ({"_meta": meta} if meta else {})
-        return await self.pool.request(account_for(spec, owner), "tools/call", params, caller, principal_id=owner)
+        return await self.pool.request(account_for(spec, owner), "tools/call", params, caller, caller_id=owner)
 
     async def text(self, spec, tool, caller=None, **arguments):
         return text_of(await self.call(spec, tool, caller, **arguments))
@@ -94,11 +94,11 @@ class Rig:
         self.failures.append(error)
 
     def resource_updated(self, account, uri):
-        self.updates.append((account.holder, uri))
+        self.updates.append((account.principal_id, uri))
 
 
 def account_for(spec, principal_id):
-    return Account(spec, principal_id if spec.isolation == "key" else "")
+    return AccountSpec(spec, principal_id if spec.isolation == "key" else "")
 
 
 async def until(condition, seconds=30):

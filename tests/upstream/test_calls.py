@@ -5,7 +5,7 @@ import pytest
 
 from routerapp.core.errors import RpcError
 from routerapp.upstream.errors import UpstreamError, UpstreamTimeoutError
-from routerapp.upstream.spec import Account
+from routerapp.upstream.spec import AccountSpec
 from tests.upstream.rig import KINDS, MAIN_KINDS, Client, until
 
 pytestmark = pytest.mark.anyio
@@ -20,7 +20,7 @@ each_framing = pytest.mark.parametrize(
 @pytest.mark.parametrize("kind", KINDS)
 async def test_every_era_and_transport_is_detected_listed_and_called(rig, kind, anyio_backend):
     spec = rig.server(kind)
-    texts = [f"é\u2028\n\0\ud800 {number}" * 10**number for number in range(5)]
+    texts = [f"é\u2028\n\0\ufffd {number}" * 10**number for number in range(5)]
 
     assert await asyncio.gather(*(rig.text(spec, "echo", text=text) for text in texts)) == texts
 
@@ -29,7 +29,7 @@ async def test_every_era_and_transport_is_detected_listed_and_called(rig, kind, 
     assert listing.tools[0]["name"] == "echo"
     assert [len(listing.prompts), len(listing.resources), len(listing.resource_templates)] == [1, 2, 1]
     assert (listing.server_info["name"], listing.instructions) == ("sample", "A sample server for tests.")
-    read = await rig.pool.request(Account(spec), "resources/read", {"uri": "sample://notes/a"}, None)
+    read = await rig.pool.request(AccountSpec(spec), "resources/read", {"uri": "sample://notes/a"}, None)
     assert read["contents"][0]["text"] == "Note a"
 
 
@@ -137,12 +137,21 @@ async def test_a_call_that_times_out_is_cancelled_and_never_sent_again(rig, kind
     assert (len(rig.received(spec, "tools/call")), rig.failures) == (1, [])
 
 
-@pytest.mark.parametrize(("code", "shown"), [(-32000, "***"), (-32042, "hunter2")])
-async def test_secrets_are_masked_in_an_errors_data_unless_it_holds_links_to_open(rig, code, shown):
-    spec = rig.server(env={"TOKEN": "hunter2"})
-    error = json.dumps({"code": code, "message": "No hunter2", "data": {"sent": [1, "Bearer hunter2"]}})
+async def test_a_credential_is_taken_out_of_an_errors_message_and_data(rig):
+    spec, gone = rig.server(env={"TOKEN": "hunter2", "SITE": "https://crm.example"}), "[redacted secret]"
+    error = json.dumps({"code": 1, "message": "No hunter2", "data": ["Bearer hunter2", "https://crm.example/open"]})
 
     with pytest.raises(RpcError) as raised:
         await rig.call(spec, "raw", text=f'{{"jsonrpc":"2.0","id":$ID,"error":{error}}}')
 
-    assert raised.value.as_json() == {"code": code, "message": "No ***", "data": {"sent": [1, f"Bearer {shown}"]}}
+    assert (raised.value.message, raised.value.data) == (f"No {gone}", [f"Bearer {gone}", "https://crm.example/open"])
+
+
+@pytest.mark.parametrize("kind", ["stdio-stateless", "json-stateless"])
+async def test_a_result_does_not_carry_the_servers_name_for_its_own_hop(rig, kind):
+    spec, hop = rig.server(kind), {"io.modelcontextprotocol/serverInfo": {"name": "s", "icons": [{"src": "x" * 8000}]}}
+
+    alone = await rig.call(spec, "result", result={"content": [], "_meta": hop})
+    beside = await rig.call(spec, "result", result={"content": [], "_meta": hop | {"com.example/cost": 1}})
+
+    assert ("_meta" in alone, beside["_meta"]) == (False, {"com.example/cost": 1})

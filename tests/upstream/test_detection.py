@@ -5,7 +5,7 @@ import pytest
 from routerapp.core.errors import ToolcribError
 from routerapp.upstream.errors import UpstreamError, UpstreamTimeoutError
 from routerapp.upstream.probe import probe
-from routerapp.upstream.spec import Account, Host
+from routerapp.upstream.spec import AccountSpec, Host
 from tests.servers.launch import http_server, is_running
 from tests.upstream.rig import until
 
@@ -50,7 +50,7 @@ async def test_a_protocol_that_was_set_has_no_fallback(rig, kind, protocol):
 async def test_a_stored_era_spares_the_probe(rig, kind):
     spec = rig.server(kind, detected_era="handshake")
 
-    await rig.pool.listing(Account(spec))
+    await rig.pool.listing(AccountSpec(spec))
 
     assert rig.received(spec, "server/discover") == []
 
@@ -75,7 +75,7 @@ async def test_an_era_or_transport_that_turns_out_wrong_is_detected_again(rig, k
 
 async def test_a_server_that_changes_era_while_connected_is_followed(rig):
     spec = rig.server("json-stateless")
-    await rig.pool.listing(Account(spec))
+    await rig.pool.listing(AccountSpec(spec))
     rig.servers[spec.id].stop()
 
     with http_server("--era", "handshake", "--port", rig.servers[spec.id].port):
@@ -91,7 +91,7 @@ async def test_a_child_that_never_answers_times_out_and_is_ended(rig):
     spec = rig.server("stdio-handshake", "--fault", "hang", connect_timeout=0.5)
 
     with pytest.raises(UpstreamTimeoutError, match=r"connect timeout of 0\.5 s"):
-        await rig.pool.listing(Account(spec))
+        await rig.pool.listing(AccountSpec(spec))
 
     assert len(rig.failures) == 1
     assert not any(is_running(started["pid"]) for started in rig.received(spec, "started"))

@@ -6,7 +6,7 @@ import pytest
 
 from routerapp.core.errors import ToolcribError
 from routerapp.upstream.session.features import Features
-from routerapp.upstream.spec import Account
+from routerapp.upstream.spec import AccountSpec
 from tests.upstream.rig import HANDSHAKE_KINDS, MAIN_KINDS, Client, until
 
 pytestmark = pytest.mark.anyio
@@ -28,7 +28,7 @@ async def test_fixed_roots_are_the_answer_whoever_calls(rig, kind):
 async def test_fixed_roots_answer_a_question_that_belongs_to_no_call(rig):
     spec = rig.server("stdio-handshake", "--fault", "roots-at-start", roots=FOLDERS)
 
-    await rig.pool.listing(Account(spec))
+    await rig.pool.listing(AccountSpec(spec))
 
     [answer] = await until(lambda: [message for message in rig.received(spec) if message.get("id") == "roots-at-start"])
     assert answer["result"] == ROOTS
@@ -38,7 +38,7 @@ async def test_a_stateless_client_cannot_put_its_own_roots_in_their_place(rig):
     spec = rig.server("stdio-stateless", roots=FOLDERS)
     params = {"name": "roots", "inputResponses": {"question": THEIRS}, "requestState": "sample-state"}
 
-    await rig.pool.request(Account(spec), "tools/call", params, Client())
+    await rig.pool.request(AccountSpec(spec), "tools/call", params, Client())
 
     assert rig.received(spec, "tools/call")[0]["params"]["inputResponses"] == {"question": ROOTS}
 

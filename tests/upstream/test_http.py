@@ -1,6 +1,8 @@
 import asyncio
 import json
 import logging
+import re
+from contextlib import closing, suppress
 from dataclasses import replace
 
 import pytest
@@ -8,9 +10,10 @@ import pytest
 from routerapp.core.errors import RpcError
 from routerapp.upstream.errors import SignInNeededError, UpstreamError
 from routerapp.upstream.pool.pool import Pool
-from routerapp.upstream.spec import Account, Host
+from routerapp.upstream.spec import AccountSpec, Host
+from tests.servers.certificates import Authority
 from tests.servers.launch import http_server, text_of
-from tests.upstream.rig import until
+from tests.upstream.rig import Client, until
 
 pytestmark = pytest.mark.anyio
 each_http_kind = pytest.mark.parametrize("kind", ["json-handshake", "json-stateless", "sse-handshake"])
@@ -62,6 +65,44 @@ async def test_a_server_that_dies_during_a_call_fails_it_at_once(rig, kind):
     assert calls(rig, spec) == ["crash"]
 
 
+def relabelling(port, label):
+    """A proxy that gives every answer this content type."""
+
+    async def copy(reader, writer):
+        with closing(writer), suppress(OSError):
+            while data := await reader.read(65536):
+                writer.write(re.sub(rb"(?s)\A(HTTP/.*?content-type: )[^\r]*", rb"\1" + label.encode(), data))
+
+    async def relay(reader, writer):
+        upstream = await asyncio.open_connection("127.0.0.1", port)
+        await asyncio.gather(copy(reader, upstream[1]), copy(upstream[0], writer))
+
+    return asyncio.start_server(relay, "127.0.0.1", 0)
+
+
+def url_of(server):
+    return f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/mcp"
+
+
+@pytest.mark.parametrize(("kind", "label"), [("stream", "application/json"), ("json", "text/event-stream")])
+async def test_an_answer_with_the_other_kinds_label_is_not_lost(rig, kind, label):
+    spec = rig.server(f"{kind}-handshake")
+    proxy = rig.stack.enter_context(closing(await relabelling(rig.servers[spec.id].port, label)))
+    spec = replace(spec, url=url_of(proxy))
+
+    assert await rig.text(spec, "count") == "1"
+    assert "Ada" in await rig.text(spec, "elicit", Client(), message="Who?")  # so the stream is read as it comes
+    assert await rig.text(spec, "hang_up", resumable=True) == "resumed"
+    assert (calls(rig, spec), rig.failures) == (["count", "elicit", "hang_up"], [])
+
+
+async def test_plain_http_to_a_tls_port_is_explained(rig):
+    spec, context = rig.server("json-handshake"), Authority("test").server_context()
+    async with await asyncio.start_server(print, "127.0.0.1", 0, ssl=context) as server:
+        with pytest.raises(UpstreamError, match="whether it needs https://"):
+            await rig.pool.listing(AccountSpec(replace(spec, url=url_of(server))))
+
+
 async def test_a_cut_stream_is_resumed_if_the_server_allows_it_and_the_call_is_not_repeated(rig):
     spec = rig.server("stream-handshake")
 
@@ -90,7 +131,7 @@ async def test_a_redirect_within_the_origin_is_followed_once_and_keeps_the_query
 
 async def test_a_redirect_that_would_turn_post_into_get_is_explained(rig):
     with pytest.raises(UpstreamError, match="redirects to /mcp/ with HTTP 302"):
-        await rig.pool.listing(Account(rig.server("json-handshake", "--fault", "redirect=302")))
+        await rig.pool.listing(AccountSpec(rig.server("json-handshake", "--fault", "redirect=302")))
 
 
 @pytest.mark.parametrize(("kind", "fault"), [("json-handshake", "redirect-to"), ("sse-handshake", "endpoint")])
@@ -98,7 +139,7 @@ async def test_nothing_is_sent_to_another_origin(rig, kind, fault):
     elsewhere = rig.server("json-handshake")
 
     with pytest.raises(UpstreamError, match="another origin"):
-        await rig.pool.listing(Account(rig.server(kind, "--fault", f"{fault}={elsewhere.url}")))
+        await rig.pool.listing(AccountSpec(rig.server(kind, "--fault", f"{fault}={elsewhere.url}")))
 
     assert [message["method"] for message in rig.received(elsewhere)] == ["started"]
 
@@ -115,7 +156,7 @@ async def test_calls_reuse_their_sockets(rig, kind):
 
 async def test_a_session_is_deleted_on_close(rig):
     spec = rig.server("json-handshake")
-    await rig.pool.listing(Account(spec))
+    await rig.pool.listing(AccountSpec(spec))
 
     await rig.pool.close()
 
@@ -134,17 +175,17 @@ async def test_configured_headers_are_sent_but_cannot_replace_the_protocols(rig)
 async def test_annotated_arguments_and_odd_names_are_mirrored_in_headers(rig):
     spec = rig.server("json-stateless")
     [schema] = [
-        tool["inputSchema"] for tool in (await rig.pool.listing(Account(spec))).tools if tool["name"] == "region"
+        tool["inputSchema"] for tool in (await rig.pool.listing(AccountSpec(spec))).tools if tool["name"] == "region"
     ]
 
     async def call(region):
         params = {"name": "region", "arguments": {"region": region}}
-        return await rig.pool.request(Account(spec), "tools/call", params, None, input_schema=schema)
+        return await rig.pool.request(AccountSpec(spec), "tools/call", params, None, input_schema=schema)
 
     assert json.loads(text_of(await call("a\r\nb")))["mcp-param-region"] == "=?base64?YQ0KYg==?="
     with pytest.raises(RpcError, match="not valid Unicode"):
         await call("\ud800")
-    await rig.pool.request(Account(spec), "resources/read", {"uri": "sample://notes/é"}, None)
+    await rig.pool.request(AccountSpec(spec), "resources/read", {"uri": "sample://notes/é"}, None)
     assert rig.received(spec, "resources/read")[0]["headers"]["mcp-name"] == "=?base64?c2FtcGxlOi8vbm90ZXMvw6k=?="
 
 
@@ -167,7 +208,7 @@ async def test_a_401_needs_a_sign_in_and_the_first_call_after_one_works(rig, kin
             with pytest.raises(SignInNeededError):
                 await rig.call(spec, "echo", text="hi")
         auth.token = "good-token"
-        with pytest.raises(RpcError, match=r"^bad \*\*\*$"):
+        with pytest.raises(RpcError, match=r"^bad \[redacted secret\]$"):
             await rig.call(spec, "error", message="bad good-token")
 
     assert {type(failure) for failure in rig.failures} == {SignInNeededError}
@@ -178,11 +219,11 @@ async def test_secrets_in_the_url_and_headers_reach_no_error_and_no_log(rig, cap
     plain = rig.server("json-handshake", headers={"X-Key": "Token header-secret"})
     spec = replace(plain, url=plain.url.replace("://", "://user:url-secret@") + "?key=query-secret")
 
-    with pytest.raises(RpcError, match=r"^\*\*\* \*\*\* \*\*\*$"):
+    with pytest.raises(RpcError, match=r"^(\[redacted secret\] ?){3}$"):
         await rig.call(spec, "error", message="header-secret url-secret query-secret")
     rig.servers[spec.id].stop()
     with pytest.raises(UpstreamError) as raised:
-        await rig.pool.listing(Account(spec))
+        await rig.pool.listing(AccountSpec(spec))
 
     assert "-secret" not in caplog.text + str(raised.value)
 
@@ -190,8 +231,8 @@ async def test_secrets_in_the_url_and_headers_reach_no_error_and_no_log(rig, cap
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        (lambda url: {"url": url.replace("/mcp", "/wrong")}, "HTTP 404 Not Found"),
-        (lambda url: {"url": url.replace("http:", "https:")}, "Cannot connect to 127.0.0.1"),
+        (lambda url: {"url": url.replace("/mcp", "/wrong")}, "HTTP 404 Not Found. Check the path"),
+        (lambda url: {"url": url.replace("http:", "https:")}, "Cannot connect to 127.0.0.1.* try http://"),
         (lambda url: {"url": url.removeprefix("http://")}, "not a valid http"),
         (lambda url: {"url": "http://127.0.0.1:99999/"}, "not a valid http"),
         (lambda url: {"headers": {"X Key": "secret"}}, "a name or value that HTTP does not allow"),
@@ -203,16 +244,16 @@ async def test_a_wrong_address_or_header_is_explained(rig, change, reason):
     spec = rig.server("json-handshake")
 
     with pytest.raises(UpstreamError, match=reason):
-        await rig.pool.listing(Account(replace(spec, **change(spec.url))))
+        await rig.pool.listing(AccountSpec(replace(spec, **change(spec.url))))
 
 
 @pytest.mark.parametrize("era", ["handshake", "stateless"])
 async def test_an_outage_is_reported_and_so_is_the_recovery(rig, era):
     spec = rig.server(f"json-{era}")
-    await rig.pool.listing(Account(spec))
+    await rig.pool.listing(AccountSpec(spec))
     await asyncio.to_thread(rig.servers[spec.id].stop)  # the loop goes on, and sees its idle sockets close
 
-    with pytest.raises(UpstreamError, match=r"Cannot connect to 127\.0\.0\.1"):
+    with pytest.raises(UpstreamError, match=r"Cannot connect to 127\.0\.0\.1:\d+: [a-z ]+\. Check the port"):
         await rig.call(spec, "echo", text="hi")
     assert rig.failures
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from routerapp.upstream.errors import UpstreamError
-from routerapp.upstream.spec import Account
+from routerapp.upstream.spec import AccountSpec
 from tests.upstream.rig import MAIN_KINDS, until
 
 pytestmark = pytest.mark.anyio
@@ -20,7 +20,7 @@ async def test_every_page_is_followed_and_a_repeated_cursor_ends_the_list(rig, f
     tools = [{"name": f"tool{number}"} for number in range(7)]
 
     listing = await rig.pool.listing(
-        Account(with_tools(rig, tools, "stdio-handshake", "--page-size", 2, "--fault", fault))
+        AccountSpec(with_tools(rig, tools, "stdio-handshake", "--page-size", 2, "--fault", fault))
     )
 
     assert listing.tools == tools
@@ -30,7 +30,7 @@ async def test_every_page_is_followed_and_a_repeated_cursor_ends_the_list(rig, f
 async def test_advertised_resources_that_are_not_found_are_an_empty_list(rig, kind):
     spec = rig.server(kind, "--fault", "no-resources")
 
-    listing = await rig.pool.listing(Account(spec))
+    listing = await rig.pool.listing(AccountSpec(spec))
 
     assert (listing.resources, listing.resource_templates, len(listing.prompts)) == ([], [], 1)
     assert await rig.text(spec, "echo", text="hi") == "hi"
@@ -39,7 +39,9 @@ async def test_advertised_resources_that_are_not_found_are_an_empty_list(rig, ki
 async def test_entries_without_a_name_and_repeats_are_left_out_and_the_rest_kept_whole(rig):
     odd = {"name": "odd", "inputSchema": {}, "novel": [1]}
 
-    listing = await rig.pool.listing(Account(with_tools(rig, [None, "text", {}, {"name": 7}, odd, {"name": "odd"}])))
+    listing = await rig.pool.listing(
+        AccountSpec(with_tools(rig, [None, "text", {}, {"name": 7}, odd, {"name": "odd"}]))
+    )
 
     assert listing.tools == [odd]
 
@@ -47,14 +49,14 @@ async def test_entries_without_a_name_and_repeats_are_left_out_and_the_rest_kept
 async def test_a_tool_with_an_invalid_header_annotation_is_left_out_over_stateless_http(rig):
     bad = {"name": "bad", "inputSchema": {"properties": {"a": {"type": "string", "x-mcp-header": "two words"}}}}
 
-    listing = await rig.pool.listing(Account(with_tools(rig, [bad, {"name": "good"}], "json-stateless")))
+    listing = await rig.pool.listing(AccountSpec(with_tools(rig, [bad, {"name": "good"}], "json-stateless")))
 
     assert listing.tools == [{"name": "good"}]
 
 
 async def test_too_many_tools_are_refused_by_the_limit(rig):
     with pytest.raises(UpstreamError, match="limit of 10,000 tools"):
-        await rig.pool.listing(Account(with_tools(rig, [{"name": str(number)} for number in range(10_001)])))
+        await rig.pool.listing(AccountSpec(with_tools(rig, [{"name": str(number)} for number in range(10_001)])))
 
 
 @pytest.mark.parametrize("kind", MAIN_KINDS)
@@ -74,10 +76,10 @@ async def test_a_silent_change_is_found_by_the_timer(rig):
 
 async def test_asking_for_a_listing_lists_afresh(rig):
     spec = rig.server()
-    await rig.pool.listing(Account(spec))
+    await rig.pool.listing(AccountSpec(spec))
     await rig.call(spec, "add_tool", name="late", notify=False)
 
-    listing = await rig.pool.listing(Account(spec))
+    listing = await rig.pool.listing(AccountSpec(spec))
 
     assert listing.tools[-1]["name"] == rig.tool_names()[-1] == "late"
     assert len(rig.received(spec, "tools/list")) == 2

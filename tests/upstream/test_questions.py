@@ -5,7 +5,7 @@ import pytest
 
 from routerapp.core.errors import RpcError
 from routerapp.upstream.errors import UpstreamTimeoutError
-from routerapp.upstream.spec import Account
+from routerapp.upstream.spec import AccountSpec
 from tests.servers.launch import text_of
 from tests.upstream.rig import HANDSHAKE_KINDS, MAIN_KINDS, Client, until
 
@@ -18,7 +18,7 @@ async def test_a_handshake_servers_questions_reach_the_caller_and_the_answers_co
     spec, caller = rig.server(kind, isolation="key"), Client(answer={"novel": 1})
 
     for tool in ("elicit", "sample", "roots"):
-        assert await rig.text(spec, tool, caller) == '{"novel": 1}'
+        assert await rig.text(spec, tool, caller, owner="key:1") == '{"novel": 1}'
 
     assert [method for method, _ in caller.asked] == ["elicitation/create", "sampling/createMessage", "roots/list"]
     assert await rig.text(spec, "ping") == "{}"
@@ -76,6 +76,18 @@ async def test_a_cancelled_calls_question_never_reaches_another_key(rig):
     sleeping.cancel()
 
 
+@on_a_shared_channel
+async def test_what_a_finished_calls_job_asks_or_logs_never_reaches_another_caller(rig, kind):
+    spec, bystander = rig.server(kind), Client(log_level="debug")
+    await rig.call(spec, "echo", Client(), owner="a", text="This call may have started a job.")
+
+    # On the wire, these are the same as messages from that job during the other's call.
+    assert "--isolation key" in await rig.text(spec, "elicit", bystander, owner="b")
+    await rig.call(spec, "log", bystander, owner="b")
+
+    assert bystander.asked == bystander.heard == []
+
+
 async def test_a_key_that_cancelled_a_call_can_still_be_asked(rig):
     spec = rig.server()
     cancelled = await rig.started(spec, "sleep", Client(), owner="a", seconds=600)
@@ -111,7 +123,7 @@ async def test_a_stateless_servers_input_required_is_returned_as_it_is(rig, kind
 
     asked = await rig.call(spec, "elicit", caller)
     answers = {"inputResponses": {"question": {"action": "decline"}}, "requestState": asked["requestState"]}
-    result = await rig.pool.request(Account(spec), "tools/call", {"name": "elicit", **answers}, caller)
+    result = await rig.pool.request(AccountSpec(spec), "tools/call", {"name": "elicit", **answers}, caller)
 
     assert (asked["resultType"], caller.asked) == ("input_required", [])
     assert text_of(result) == '{"action": "decline"}'

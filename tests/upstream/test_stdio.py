@@ -11,7 +11,7 @@ import pytest
 
 from routerapp.upstream.errors import UpstreamError
 from routerapp.upstream.probe import probe
-from routerapp.upstream.spec import Account, Host
+from routerapp.upstream.spec import AccountSpec, Host
 from routerapp.upstream.transports import reaper
 from routerapp.upstream.transports.stdio import PipeWriter
 from tests.servers.launch import is_running
@@ -45,7 +45,7 @@ async def test_a_child_that_exits_at_start_is_reported_with_what_it_said(rig, mo
 
     with pytest.raises(UpstreamError, match="exited with status 1"):
         await rig.pool.listing(
-            Account(rig.server("stdio-handshake", "--fault", "exit-at-start", env={"API_KEY": "${SAMPLE_KEY}"}))
+            AccountSpec(rig.server("stdio-handshake", "--fault", "exit-at-start", env={"API_KEY": "${SAMPLE_KEY}"}))
         )
 
     assert [failure.stderr_tail for failure in rig.failures] == ["Cannot start with the key ***"]
@@ -93,7 +93,7 @@ async def test_a_command_that_cannot_start_says_why(rig, settings, reason):
     spec = rig.server(**settings)
 
     with pytest.raises(UpstreamError, match=reason):
-        await rig.pool.listing(Account(spec))
+        await rig.pool.listing(AccountSpec(spec))
 
     assert (len(rig.failures), rig.received(spec)) == (1, [])
 
@@ -108,7 +108,7 @@ async def test_a_wrapped_child_that_ignores_end_of_input_goes_with_its_whole_tre
     assert all(map(is_running, pids))
 
     if ending == "removed":
-        rig.pool.retain("acme", {}, ())
+        rig.pool.retain("acme", {})
     elif ending == "closed":
         await rig.pool.close()
     elif ending == "crashed":
@@ -121,7 +121,7 @@ async def test_a_wrapped_child_that_ignores_end_of_input_goes_with_its_whole_tre
 async def test_the_reaper_runs_only_while_there_are_children(rig):
     before = set(psutil.Process().children())
 
-    await rig.pool.listing(Account(rig.server()))
+    await rig.pool.listing(AccountSpec(rig.server()))
     assert len(set(psutil.Process().children()) - before) == 2
 
     await rig.pool.close()

@@ -123,4 +123,4 @@ def test_escaped_text_expands_to_itself(text):
     ],
 )
 def test_a_secret_is_masked_however_it_is_printed(settings, printed):
-    assert server(**settings).mask()(f"saw <{printed}>") == "saw <***>"
+    assert server(**settings).known_secrets({})(f"saw <{printed}>") == "saw <***>"

@@ -1,27 +1,22 @@
 """The clients that people have let in through OAuth. An admin narrows and revokes them, and cannot add one."""
 
-from django import forms
 from django.contrib import admin
-from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from routerapp.admin.access.bearers import RevocableAdmin
 from routerapp.admin.access.keys import NARROWING_SECTIONS, NarrowingForm
 from routerapp.admin.base import TenantPartAdmin
-from routerapp.admin.lists import TenantFilterForm
+from routerapp.admin.lists import SearchBox, TenantFilterForm
 from routerapp.admin.requester import Requester, requester_of
 from routerapp.admin.setting_fields import fieldsets_of
 from routerapp.control.access.apps import check_app, history_name, revoke_app, save_app
-from routerapp.control.actor import Actor
 from routerapp.core.wire import Json
 from tenants.models import App
 
 
 class AppFilterForm(TenantFilterForm):
-    person = forms.CharField(required=False, label="User")
-    q = forms.CharField(required=False, label="Client or ID")
-
-    lookups = {**TenantFilterForm.lookups, "person": ["user__username"], "q": ["client_name__icontains", "public_id"]}
+    person = SearchBox("user__username", label="User")
+    q = SearchBox("client_name__icontains", "public_id", label="Client or ID")
 
 
 @admin.register(App)
@@ -33,9 +28,8 @@ class AppAdmin(RevocableAdmin[App], TenantPartAdmin[App]):
     filter_form = AppFilterForm
     list_display = ["client_name", "user", "tenant", "state", "last_used", "identifier"]
     fieldsets = fieldsets_of(App, NARROWING_SECTIONS)
-
-    def get_queryset(self, request: HttpRequest) -> QuerySet[App]:
-        return super().get_queryset(request).select_related("user")
+    related = ("user",)
+    revoke = staticmethod(revoke_app)
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False
@@ -48,6 +42,3 @@ class AppAdmin(RevocableAdmin[App], TenantPartAdmin[App]):
 
     def save(self, request: HttpRequest, row: App, changes: Json) -> None:
         save_app(requester_of(request).actor, row, changes)
-
-    def revoke(self, actor: Actor, row: App) -> None:
-        revoke_app(actor, row)

@@ -1,5 +1,6 @@
 """What keys, API tokens and apps share: a last use and revoking, and for the first two a secret that is shown once."""
 
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -8,16 +9,16 @@ from django.contrib import admin
 from django.core.exceptions import ValidationError
 from django.db.models import DateTimeField
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
 from django.urls import URLPattern
 from django.utils.html import format_html
 
-from routerapp.admin.base import ControlAdmin, page_url
+from routerapp.admin.base import ControlAdmin
 from routerapp.admin.display import ago, badge
 from routerapp.admin.requester import requester_of
 from routerapp.control.actor import Actor
 from routerapp.control.moments import parse_moment
 from routerapp.submissions import showing_secret
+from routerapp.web.pages import warn
 from tenants.models import App
 from tenants.models.bearer import BearerSecret
 
@@ -39,12 +40,10 @@ class ExpiryField(forms.DateTimeField):
 
 class RevocableAdmin(ControlAdmin[R]):
     ordering = ["-pk"]
-
-    def revoke(self, actor: Actor, row: R) -> None:
-        raise NotImplementedError
+    revoke: Callable[[Actor, R], None]
 
     def get_urls(self) -> list[URLPattern]:
-        return [self.row_route("revoke", self._revoke_view), *super().get_urls()]
+        return [self.row_button("revoke", self._revoke), *super().get_urls()]
 
     @admin.display(description="ID")
     def identifier(self, row: R) -> str:
@@ -58,10 +57,9 @@ class RevocableAdmin(ControlAdmin[R]):
     def last_used(self, row: R) -> str:
         return ago(row.last_used_at)
 
-    def _revoke_view(self, request: HttpRequest, row: R) -> HttpResponse:
+    def _revoke(self, request: HttpRequest, row: R) -> str:
         self.revoke(requester_of(request).actor, row)
-        self.message_user(request, f"Revoked {row}.", "success")
-        return redirect(page_url(row))
+        return f"Revoked {row}."
 
 
 class BearerAdmin(RevocableAdmin[B]):
@@ -69,17 +67,19 @@ class BearerAdmin(RevocableAdmin[B]):
         DateTimeField: {
             "form_class": ExpiryField,
             "widget": forms.DateTimeInput({"placeholder": "YYYY-MM-DD", "autocomplete": "off"}),
-            "help_text": "A date, a date and time in UTC, or a span such as 30d. Leave blank for never.",
+            "help_text": "A date (at 00:00 UTC), a date and time in UTC, or a span such as 30d. Blank is never.",
         }
     }
+
+    def history_filter(self, row: B) -> dict[str, str]:
+        return super().history_filter(row) | {"name": row.public_id}
 
     def show_secret(self, request: HttpRequest, row: B, secret: str) -> HttpResponse:
         raise NotImplementedError
 
     def announce(self, request: HttpRequest, row: B, warnings: list[str]) -> str:
         """Shows why a new secret will not work, and returns the title of its page."""
-        for warning in warnings:
-            self.message_user(request, warning, "warning")
+        warn(request, warnings)
         return f"The {self.kind} {row} {'does not work' if warnings else 'is ready'}"
 
     def response_add(self, request: HttpRequest, obj: B, post_url_continue: Any = None) -> HttpResponse:

@@ -1,10 +1,9 @@
 """The keys that open a tenant's endpoint."""
 
-from django import forms
-from django.contrib import admin
+from typing import Any
+
+from django.contrib import admin, messages
 from django.core.exceptions import ValidationError
-from django.db import transaction
-from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
@@ -14,12 +13,13 @@ from routerapp.admin.base import TenantPartAdmin, page_url
 from routerapp.admin.display import clipped
 from routerapp.admin.fields import LinesField, allow_list_field, code_box
 from routerapp.admin.forms import ControlForm
-from routerapp.admin.lists import TenantFilterForm
+from routerapp.admin.lists import SearchBox, TenantFilterForm
 from routerapp.admin.requester import Requester, requester_of
+from routerapp.admin.rules.rights import provider_groups
 from routerapp.admin.setting_fields import fieldsets_of
 from routerapp.control.access.keys import add_key, key_warnings, revoke_key, rotate_key, save_key
-from routerapp.control.actor import Actor
 from routerapp.control.edits import locked, rolled_back
+from routerapp.control.labels import clear_label, labels_of_service_key
 from routerapp.control.snippets import Remote, snippets
 from routerapp.core.wire import Json
 from routerapp.submissions import showing_secret
@@ -41,15 +41,17 @@ class NarrowingForm(ControlForm):
 
 
 class KeyForm(NarrowingForm):
+    groups = LinesField(
+        label="Groups", widget=code_box(1), help_text="One to a line. This tenant's rules can name them."
+    )
+
     class Meta:
         help_texts = {"name": "Who or what holds it, such as ci-review. The audit log shows this name.", "view": ""}
 
 
 class KeyFilterForm(TenantFilterForm):
-    q = forms.CharField(required=False, label="Name or ID")
-    person = forms.CharField(required=False, label="User")
-
-    lookups = {**TenantFilterForm.lookups, "q": ["name__icontains", "public_id"], "person": ["user__username"]}
+    q = SearchBox("name__icontains", "public_id", label="Name or ID")
+    person = SearchBox("user__username", label="User")
 
 
 @admin.register(Key)
@@ -61,9 +63,8 @@ class KeyAdmin(BearerAdmin[Key], TenantPartAdmin[Key]):
     filter_form = KeyFilterForm
     list_display = ["name", "tenant", "owner", "state", "last_used", "identifier"]
     fieldsets = fieldsets_of(Key, NARROWING_SECTIONS)
-
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Key]:
-        return super().get_queryset(request).select_related("user")
+    related = ("user",)
+    revoke = staticmethod(revoke_key)
 
     @admin.display(description="User")
     def owner(self, key: Key) -> str | None:
@@ -73,7 +74,24 @@ class KeyAdmin(BearerAdmin[Key], TenantPartAdmin[Key]):
         return super().may_change(requester, row) and not (row and row.revoked_at)
 
     def get_urls(self) -> list[URLPattern]:
-        return [self.row_route("rotate", self._rotate), *super().get_urls()]
+        return [
+            self.row_route("rotate", self._rotate),
+            self.row_button("clear_label", self._clear_label),
+            *super().get_urls(),
+        ]
+
+    def get_fieldsets(self, request: HttpRequest, obj: Key | None = None) -> Any:
+        (title, first), *rest = super().get_fieldsets(request, obj)
+        if obj and obj.user:
+            first = {**first, "fields": [name for name in first["fields"] if name != "groups"]}
+        return [(title, first), *rest]
+
+    def panels(self, request: HttpRequest, row: Key) -> Json:
+        return super().panels(request, row) | {
+            "labels": labels_of_service_key(row),
+            "member": row.tenant.memberships.filter(user=row.user).first() if row.user else None,
+            "keeper_groups": provider_groups(row.secret_seen_by) if row.secret_seen_by else [],
+        }
 
     def check_changes(self, requester: Requester, row: Key, changes: Json) -> None:
         with rolled_back():
@@ -88,9 +106,6 @@ class KeyAdmin(BearerAdmin[Key], TenantPartAdmin[Key]):
             requester.new_secret = row.generate_secret()
         save_key(requester.actor, row, changes)
 
-    def revoke(self, actor: Actor, row: Key) -> None:
-        revoke_key(actor, row)
-
     def show_secret(self, request: HttpRequest, row: Key, secret: str) -> HttpResponse:
         return self.render(
             request,
@@ -102,14 +117,15 @@ class KeyAdmin(BearerAdmin[Key], TenantPartAdmin[Key]):
             snippets=snippets(row.tenant.slug, row.tenant.endpoint_url, secret, oauth=row.tenant.oauth),
         )
 
+    def _clear_label(self, request: HttpRequest, key: Key) -> str:
+        shown = request.POST.get("label", ""), request.POST.get("call", "")
+        label = clear_label(requester_of(request).actor, labels_of_service_key(key), *shown)
+        return f"Cleared the label {label}."
+
     def _rotate(self, request: HttpRequest, key: Key) -> HttpResponse:
         try:
-            with transaction.atomic():
-                # A second tab must not replace the secret that the first one shows.
-                if request.POST.get("public_id") != locked(key).public_id:
-                    raise ValidationError(f"The key {key} has been rotated already. A secret is shown only once.")
-                secret = rotate_key(requester_of(request).actor, key)
+            secret = rotate_key(requester_of(request).actor, key, shown_id=request.POST.get("public_id", ""))
             return showing_secret(self.show_secret(request, key, secret), key)
         except ValidationError as refusal:
-            self.message_user(request, " ".join(refusal.messages), "warning")
+            messages.warning(request, " ".join(refusal.messages))
             return redirect(page_url(key))

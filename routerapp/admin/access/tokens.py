@@ -8,13 +8,15 @@ from django.db.models import ForeignKey, QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from routerapp.admin.access.bearers import BearerAdmin
+from routerapp.admin.display import barred_badge
 from routerapp.admin.fields import SearchMenu
 from routerapp.admin.requester import Requester, requester_of
 from routerapp.control.access.tokens import add_token, revoke_token, token_warnings
-from routerapp.control.actor import Actor
 from routerapp.control.edits import rolled_back
 from routerapp.core.wire import Json
 from tenants.models import Token
+
+_EXAMPLE_PATHS = {"": "/api/v1/tenants", "scim": "/scim/v2/Users", "metrics": "/metrics"}
 
 
 @admin.register(Token)
@@ -25,11 +27,16 @@ class TokenAdmin(BearerAdmin[Token]):
         **BearerAdmin.formfield_overrides,
         ForeignKey: {"widget": SearchMenu(Token._meta.get_field("user"), admin.site)},
     }
-    list_display = ["name", "user", "identifier", "state", "last_used"]
+    list_display = ["name", "user", "only", "identifier", "state", "last_used"]
+    revoke = staticmethod(revoke_token)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Token]:
-        requester, tokens = requester_of(request), super().get_queryset(request).select_related("user")
+        requester, tokens = requester_of(request), super().get_queryset(request).select_related("user__identity")
         return tokens if requester.is_operator else tokens.filter(user=requester.user)
+
+    @admin.display(description="Status")
+    def state(self, row: Token) -> str:
+        return (row.status == "active" and barred_badge(row.user)) or super().state(row)
 
     def may_change(self, requester: Requester, row: Token | None) -> bool:
         return row is None or requester.is_operator or row.user == requester.user
@@ -38,7 +45,7 @@ class TokenAdmin(BearerAdmin[Token]):
         return False
 
     def get_fields(self, request: HttpRequest, obj: Token | None = None) -> Any:
-        return ["name", "user", "expires_at"] if requester_of(request).is_operator else ["name", "expires_at"]
+        return ["name", "user", "only", "expires_at"] if requester_of(request).is_operator else ["name", "expires_at"]
 
     def get_changeform_initial_data(self, request: HttpRequest) -> Json:
         return {"user": request.user.pk}
@@ -53,9 +60,6 @@ class TokenAdmin(BearerAdmin[Token]):
         row.pk = token.pk
         row.refresh_from_db()
 
-    def revoke(self, actor: Actor, row: Token) -> None:
-        revoke_token(actor, row)
-
     def show_secret(self, request: HttpRequest, row: Token, secret: str) -> HttpResponse:
         return self.render(
             request,
@@ -63,5 +67,6 @@ class TokenAdmin(BearerAdmin[Token]):
             title=self.announce(request, row, token_warnings(row)),
             original=row,
             secret=secret,
+            example_path=_EXAMPLE_PATHS[row.only],
             public_url=settings.TOOLCRIB_PUBLIC_URL,
         )

@@ -4,23 +4,25 @@ from importlib import import_module
 from typing import Any
 
 from django import forms
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.contrib.auth import update_session_auth_hash
 from django.contrib.auth.models import Group, User
 from django.contrib.auth.views import PasswordChangeView
 from django.core.exceptions import ValidationError
-from django.db.models import BooleanField, ExpressionWrapper, Q, QuerySet
+from django.db.models import BooleanField, ExpressionWrapper, Prefetch, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern, reverse_lazy
+from django.utils.html import format_html_join
 
 from routerapp.admin.access.members import warn_of_service_keys
-from routerapp.admin.base import ControlAdmin, page_url
-from routerapp.admin.display import ago, badge
+from routerapp.admin.base import ControlAdmin
+from routerapp.admin.display import ago, badge, barred_badge
 from routerapp.admin.fields import PasswordField
 from routerapp.admin.forms import ControlForm
-from routerapp.admin.lists import FilterForm
+from routerapp.admin.lists import FilterForm, SearchBox
 from routerapp.admin.requester import Requester, requester_of
+from routerapp.control.access.invitees import doubt_about
 from routerapp.control.access.leaving import service_keys_left
 from routerapp.control.access.users import (
     current_locks,
@@ -31,13 +33,21 @@ from routerapp.control.access.users import (
 )
 from routerapp.control.edits import locked, rolled_back
 from routerapp.core.wire import Json
-from routerapp.web.login import OwnPasswordForm
+from routerapp.web.login import OwnPasswordForm, revoke_keys_field
+from tenants.models import Invitee, Membership, SecondFactor
+from tenants.models.base import in_force, is_operator, is_suspended, operator_lapses_at
 
 
 class UserForm(ControlForm):
     password = PasswordField(
         label="Password",
-        help_text="A blank box changes nothing. A user without a password can own API tokens, but cannot log in.",
+        help_text="A new password ends the user's sessions and API tokens. A blank box changes nothing.",
+    )
+    revoke_keys = revoke_keys_field("Revoke this user's keys, apps and API tokens")
+    reset_second_factor = forms.BooleanField(
+        label="Reset this user's second factor",
+        required=False,
+        help_text="Ends their sessions, and lets them set up a new one. First make sure who is asking.",
     )
 
     class Meta:
@@ -45,7 +55,7 @@ class UserForm(ControlForm):
         help_texts = {
             "username": "",
             "is_superuser": "Manages every tenant and user, and may run commands on this host.",
-            "is_active": "Turn off to stop this user's logins and API tokens, and end their keys and apps for good.",
+            "is_active": "Turn off to stop this user's logins, and end their sessions, tokens, keys and apps for good.",
         }
 
 
@@ -61,9 +71,7 @@ class OwnPasswordView(PasswordChangeView):
 
 
 class UserFilterForm(FilterForm):
-    q = forms.CharField(required=False, label="Name or email")
-
-    lookups = {"q": ["username__icontains", "email__icontains"]}
+    q = SearchBox("username__icontains", "email__icontains", label="Name or email")
 
 
 import_module("django.contrib.auth.admin")  # It registers these two, and may not have been discovered yet.
@@ -83,10 +91,15 @@ class UserAdmin(ControlAdmin[User]):
     ordering = ["username"]
     search_fields = ["username"]
     list_display = ["username", "email", "rights", "logged_in"]
-    fieldsets = [
-        (None, {"fields": ["username", "password", "is_superuser", "is_active"]}),
-        ("Name and email", {"classes": ["collapse"], "fields": [("first_name", "last_name"), "email"]}),
-    ]
+
+    def get_fieldsets(self, request: HttpRequest, obj: User | None = None) -> Any:
+        password = ["password", "revoke_keys"] if obj else ["password"]
+        if obj and obj != request.user:
+            password.append("reset_second_factor")
+        return [
+            (None, {"fields": ["username", *password, "is_superuser", "is_active"]}),
+            ("Name and email", {"classes": ["collapse"], "fields": [("first_name", "last_name"), "email"]}),
+        ]
 
     def has_view_permission(self, request: HttpRequest, obj: User | None = None) -> bool:
         return requester_of(request).is_operator
@@ -95,11 +108,13 @@ class UserAdmin(ControlAdmin[User]):
         return requester.is_operator
 
     def get_urls(self) -> list[URLPattern]:
-        return [self.row_route("unlock", self._unlock), *super().get_urls()]
+        return [self.row_button("unlock", self._unlock), *super().get_urls()]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[User]:
         is_locked = Q(username__in={lock.username for lock in current_locks()})
-        return super().get_queryset(request).annotate(is_locked=ExpressionWrapper(is_locked, BooleanField()))
+        counting = Prefetch("memberships", Membership.objects.filter(in_force()), to_attr="memberships_in_force")
+        users = super().get_queryset(request).prefetch_related("identity", counting)
+        return users.annotate(is_locked=ExpressionWrapper(is_locked, BooleanField()))
 
     # Operators cannot take away their own rights.
     def has_delete_permission(self, request: HttpRequest, obj: User | None = None) -> bool:
@@ -109,14 +124,24 @@ class UserAdmin(ControlAdmin[User]):
         return ["is_superuser", "is_active"] if obj == request.user else []
 
     def panels(self, request: HttpRequest, row: User) -> Json:
-        return {"memberships": row.memberships.select_related("tenant"), "locks": current_locks(row.username)}
+        return {
+            "memberships": row.memberships.select_related("tenant"),
+            "locks": current_locks(row.username),
+            "second_factor": SecondFactor.objects.filter(user=row).first(),
+            "invitee": Invitee.objects.filter(user=row).first(),
+            "is_suspended": is_suspended(row),
+            "operator_lapses_at": operator_lapses_at(row),
+        }
 
-    def check_changes(self, requester: Requester, row: User, changes: Json) -> None:
+    def check_changes(self, requester: Requester, row: User, changes: Json) -> list[str]:
         with rolled_back():
-            save_user(requester.actor, locked(row) if row.pk else new_user(), changes)
+            save_user(requester.actor, locked(row) if row.pk else new_user(), changes | {"confirm": True})
+        doubt = doubt_about(requester.actor, row, None) if row.pk and changes.get("is_superuser") else None
+        return [doubt] if doubt else []
 
     def save(self, request: HttpRequest, row: User, changes: Json) -> None:
-        row.pk = save_user(requester_of(request).actor, row if row.pk else new_user(), changes).pk
+        confirmed = changes | {"confirm": True}  # the form has asked
+        row.pk = save_user(requester_of(request).actor, row if row.pk else new_user(), confirmed).pk
         row.refresh_from_db()
         warn_of_service_keys(request, row, service_keys_left(row))
         if "password" in changes and row == request.user:
@@ -126,20 +151,20 @@ class UserAdmin(ControlAdmin[User]):
         try:
             return super().delete_view(request, object_id, extra_context)
         except ValidationError as refusal:  # two operators have removed each other at once
-            self.message_user(request, " ".join(refusal.messages), "error")
+            messages.error(request, " ".join(refusal.messages))
             return redirect("admin:auth_user_changelist")
 
     def delete_model(self, request: HttpRequest, obj: User) -> None:
         warn_of_service_keys(request, obj, remove_user(requester_of(request).actor, obj))
 
-    def rights(self, user: User) -> str:
-        return badge("inactive" if not user.is_active else "operator" if user.is_superuser else "member")
+    def rights(self, user: Any) -> str:
+        roles = ["operator"] if is_operator(user) else sorted({member.role for member in user.memberships_in_force})
+        return barred_badge(user) or format_html_join(" ", "{}", ([badge(role)] for role in roles or ["no_role"]))
 
     @admin.display(description="Last login", ordering="last_login")
     def logged_in(self, user: Any) -> str:
         return badge("locked_out") if user.is_locked else ago(user.last_login)
 
-    def _unlock(self, request: HttpRequest, user: User) -> HttpResponse:
+    def _unlock(self, request: HttpRequest, user: User) -> str:
         unlock_user(requester_of(request).actor, user)
-        self.message_user(request, f"{user} can log in again.", "success")
-        return redirect(page_url(user))
+        return f"{user} can log in again."

@@ -3,19 +3,20 @@
 from typing import Any
 
 from django import forms
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 
 from routerapp.admin.base import ControlAdmin
 from routerapp.admin.library.form import EntryForm
-from routerapp.admin.lists import FilterForm
+from routerapp.admin.lists import FilterForm, SearchBox
 from routerapp.admin.requester import Requester, requester_of
 from routerapp.admin.servers.form import fieldsets_without, unused_by
 from routerapp.control.library import check_entry, remove_entry, save_entry
 from routerapp.core.errors import ToolcribError
 from routerapp.core.text import counted
 from routerapp.core.wire import Json
+from routerapp.web.pages import warn
 from tenants.models import LibraryEntry, Server, Tenant
 from tenants.setting import names_of
 
@@ -23,11 +24,9 @@ _TENANTS_CHOICES = set(names_of(Server)) - set(names_of(LibraryEntry))
 
 
 class EntrySearchForm(FilterForm):
-    q = forms.CharField(required=False, label="Name or description")
+    q = SearchBox("name__icontains", "description__icontains", label="Name or description")
     # The tenant whose page led here, which the chosen entry is then offered to.
     tenant = forms.CharField(required=False, widget=forms.HiddenInput)
-
-    lookups = {"q": ["name__icontains", "description__icontains"]}
 
     def has_changed(self) -> bool:
         return "q" in self.changed_data
@@ -73,9 +72,8 @@ class LibraryAdmin(ControlAdmin[LibraryEntry]):
     def save(self, request: HttpRequest, row: LibraryEntry, changes: Json) -> None:
         change = save_entry(requester_of(request).actor, row, changes)
         if change.servers:
-            self.message_user(request, f"The change reached {counted(len(change.servers), 'server')}.", "success")
-        for warning in change.warnings:
-            self.message_user(request, warning, "warning")
+            messages.success(request, f"The change reached {counted(len(change.servers), 'server')}.")
+        warn(request, change.warnings)
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         consequences, counts, needed, _ = super().get_deleted_objects(objs, request)
@@ -86,7 +84,7 @@ class LibraryAdmin(ControlAdmin[LibraryEntry]):
             return super().delete_view(request, *args, **kwargs)
         except ToolcribError as refusal:
             # Another request has just made a server from it.
-            self.message_user(request, str(refusal), "error")
+            messages.error(request, str(refusal))
             return HttpResponseRedirect(request.path)
 
     def delete_model(self, request: HttpRequest, obj: LibraryEntry) -> None:

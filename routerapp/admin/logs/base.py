@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from django import forms
 from django.contrib import admin
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 
 from routerapp.admin.base import ControlAdmin
@@ -18,7 +18,7 @@ from routerapp.admin.lists import FilteredList, TenantFilterForm
 from routerapp.admin.requester import requester_of
 from routerapp.control.records.history import find_removed_tenants, removed_tenants
 from routerapp.core.wire import Json
-from tenants.models import Server, Tenant
+from tenants.models import Tenant
 from tenants.models.logs import LogRow
 
 # A batch is this many ids, or this many of a quiet tenant's rows if those go further back. Scattered rows cost more.
@@ -42,7 +42,6 @@ class LogPage:
 class LogFilterForm(TenantFilterForm):
     before = forms.IntegerField(required=False, min_value=1, max_value=2**63 - 1, widget=forms.HiddenInput)
 
-    lookups = {}
     indexed = {"tenant", "before"}
 
     def __init__(self, request: HttpRequest) -> None:
@@ -52,19 +51,18 @@ class LogFilterForm(TenantFilterForm):
     def clean_tenant(self) -> str:
         slug: str = self.cleaned_data["tenant"]
         if slug:
-            self._tenant_ids = list(Tenant.objects.visible_to(self.user).filter(slug=slug).values_list("pk", flat=True))
-            if not self._tenant_ids and self.user.is_superuser:
+            self._tenant_ids = list(self.tenants.filter(slug=slug).values_list("pk", flat=True))
+            if not self._tenant_ids and self.requester.is_operator:
                 self._tenant_ids = find_removed_tenants(slug)
         return slug
 
-    def narrow(self, rows: QuerySet[Any]) -> QuerySet[Any]:
-        if self._names_a_former_slug:
-            rows = rows.filter(tenant_slug=self.cleaned_data["tenant"])
-        return super().narrow(self._of_tenant(rows))
+    def in_tenant(self, slug: str) -> Q:
+        return Q(tenant__in=self._tenant_ids) if self._tenant_ids else Q(tenant_slug=slug)
 
     def page(self, log: QuerySet[Any], size: int) -> LogPage:
         log = self.within_bounds(log.order_by("-pk"))
-        floor = _end_of_batch(self._of_tenant(log)) if self.needs_search() else None
+        searched = log.filter(tenant__in=self._tenant_ids) if self._tenant_ids else log
+        floor = end_of_batch(searched) if self.needs_search() else None
         matches = self.narrow(log.filter(pk__gte=floor) if floor else log)
         ids = list(matches.values_list("pk", flat=True)[: MOST_COUNTED + 1])
         is_last = len(ids) <= size
@@ -83,14 +81,8 @@ class LogFilterForm(TenantFilterForm):
     def needs_search(self) -> bool:
         """Whether no index leads straight to the rows."""
         searched = (value for name, value in self.cleaned_data.items() if name not in self.indexed)
-        return self._names_a_former_slug or any(searched)
-
-    @property
-    def _names_a_former_slug(self) -> bool:
-        return bool(self.cleaned_data["tenant"]) and not self._tenant_ids
-
-    def _of_tenant(self, rows: QuerySet[Any]) -> QuerySet[Any]:
-        return rows.filter(tenant__in=self._tenant_ids) if self._tenant_ids else rows
+        names_a_former_slug = bool(self.cleaned_data["tenant"]) and not self._tenant_ids
+        return names_a_former_slug or any(searched)
 
 
 class LogList(FilteredList):
@@ -106,7 +98,7 @@ class LogList(FilteredList):
         self.newest_url = self.get_query_string(remove=["before"]) if "before" in self.params else ""
 
 
-def _end_of_batch(log: QuerySet[Any]) -> int | None:
+def end_of_batch(log: QuerySet[Any]) -> int | None:
     """The lowest id to search, or None if the batch reaches the start of the log."""
     ids = log.values_list("pk", flat=True)
     beyond: int | None = ids[BATCH_ROWS:].first()
@@ -115,21 +107,18 @@ def _end_of_batch(log: QuerySet[Any]) -> int | None:
 
 class LogAdmin(ControlAdmin[L]):
     fields = ["time"]
+    list_class = LogList
     list_per_page = 50
     sortable_by = ()
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[L]:
         return requester_of(request).readable(super().get_queryset(request))
 
-    def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[LogList]:
-        return LogList
-
     def panels(self, request: HttpRequest, row: L) -> Json:
-        """The names that find this row's tenant and server today."""
+        """The name that finds this row's tenant today."""
         tenant = Tenant.objects.filter(pk=row.tenant_id or 0).first()
         removed = (each.handle for each in removed_tenants() if each.id == row.tenant_id)
-        server = Server.objects.filter(pk=row.server_id or 0).values_list("name", flat=True).first()
-        return {"tenant_now": tenant.slug if tenant else next(removed, row.tenant_slug), "server_now": server}
+        return {"tenant_now": tenant.slug if tenant else next(removed, row.tenant_slug)}
 
     @admin.display(description="Time (UTC)")
     def when(self, row: L) -> str:

@@ -36,7 +36,8 @@ _FOLDED = ["collapse"]
 _COMMAND_ROWS, _URL_ROWS = ([f".field-{name}" for name in names_of(Server, only_for=use)] for use in ("command", "url"))
 _SHOWN_FOR_TRANSPORT = {
     ", ".join([*_COMMAND_ROWS, "#env-group"]): ["stdio"],
-    ", ".join([*_URL_ROWS, "#headers-group", ".oauth", ".certificates"]): ["http", "sse"],
+    ", ".join([*_URL_ROWS, "#headers-group", ".oauth", ".certificates"]): ["http", "sse", "openapi"],
+    ".field-openapi, #id_url_helptext": ["openapi"],
 }
 
 FIELDSETS = fieldsets_of(
@@ -70,7 +71,14 @@ class ServerFilterForm(forms.Form):
 class AbstractServerForm(ControlForm, ServerFilterForm):
     """For a server or a library entry. Declares only the fields that differ from what `setting_field` makes."""
 
-    url = UrlField("https://mcp.example.com/mcp", label="URL")
+    openapi = UrlField(
+        "https://api.example.com/openapi.json", label="OpenAPI document", help_text=settings_of(Server)["openapi"].help
+    )
+    url = UrlField(
+        "https://mcp.example.com/mcp",
+        label="URL",
+        help_text="The API's base URL. Leave it blank to use the one in the document.",
+    )
     args = ArgumentsField(
         label="Arguments", widget=code_box(3), help_text="One to a line. A path with spaces needs no quotes."
     )
@@ -103,6 +111,8 @@ class AbstractServerForm(ControlForm, ServerFilterForm):
         shown = copy.copy(row)
         for name in names_of(type(row)):
             setattr(shown, name, masked_setting(Server, name, getattr(row, name)))
+        # A server with a URL that is given a command is sandboxed, unless the box is unticked.
+        shown.sandbox |= row.transport != Server.Transport.STDIO
         return shown
 
     @property

@@ -12,7 +12,7 @@ from routerapp.admin.fields import CODE, OrEmpty, SecretBox, SecretField
 from routerapp.admin.forms import KeepingBoundField
 from routerapp.admin.requester import Requester
 from routerapp.admin.servers.form import ServerForm, unused_by
-from routerapp.control.servers.from_library import shown_inputs
+from routerapp.control.servers.from_library import ENTRY_OWNED, isolations_within, shown_inputs
 from routerapp.control.versions import value_setting
 from routerapp.core.masking import MASK
 from routerapp.core.wire import Json
@@ -22,7 +22,8 @@ from tenants.setting import names_of
 
 def fixed_by(entry: LibraryEntry) -> tuple[str, ...]:
     """The settings of a server that only a change to its entry can change."""
-    return *names_of(Server, connection=True), *(name for name in ("pin_tools", "validate") if getattr(entry, name))
+    connection = (name for name in names_of(Server) if name in ENTRY_OWNED)
+    return *connection, *(name for name in ("pin_tools", "validate") if getattr(entry, name))
 
 
 def left_out(server: Server) -> set[str]:
@@ -69,6 +70,8 @@ class LibraryServerForm(ServerForm):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.initial.setdefault("name", self.entry.name)
+        if isinstance(isolation := self.fields.get("isolation"), forms.ChoiceField):
+            isolation.choices = [each for each in Server.Isolation.choices if each[0] in isolations_within(self.entry)]
 
     @property
     def may_reconnect(self) -> bool:

@@ -1,48 +1,53 @@
 """Servers: their settings, status and tools."""
 
+from functools import partial
 from typing import Any
 
-from django import forms
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import get_object_or_404, redirect
-from django.urls import URLPattern, path, reverse
+from django.urls import URLPattern, reverse
 from django.utils.html import format_html
 
 from routerapp.admin.base import TenantPartAdmin, page_url
-from routerapp.admin.display import address, clipped, confinement_badge, duration, server_badge
-from routerapp.admin.lists import TenantFilterForm, menu
+from routerapp.admin.display import address, badge, clipped, duration, server_badge
+from routerapp.admin.lists import Menu, SearchBox, TenantFilterForm
 from routerapp.admin.requester import Requester, requester_of
 from routerapp.admin.servers.form import FIELDSETS, ServerForm, fieldsets_without, unused_by
 from routerapp.admin.servers.from_library import LibraryServerForm, fixed_by, left_out
-from routerapp.admin.servers.pasting import PasteForm
+from routerapp.admin.servers.hosts import allow, hosts_panel
+from routerapp.admin.servers.overrides import override_page
+from routerapp.admin.servers.pasting import PasteForm, summary_of
 from routerapp.admin.servers.pins import accept, pins_panel
 from routerapp.admin.servers.sign_in import sign_in_routes
 from routerapp.admin.servers.tools import filter_preview, tool_table
-from routerapp.admin.servers.try_tool import trial
+from routerapp.admin.servers.try_tool import try_page
 from routerapp.admin.servers.values import may_reconnect
 from routerapp.catalog.listing import ServerStatus
 from routerapp.control.importing import ConfigError
+from routerapp.control.rules.changes import rules_in
+from routerapp.control.rules.warnings import removal_warnings
 from routerapp.control.servers.accounts import connected_json
 from routerapp.control.servers.auth_state import auth_state
-from routerapp.control.servers.changes import ServerEdit, remove_server, save_server
-from routerapp.control.servers.inspection import Inspection, inspect_server, inspect_servers
+from routerapp.control.servers.changes import Loss, check_server, remove_server, save_server
+from routerapp.control.servers.inspection import Inspection, inspect_server, inspect_servers, left_out_operations
 from routerapp.core.text import counted
 from routerapp.core.wire import Json, storable
-from routerapp.store.specs import state_of
+from routerapp.store.specs import listing_of, state_of
+from routerapp.web.pages import warn
 from tenants.models import LibraryEntry, Server
 from tenants.models.base import choices
 from tenants.setting import names_of
 
+_PEOPLE_SHOWN = 100
+
 
 class ServerSearchForm(TenantFilterForm):
-    q = forms.CharField(required=False, label="Name")
-    status = menu(choices(ServerStatus))
-
-    lookups = {**TenantFilterForm.lookups, "q": ["name__icontains"], "status": ["state__status"]}
+    q = SearchBox("name__icontains", label="Name")
+    status = Menu(choices(ServerStatus), "state__status")
 
 
 def _entry_of(request: HttpRequest, server: Server | None) -> LibraryEntry | None:
@@ -56,7 +61,10 @@ def _entry_of(request: HttpRequest, server: Server | None) -> LibraryEntry | Non
 class ServerAdmin(TenantPartAdmin[Server]):
     section, kind = "Servers", "server"
     lead = "The MCP servers whose tools a tenant's agents may call."
-    removal_warning = "Its headers, environment, sign-in and people's accounts go too. Its calls stay in the audit log."
+    removal_warning = (
+        "Its headers, environment, sign-in, people's accounts and the files in its sandbox's homes go too. "
+        "Its calls stay in the audit log."
+    )
     form = ServerForm
     filter_form = ServerSearchForm
     fieldsets = FIELDSETS
@@ -88,11 +96,12 @@ class ServerAdmin(TenantPartAdmin[Server]):
 
     def get_urls(self) -> list[URLPattern]:
         return [
-            path("import/", self.admin_site.admin_view(self._paste), name="tenants_server_import"),
-            self.row_route("test", self._test),
-            self.row_route("accept", accept),
+            self.route("import", self._paste),
+            self.row_button("accept", accept),
+            self.row_button("allow_host", allow),
             self.row_route("preview_filter", filter_preview),
-            self.row_route("try", self._try, post=False),
+            self.row_route("try", partial(try_page, self), post=False),
+            self.row_route("override", partial(override_page, self), post=False),
             *sign_in_routes(self),
             *super().get_urls(),
         ]
@@ -104,26 +113,34 @@ class ServerAdmin(TenantPartAdmin[Server]):
             "auth": auth_state(row),
             "tools": tool_table(row, request.GET.get("q", "")),
             "pins": pins_panel(row),
-            "connected": connected_json(row),
+            "left_out": left_out_operations(row, listing_of(row)).items(),
+            "hosts": hosts_panel(request, row),
+            "connected": connected_json(row, request.GET.get("person", ""), _PEOPLE_SHOWN),
+            "connected_count": row.accounts.connected().count(),
             "needs_key": state.status == ServerStatus.OK and not has_key,
         }
 
     def check_changes(self, requester: Requester, row: Server, changes: Json) -> list[str]:
-        losses = ServerEdit(requester.actor, row, changes, dry_run=True).losses
-        return [f"This change drops what {row} connects with: {', '.join(losses)}."] if losses else []
+        return [warning for warning in check_server(requester.actor, row, changes) if isinstance(warning, Loss)]
 
     def save(self, request: HttpRequest, row: Server, changes: Json) -> None:
-        for warning in save_server(requester_of(request).actor, row, changes):
-            self.message_user(request, warning, "warning")
+        warn(request, save_server(requester_of(request).actor, row, changes))
+
+    def save_model(self, request: HttpRequest, obj: Server, form: Any, change: bool) -> None:
+        if form.changes or "_test" not in request.POST:
+            super().save_model(request, obj, form, change)
+            messages.success(request, f"Saved the server {obj}.")
+        else:
+            obj.refresh_from_db()  # the form's copy is masked
 
     def response_change(self, request: HttpRequest, obj: Server) -> HttpResponse:
-        response = super().response_change(request, obj)
         if "_test" in request.POST:
             # After the commit: a slow server must not hold the database's write lock.
             transaction.on_commit(lambda: self._test(request, obj))
-        return response
+        return redirect(page_url(obj))
 
     def delete_model(self, request: HttpRequest, obj: Server) -> None:
+        warn(request, removal_warnings(obj, rules_in(obj.tenant)))
         remove_server(requester_of(request).actor, obj)
 
     def status(self, server: Server) -> str:
@@ -134,33 +151,28 @@ class ServerAdmin(TenantPartAdmin[Server]):
 
     @admin.display(description="Sandbox")
     def confinement(self, server: Server) -> str:
-        return confinement_badge(server)
+        if server.transport != Server.Transport.STDIO:
+            return ""
+        return badge("sandboxed" if server.sandbox else "unconfined")
 
     @admin.display(description="URL or command")
     def address(self, server: Server) -> str:
         return format_html('<code class="quiet">{}</code>', clipped(address(server)))
 
-    def _test(self, request: HttpRequest, server: Server) -> HttpResponse:
+    def _test(self, request: HttpRequest, server: Server) -> None:
         inspection = inspect_server(requester_of(request).actor, server)
         if inspection.is_starting:
-            self.message_user(request, f"{server} is still starting. Its status will show when it is ready.", "warning")
+            messages.warning(request, f"{server} is still starting. Its status will show when it is ready.")
         elif inspection.error and server.is_personal:
             page = reverse("me_account", args=[server.tenant.slug, server.name])
             advice = format_html('{} is tested with <a href="{}">your own account</a>. Connect it first.', server, page)
-            self.message_user(request, advice, "warning")
+            messages.warning(request, advice)
         elif inspection.error:
-            self.message_user(request, f"Could not connect to {server}. Its status says why.", "error")
+            messages.error(request, f"Could not connect to {server}. Its status says why.")
         else:
             found = counted(len(inspection.listing.tools), "tool")
-            self.message_user(
-                request, f"Connected to {server} in {duration(inspection.duration_ms)}: {found}.", "success"
-            )
-        for warning in inspection.warnings:
-            self.message_user(request, warning, "warning")
-        return redirect(page_url(server))
-
-    def _try(self, request: HttpRequest, server: Server) -> HttpResponse:
-        return self.render(request, "admin/tenants/server/try.html", **trial(request, server))
+            messages.success(request, f"Connected to {server} in {duration(inspection.duration_ms)}: {found}.")
+        warn(request, inspection.warnings)
 
     def _paste(self, request: HttpRequest) -> HttpResponse:
         if not self.has_add_permission(request):
@@ -174,10 +186,9 @@ class ServerAdmin(TenantPartAdmin[Server]):
         try:
             report = form.apply()
         except (ConfigError, PermissionDenied) as error:
-            self.message_user(request, f"Nothing was imported. {error}", "error")
+            messages.error(request, f"Nothing was imported. {error}")
             return HttpResponseRedirect(request.path)
-        done = f"Added {counted(len(report.added), 'server')} and changed {len(report.changed)}."
-        self.message_user(request, done, "success")
+        messages.success(request, summary_of(report))
         tenant = form.cleaned_data["tenant"]
         if request.POST["_import"] == "test":
             imported = tenant.servers.filter(enabled=True, name__in=[*report.added, *report.changed])
@@ -186,10 +197,10 @@ class ServerAdmin(TenantPartAdmin[Server]):
 
     def _report(self, request: HttpRequest, inspections: list[Inspection]) -> None:
         if connected := sum(not inspection.error for inspection in inspections):
-            self.message_user(request, f"Connected to {counted(connected, 'server')}.", "success")
+            messages.success(request, f"Connected to {counted(connected, 'server')}.")
         for inspection in inspections:
             link = format_html('<a href="{}">{}</a>', page_url(inspection.server), inspection.server)
             if inspection.is_starting:
-                self.message_user(request, format_html("{} is still starting.", link), "warning")
+                messages.warning(request, format_html("{} is still starting.", link))
             elif inspection.error:
-                self.message_user(request, format_html("Could not connect to {}. Its page says why.", link), "error")
+                messages.error(request, format_html("Could not connect to {}. Its page says why.", link))

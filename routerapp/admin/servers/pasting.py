@@ -5,18 +5,22 @@ from typing import Any
 
 from django import forms
 from django.core.exceptions import PermissionDenied, ValidationError
+from django.db import transaction
 from django.http import HttpRequest
 from django.utils.crypto import salted_hmac
 
 from routerapp.admin.fields import SecretField, code_box
 from routerapp.admin.forms import tenant_field
 from routerapp.admin.requester import requester_of
+from routerapp.control.edits import locked
 from routerapp.control.importing import ConfigError, ImportReport, ParsedConfig, import_config, read_config
 from routerapp.control.importing.document import ParsedServer
 from routerapp.control.importing.library import LibraryDifference
-from routerapp.core.masking import masked
-from routerapp.core.wire import Json, compact
-from tenants.models import Server
+from routerapp.control.versions import version_of
+from routerapp.core.masking.settings import mask_setting
+from routerapp.core.text import counted
+from routerapp.core.wire import Json, compact, storable
+from tenants.models import LibraryEntry, Server
 
 _EXAMPLE = '{\n  "mcpServers": {\n    "docs": {"url": "https://mcp.example.com/mcp"}\n  }\n}'
 
@@ -26,6 +30,11 @@ class PasteForm(forms.Form):
     values = SecretField(
         label="Values for placeholders", help_text="If the preview asks for any: NAME=VALUE, one to a line."
     )
+    library = forms.BooleanField(
+        required=False,
+        label="Change the library's entries",
+        help_text="Every tenant shares them. Otherwise the config only adds those that are new.",
+    )
 
     def __init__(self, request: HttpRequest, data: Any = None) -> None:
         super().__init__(
@@ -33,6 +42,8 @@ class PasteForm(forms.Form):
         )
         self._actor = requester_of(request).actor
         self.fields = {"tenant": tenant_field(Server._meta.get_field("tenant"), requester_of(request)), **self.fields}
+        if not self._actor.is_operator:
+            del self.fields["library"]
 
     def clean_values(self) -> dict[str, str]:
         lines = [line.partition("=") for line in (self.cleaned_data["values"] or "").splitlines() if line.strip()]
@@ -47,26 +58,69 @@ class PasteForm(forms.Form):
             }
         try:
             parsed = self._read()
-            report = import_config(self._actor, self.cleaned_data["tenant"], parsed, dry_run=True)
+            # Before the dry run. A seal that is newer than its preview would let an unseen change through.
+            seal = self._seal(parsed)
+            report = self._import(parsed, dry_run=True)
         except (ConfigError, PermissionDenied) as error:
             return {"problems": str(error).splitlines()}
         entries = [{**each, "in_library": True} for each in _servers(parsed.library or [], report.library)]
-        return {"report": report, "servers": entries + _servers(parsed.servers, report), "seal": self._seal()}
+        earlier = self.data.get("seal", "")
+        return {
+            "report": report,
+            "servers": entries + _servers(parsed.servers, report),
+            "seal": seal,
+            "is_renewed": earlier != seal and earlier.startswith(self._seal_of_text()),
+        }
 
+    @transaction.atomic
     def apply(self) -> ImportReport:
         """Raises ConfigError or PermissionDenied."""
-        if not self.is_valid() or self.data.get("seal") != self._seal():
+        if not self.is_valid() or not self.data.get("seal", "").startswith(self._seal_of_text()):
             raise ConfigError("The config changed after its preview. Paste it again.")
-        return import_config(self._actor, self.cleaned_data["tenant"], self._read())
+        parsed = self._read()
+        self.cleaned_data["tenant"] = locked(self.cleaned_data["tenant"])
+        if self.data["seal"] != self._seal(parsed):
+            raise ConfigError("What it would change was changed after its preview. Paste it again.")
+        return self._import(parsed, dry_run=False)
 
     def _read(self) -> ParsedConfig:
         return read_config(self.cleaned_data["config"], self.cleaned_data["values"])
 
-    def _seal(self) -> str:
-        """Stands for what was previewed, so that nobody imports a command that they were not shown."""
+    def _import(self, parsed: ParsedConfig, dry_run: bool) -> ImportReport:
         given = self.cleaned_data
-        text = compact([given["tenant"].pk, given["config"].replace("\r\n", "\n"), given["values"]])
+        return import_config(self._actor, given["tenant"], parsed, dry_run=dry_run, library=given.get("library", False))
+
+    def _seal(self, parsed: ParsedConfig) -> str:
+        """Stands for what was previewed: the text, and the stored rows that it names."""
+        tenant = self.cleaned_data["tenant"]
+        servers = tenant.servers.filter(name__in=[server.name for server in parsed.servers])
+        entry_names = [entry.name for entry in parsed.library or []]
+        entry_names += [storable(server.settings.get("library_entry") or "") for server in parsed.servers]
+        rows = [*servers.prefetch_related("headers", "env"), *LibraryEntry.objects.filter(name__in=entry_names)]
+        return self._seal_of_text() + version_of([tenant, *rows] if parsed.tenant_settings else rows)
+
+    def _seal_of_text(self) -> str:
+        given = self.cleaned_data
+        text = compact(
+            [given["tenant"].pk, given["config"].replace("\r\n", "\n"), given["values"], given.get("library")]
+        )
         return salted_hmac("toolcrib.paste", text, algorithm="sha256").hexdigest()
+
+
+def summary_of(report: ImportReport) -> str:
+    parts: list[tuple[Any, str, str]] = [
+        (report, "server", ""),
+        (report.library, "server", " to the library"),
+        (report.rules, "rule", ""),
+    ]
+    said = [
+        f"Added {counted(len(part.added), noun)}{place} and changed {len(part.changed)}."
+        for part, noun, place in parts
+        if part.added or part.changed
+    ]
+    if report.tenant or report.groups:
+        said.append("Changed the tenant's settings.")
+    return " ".join(said) or "Nothing changed."
 
 
 def _servers(servers: list[ParsedServer], report: ImportReport | LibraryDifference) -> list[Json]:
@@ -89,6 +143,6 @@ def _connection(settings: Json) -> Json:
         "command": shlex.join([settings["command"], *(settings.get("args") or ())]) if settings.get("command") else "",
         "entry": settings.get("library_entry"),
         "cwd": settings.get("cwd"),
-        "url": masked("url", settings.get("url") or ""),
+        "url": " → ".join(mask_setting(name, settings[name]) for name in ("openapi", "url") if settings.get(name)),
         "secrets": [*(settings.get("headers") or ()), *(settings.get("env") or ())],
     }

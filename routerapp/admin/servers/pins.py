@@ -2,13 +2,10 @@
 
 from itertools import islice
 
-from django.contrib import messages
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.http import HttpRequest
 
-from routerapp.admin.base import page_url
 from routerapp.admin.requester import requester_of
-from routerapp.control.servers.pins import NotWaitingError, accept_changes, redefinition_json, waiting_changes
+from routerapp.control.servers.pins import accept_changes, redefinition_json, waiting_changes
 from routerapp.core.text import counted
 from routerapp.core.wire import Json
 from tenants.models import Server
@@ -22,11 +19,6 @@ def pins_panel(server: Server) -> Json:
     return {"changes": shown, "count": len(waiting)}
 
 
-def accept(request: HttpRequest, server: Server) -> HttpResponse:
-    try:
-        count = accept_changes(requester_of(request).actor, server, request.POST.get("ids", "").split())
-    except NotWaitingError as refusal:
-        messages.error(request, str(refusal))
-    else:
-        messages.success(request, f"Accepted {counted(count, 'change')} of {server}.")
-    return redirect(page_url(server))
+def accept(request: HttpRequest, server: Server) -> str:
+    count = accept_changes(requester_of(request).actor, server, request.POST.get("ids", "").split())
+    return f"Accepted {counted(count, 'change')} of {server}."

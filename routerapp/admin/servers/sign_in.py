@@ -29,18 +29,21 @@ def sign_in_routes(pages: ControlAdmin[Server]) -> list[URLPattern]:
     return [
         pages.row_route("sign_in", partial(_sign_in_page, pages), post=False),
         pages.row_route("sign_out", _sign_out),
-        pages.row_route("disconnect", _disconnect),
+        pages.row_button("disconnect", _disconnect),
     ]
 
 
 def _sign_in_page(pages: ControlAdmin[Server], request: HttpRequest, server: Server) -> HttpResponse:
-    is_machine = server.oauth_grant == Server.Grant.CLIENT_CREDENTIALS
+    actor, is_machine = requester_of(request).actor, server.oauth_grant == Server.Grant.CLIENT_CREDENTIALS
     provider, problem = None, ""
     try:
+        if request.method == "POST" and is_machine:
+            sign_in.fetch_token(actor, server)
+            return _signed_in(request, server)
         if request.method == "POST":
-            return _fetch_token(request, server) if is_machine else _begin(request, server)
+            return to_provider(request, server, "sign_ins", partial(sign_in.begin, actor, server))
         if not is_machine:
-            provider = sign_in.find_provider(requester_of(request).actor, server, redirect_uri(request))
+            provider = sign_in.find_provider(actor, server, redirect_uri(request))
     except (ToolcribError, PermissionDenied) as error:
         if request.method == "POST":
             return _failed(request, server, error)
@@ -49,15 +52,6 @@ def _sign_in_page(pages: ControlAdmin[Server], request: HttpRequest, server: Ser
     return pages.render(
         request, "admin/tenants/server/sign_in.html", title=f"Sign in to {server}", original=server, **context
     )
-
-
-def _fetch_token(request: HttpRequest, server: Server) -> HttpResponse:
-    sign_in.fetch_token(requester_of(request).actor, server)
-    return _signed_in(request, server)
-
-
-def _begin(request: HttpRequest, server: Server) -> HttpResponse:
-    return to_provider(request, server, "sign_ins", partial(sign_in.begin, requester_of(request).actor, server))
 
 
 @require_GET
@@ -82,22 +76,17 @@ def _sign_out(request: HttpRequest, server: Server) -> HttpResponse:
         revoked = sign_in.sign_out(requester_of(request).actor, server, reset_client)
     except ToolcribError as error:
         return _failed(request, server, error)
-    done = f"Signed out of {server}{', and reset its client' * reset_client}."
-    messages.success(request, done + " The provider has revoked the tokens." * revoked)
+    done = f"Signed out of {server}, and reset its client." if reset_client else f"Signed out of {server}."
+    messages.success(request, f"{done} The provider has revoked the tokens." if revoked else done)
     return redirect(page_url(server))
 
 
-def _disconnect(request: HttpRequest, server: Server) -> HttpResponse:
-    holders = User.objects.filter(username=storable(request.POST.get("user", "")), accounts__server=server)
-    try:
-        if user := holders.first():
-            revoked = accounts.disconnect(requester_of(request).actor, server, user)
-            messages.success(request, f"Disconnected {user}." + " The provider has revoked the tokens." * revoked)
-        else:
-            messages.warning(request, f"That person is not connected to {server}.")
-    except ToolcribError as error:
-        messages.error(request, storable(str(error)))
-    return redirect(page_url(server))
+def _disconnect(request: HttpRequest, server: Server) -> str:
+    user = User.objects.filter(username=storable(request.POST.get("user", "")), accounts__server=server).first()
+    if user is None:
+        raise ToolcribError(f"That person is not connected to {server}.")
+    revoked = accounts.disconnect(requester_of(request).actor, server, user)
+    return f"Disconnected {user}. The provider has revoked the tokens." if revoked else f"Disconnected {user}."
 
 
 @require_safe

@@ -1,19 +1,25 @@
 """Try a tool: a form made from its schema, and a call that takes the same path as an agent's."""
 
 from collections.abc import Iterator
-from typing import Any, cast
+from typing import Any
+from urllib.parse import quote, unquote
 
 from django import forms
-from django.http import Http404, HttpRequest
+from django.http import HttpRequest, HttpResponse
 from django.utils.html import escape
 
+from routerapp.admin.base import ControlAdmin
 from routerapp.admin.fields import code_box
+from routerapp.admin.servers.tools import tool_named_by
 from routerapp.catalog.schemas.inputs import ANYTHING, Parameter, parameters_of
 from routerapp.catalog.tools import Tool
 from routerapp.core.wire import Json, as_list, as_object, as_text, compact, decode
 from routerapp.gateway.oneoff import call_tool
-from routerapp.store.snapshots import Person, entry_of
+from routerapp.store.snapshots import Person
+from routerapp.web.pages import posted, user_of
 from tenants.models import Server
+
+_BOX = "argument_"
 
 
 class ArgumentsForm(forms.Form):
@@ -21,8 +27,7 @@ class ArgumentsForm(forms.Form):
 
     def __init__(self, tool: Tool, data: Any) -> None:
         super().__init__(data, label_suffix="")
-        # Fields go by position, since a parameter's name may be any text.
-        self._parameters = {f"argument_{index}": each for index, each in enumerate(parameters_of(tool.input_schema))}
+        self._parameters = {_box_name(each.name): each for each in parameters_of(tool.input_schema)}
         self.fields |= {field: _field(parameter) for field, parameter in self._parameters.items()}
         self.fields["more"] = forms.CharField(
             label="More arguments" if self._parameters else "Arguments",
@@ -30,6 +35,13 @@ class ArgumentsForm(forms.Form):
             widget=code_box(1, "{}"),
             help_text='A JSON object. A box that is left blank is not sent: type "" to send an empty string.',
         )
+
+    def clean(self) -> None:
+        """The tool's schema may have changed since the page was opened."""
+        for box, text in self.data.items():
+            if text and box.startswith(_BOX) and box not in self.fields:
+                name = unquote(box.removeprefix(_BOX))
+                self.add_error(None, f"The call was not made: the tool no longer takes {name}. You had typed: {text}")
 
     def clean_more(self) -> Json:
         try:
@@ -50,19 +62,22 @@ class ArgumentsForm(forms.Form):
         return typed | as_object(self.cleaned_data["more"])
 
 
-def trial(request: HttpRequest, server: Server) -> Json:
-    tool = entry_of(server).all_tools.get(request.GET.get("tool", ""))
-    if tool is None:
-        raise Http404
-    form = ArgumentsForm(tool, request.POST if request.method == "POST" else None)
+def try_page(pages: ControlAdmin[Server], request: HttpRequest, server: Server) -> HttpResponse:
+    tool = tool_named_by(request, server)
+    form = ArgumentsForm(tool, posted(request))
     page: Json = {"title": f"Try {tool.name}", "original": server, "tool": tool, "form": form}
-    if not form.is_valid():
-        return page
-    person = Person(cast(int, request.user.pk), request.user.get_username())
-    caller = f"admin/{person.name}"  # no key's name has a slash
-    result = call_tool(server.tenant_id, caller, "admin", server.name, tool.name, form.arguments, person)
-    texts = [as_text(as_object(block).get("text")) for block in as_list(result.get("content"))]
-    return page | {"called": True, "result": result, "texts": list(filter(None, texts))}
+    if form.is_valid():
+        person = Person(user_of(request).pk, request.user.get_username())
+        caller = f"admin/{person.name}"  # no key's name has a slash
+        result = call_tool(server.tenant.slug, caller, "admin", server.name, tool.name, form.arguments, person)
+        texts = [as_text(as_object(block).get("text")) for block in as_list(result.get("content"))]
+        page |= {"called": True, "result": result, "texts": list(filter(None, texts))}
+    return pages.render(request, "admin/tenants/server/try.html", **page)
+
+
+def _box_name(parameter: str) -> str:
+    """A parameter's name may be any text."""
+    return _BOX + quote(parameter, safe="", errors="surrogatepass")
 
 
 def _field(parameter: Parameter) -> forms.Field:

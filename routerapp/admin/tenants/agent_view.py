@@ -4,17 +4,18 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from uuid import UUID
 
+from routerapp.catalog.catalog import Catalog
+from routerapp.catalog.decision import Scope
 from routerapp.catalog.options import ViewName
 from routerapp.catalog.quirks import CURSOR_REMEDY, cursor_warning
-from routerapp.catalog.tools import Catalog, Tool
+from routerapp.catalog.tools import Tool
 from routerapp.catalog.views import View, build_view
+from routerapp.catalog.views.base import read_by_model
 from routerapp.control.snippets import entry_name
 from routerapp.core.tokens import count_tokens
 from routerapp.core.wire import Json, compact, storable
 from routerapp.store.snapshots import load_tenant
 
-# Icons, annotations and output schemas stay with the client, so counting them would overstate the saving.
-_READ_BY_A_MODEL = ("name", "description", "inputSchema")
 _SHORTENED_TO = {"max": "tool names only", "summary": "one line", "omitted": "left out"}
 
 
@@ -41,15 +42,16 @@ _count = lru_cache(maxsize=4096)(count_tokens)
 
 
 def tokens_of(*definitions: Json) -> int:
-    read = ({field: each[field] for field in _READ_BY_A_MODEL if field in each} for each in definitions)
-    return sum(_count(storable(compact(definition))) for definition in read)
+    return sum(_count(storable(compact(read_by_model(definition)))) for definition in definitions)
 
 
 @lru_cache(maxsize=16)
 def agent_view(tenant_id: int, revision: UUID) -> AgentView:
-    """Kept by revision, which changes with every setting and listing."""
+    """Kept by revision, which changes with every setting, rule and listing."""
     tenant = load_tenant(tenant_id)
-    catalog = Catalog(tenant.entries)
+    # What a rule hides from only some callers is shown on their own pages.
+    for_all = [rule for rule in tenant.rules if not (rule.groups or rule.unless_groups or rule.when or rule.unless)]
+    catalog = Catalog(tenant.entries, Scope(rules=tuple(for_all)))
     exposed = {(tool.server, tool.name): tool for tool in catalog.tools()}
     return AgentView(
         exposed,

@@ -5,25 +5,26 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
-from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import Count, OuterRef, QuerySet, Subquery
 from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
-from django.shortcuts import get_object_or_404, redirect
+from django.shortcuts import get_object_or_404
 from django.urls import URLPattern, path
 from wcmatch import fnmatch
 
 from routerapp.admin.activity import DAY, activity_of
-from routerapp.admin.base import ControlAdmin, page_url
-from routerapp.admin.fields import code_box
+from routerapp.admin.base import ControlAdmin
+from routerapp.admin.fields import ObjectField, code_box
 from routerapp.admin.forms import ControlForm
 from routerapp.admin.lists import FilterForm
 from routerapp.admin.requester import Requester, requester_of
 from routerapp.admin.setting_fields import fieldsets_of
 from routerapp.admin.tenants.agent_view import agent_view
-from routerapp.admin.tenants.tool_use import savings_since, tool_use
+from routerapp.admin.tenants.tool_use import tokens_saved, tool_use
 from routerapp.admin.tenants.webhook import webhook_page, webhook_panel
 from routerapp.control.edits import locked
+from routerapp.control.labels import clear_label, labels_of_keyless_callers
+from routerapp.control.rules.changes import rules_in
 from routerapp.control.servers.changes import save_server
 from routerapp.control.snippets import snippets
 from routerapp.control.tenants import check_tenant, remove_tenant, save_tenant
@@ -34,17 +35,8 @@ _DAYS = 30
 _PANEL_ROWS = 12
 
 
-class GroupsField(forms.JSONField):
-    def prepare_value(self, value: Any) -> Any:
-        return super().prepare_value(value) if value else ""
-
-    def has_changed(self, initial: Any, data: Any) -> bool:
-        """The stock comparison sorts the keys, and the order of groups counts."""
-        return bool(self.prepare_value(initial) != (data or ""))
-
-
 class TenantForm(ControlForm):
-    groups = GroupsField(
+    groups = ObjectField(
         required=False,
         widget=code_box(3, '{"files": ["read_file", "write_file"]}'),
         help_text="Explicit groups, as JSON: each group's name and its tools.",
@@ -84,7 +76,8 @@ class TenantAdmin(ControlAdmin[Tenant]):
         tool_list = self.admin_site.admin_view(self._tool_list)
         return [
             path("<int:object_id>/tools/<slug:view>.json", tool_list, name="tenants_tenant_tools"),
-            self.row_route("make_direct", self._make_direct),
+            self.row_button("make_direct", self._make_direct),
+            self.row_button("clear_label", self._clear_label),
             self.row_route("webhook", partial(webhook_page, self), post=False),
             *super().get_urls(),
         ]
@@ -99,11 +92,14 @@ class TenantAdmin(ControlAdmin[Tenant]):
             "snippets": snippets(row.slug, row.endpoint_url, oauth=row.oauth),
             "seen": seen,
             "activity": activity,
-            "use": tool_use(row, seen),
-            "savings": savings_since(activity.start, row, seen),
+            "use": tool_use(row, seen, activity.start),
+            "tokens_saved": tokens_saved(row, activity.start),
             "servers": row.servers.select_related("state").defer("state__listing")[:_PANEL_ROWS],
             "keys": row.keys.filter(revoked_at=None).select_related("user").order_by("-pk")[:_PANEL_ROWS],
             "webhook": webhook_panel(row),
+            "rules": rules_in(row)[:_PANEL_ROWS],
+            "labels": labels_of_keyless_callers(row),
+            "rule_count": rules_in(row).count(),
             "members": row.memberships.select_related("user")[:_PANEL_ROWS],
         }
 
@@ -130,18 +126,18 @@ class TenantAdmin(ControlAdmin[Tenant]):
             return JsonResponse({"tools": sent.tools}, json_dumps_params={"indent": 2})
         raise Http404
 
-    def _make_direct(self, request: HttpRequest, tenant: Tenant) -> HttpResponse:
+    def _clear_label(self, request: HttpRequest, tenant: Tenant) -> str:
+        shown = request.POST.get("label", ""), request.POST.get("call", "")
+        label = clear_label(requester_of(request).actor, labels_of_keyless_callers(tenant), *shown)
+        return f"Cleared the label {label} of {label.key_name}."
+
+    @transaction.atomic
+    def _make_direct(self, request: HttpRequest, tenant: Tenant) -> str:
         server_name, _, tool = request.POST.get("tool", "").replace("\0", "").partition("/")
         server = get_object_or_404(tenant.servers, name=server_name)
-        try:
-            with transaction.atomic():
-                patterns = list(dict.fromkeys([*locked(server).direct_tools, fnmatch.escape(tool)]))
-                save_server(requester_of(request).actor, server, {"direct_tools": patterns})
-        except ValidationError as refusal:
-            self.message_user(request, " ".join(refusal.messages), "error")
-        else:
-            self.message_user(request, f"Agents now see {server}/{tool} as a tool of its own.", "success")
-        return redirect(page_url(tenant))
+        patterns = list(dict.fromkeys([*locked(server).direct_tools, fnmatch.escape(tool)]))
+        save_server(requester_of(request).actor, server, {"direct_tools": patterns})
+        return f"Agents now see {server}/{tool} as a tool of its own."
 
 
 def _count(rows: QuerySet[Any]) -> Subquery:

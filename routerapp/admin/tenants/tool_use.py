@@ -7,9 +7,7 @@ from datetime import datetime
 from django.db.models import Sum
 
 from routerapp.admin.tenants.agent_view import AgentView
-from routerapp.catalog.options import ViewName
 from routerapp.catalog.tools import Tool
-from routerapp.control.records.usage import tool_totals
 from tenants.models import Tenant
 
 _MOST_USED = 8
@@ -19,26 +17,14 @@ _CHARACTERS_PER_TOKEN = 4
 @dataclass(frozen=True)
 class ToolUse:
     most_used: list[tuple[Tool, int]]
-    never_used: list[Tool]
+    unused: list[Tool]
 
 
-@dataclass(frozen=True)
-class Savings:
-    listings: int
-    saved_by_listings: int
-    lookups: int
-    lookup_tokens: int
-
-    @property
-    def tokens(self) -> int:
-        return self.saved_by_listings - self.lookup_tokens
-
-
-def tool_use(tenant: Tenant, seen: AgentView) -> ToolUse:
-    totals: Counter[tuple[str, str]] = Counter()
-    for each in tool_totals(tenant):
-        if not each["removed"]:
-            totals[each["server"], each["tool"]] += each["calls"] - each["refused"]
+def tool_use(tenant: Tenant, seen: AgentView, since: datetime) -> ToolUse:
+    names = dict(tenant.servers.values_list("pk", "name"))
+    usage = tenant.tool_usage.filter(hour__gte=since, server_id__in=tenant.servers.values("pk"))
+    served = usage.values_list("server_id", "tool").annotate(served=Sum("calls") - Sum("refused")).order_by("tool")
+    totals = Counter({(names.get(server_id, ""), tool): calls for server_id, tool, calls in served})
     calls = {name: total for name, total in totals.most_common() if total and name in seen.exposed}
     return ToolUse(
         [(seen.exposed[name], total) for name, total in calls.items()][:_MOST_USED],
@@ -46,14 +32,6 @@ def tool_use(tenant: Tenant, seen: AgentView) -> ToolUse:
     )
 
 
-def savings_since(start: datetime, tenant: Tenant, seen: AgentView) -> Savings:
-    """An estimate: it takes today's catalog for every listing, and a look-up's length for its tokens."""
-    listings = {f"{view}_listings": seen.views[view] for view in (ViewName.ROUTER, ViewName.GROUPS)}
-    sums = {name: Sum(name, default=0) for name in (*listings, "lookups", "lookup_characters")}
-    total = tenant.hourly_usage.filter(hour__gte=start).aggregate(**sums)
-    return Savings(
-        sum(total[name] for name in listings),
-        sum(total[name] * (seen.uncompressed_tokens - sent.tokens) for name, sent in listings.items()),
-        total["lookups"],
-        total["lookup_characters"] // _CHARACTERS_PER_TOKEN,
-    )
+def tokens_saved(tenant: Tenant, since: datetime) -> int:
+    saved: int = tenant.hourly_usage.filter(hour__gte=since).aggregate(sum=Sum("saved_characters", default=0))["sum"]
+    return max(0, saved) // _CHARACTERS_PER_TOKEN

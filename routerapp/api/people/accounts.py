@@ -3,7 +3,7 @@
 from typing import Literal
 
 from django.contrib.auth.models import User
-from ninja import Router, Status
+from ninja import Router
 from pydantic import BaseModel, ConfigDict, Field
 
 from routerapp.api.access import ApiRequest, Slug, found, server_of
@@ -26,6 +26,8 @@ class AccountOut(BaseModel):
 
 class OwnAccount(AccountOut):
     connected: bool
+    enabled: bool = Field(description="Whether the server is.")
+    lacks_scope: bool = Field(description="Whether a call needed more permissions, which signing in again grants.")
     status_reason: str
     url: str = Field(description="The page that connects it.")
     destination: str = Field(description="Where the credential is sent.")
@@ -46,12 +48,11 @@ def list_accounts(request: ApiRequest, slug: Slug, name: Slug) -> list[Json]:
 
 
 @router.delete("/{user}", response={204: None})
-def remove_account(request: ApiRequest, slug: Slug, name: Slug, user: str) -> Status[None]:
+def remove_account(request: ApiRequest, slug: Slug, name: Slug, user: str) -> None:
     """Disconnects the person, and asks the provider to revoke their tokens."""
     server = server_of(request, slug, name)
-    holders = User.objects.filter(username=storable(user), accounts__server=server)
-    accounts.disconnect(request.auth, server, found(holders.first(), "account"))
-    return Status(204, None)
+    connected = User.objects.filter(username=storable(user), accounts__server=server)
+    accounts.disconnect(request.auth, server, found(connected.first(), "account"))
 
 
 @own_router.get("", response=list[OwnAccount])
@@ -62,7 +63,7 @@ def list_own_accounts(request: ApiRequest) -> list[Json]:
 
 @own_router.put("/{tenant}/{server}", response=OwnAccount)
 def set_own_account(request: ApiRequest, tenant: str, server: str, body: AccountIn) -> Json:
-    """Stores the values and tests them. They stay if the test fails, and `status` then says so."""
+    """Stores the values and tests them. Values that fail their test never replace working ones: that is a 422."""
     row = _server(request, tenant, server)
     accounts.save_values(request.auth, row, request.user, body.values)
     return accounts.own_json(row, request.user)
@@ -76,9 +77,8 @@ def test_own_account(request: ApiRequest, tenant: str, server: str) -> Json:
 
 
 @own_router.delete("/{tenant}/{server}", response={204: None})
-def remove_own_account(request: ApiRequest, tenant: str, server: str) -> Status[None]:
+def remove_own_account(request: ApiRequest, tenant: str, server: str) -> None:
     accounts.disconnect(request.auth, _server(request, tenant, server), request.user)
-    return Status(204, None)
 
 
 def _server(request: ApiRequest, slug: str, name: str) -> Server:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from ninja import Router, Status
+from ninja import Router
 from pydantic import BaseModel, ConfigDict, Field
 
 from routerapp.api.access import ApiRequest, Slug, found, tenant_of
@@ -55,10 +55,9 @@ def change_app(request: ApiRequest, slug: Slug, id: str, body: AppIn) -> Json:
 
 
 @router.delete("/{id}", response={204: None})
-def revoke_app(request: ApiRequest, slug: Slug, id: str) -> Status[None]:
+def revoke_app(request: ApiRequest, slug: Slug, id: str) -> None:
     """Its tokens stop working. If its person lets it in again, it keeps its ID and settings."""
     apps.revoke_app(request.auth, app_of(request, slug, id))
-    return Status(204, None)
 
 
 @own_router.get("", response=list[AppOut])
@@ -67,9 +66,8 @@ def list_own_apps(request: ApiRequest) -> list[Json]:
 
 
 @own_router.delete("/{id}", response={204: None})
-def revoke_own_app(request: ApiRequest, id: str) -> Status[None]:
+def revoke_own_app(request: ApiRequest, id: str) -> None:
     apps.revoke_app(request.auth, found(apps.find_app(request.user.apps.all(), id), "app"))
-    return Status(204, None)
 
 
 def app_of(request: ApiRequest, slug: str, id: str) -> App:

@@ -1,41 +1,52 @@
 """Users and their API tokens, which belong to no tenant."""
 
+from typing import Literal
+
 from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 from django.http import HttpResponse
-from ninja import Router, Status
+from ninja import Router
 from pydantic import BaseModel, Field
 
 from routerapp.api.access import ApiRequest, found
 from routerapp.api.keys import BearerOut
-from routerapp.api.people.members import LeftBehind, RoleName, left_behind, removed
+from routerapp.api.people.members import CONFIRM_HELP, LeftBehind, RoleName, left_behind, name_left_behind
 from routerapp.api.schemas import Future, Settings
 from routerapp.control.access import tokens, users
 from routerapp.control.access.leaving import service_keys_left
-from routerapp.control.moments import timestamp
-from routerapp.control.representation import token_json, user_json
+from routerapp.control.representation import token_json, user_json, users_json
+from routerapp.core.timestamps import timestamp
 from routerapp.core.wire import Json, storable
 from tenants.models import Token
 
 router = Router(tags=["users"])
 
+Only = Literal["scim", "metrics"]
+
 _COLUMNS = {"name": "username", "superuser": "is_superuser", "active": "is_active"}
 
 
 class UserIn(Settings):
-    READ_ONLY = frozenset({"tenants", "service_keys"})
+    READ_ONLY = frozenset({"tenants", "suspended", "second_factor", "service_keys"})
 
     name: str = Field("", description="Required for a new user.")
     superuser: bool = Field(False, description="An operator.")
     active: bool = True
-    password: str = Field("", description="Write-only. A user without one cannot sign in to the admin.")
+    password: str = Field("", description="Write-only. A new one ends the user's sessions and API tokens.")
+    revoke_keys: bool = Field(False, description="Write-only. Revokes the user's personal keys, apps and API tokens.")
+    reset_second_factor: bool = Field(
+        False, description="Write-only. Lets the user enrol anew, and ends their sessions."
+    )
+    confirm: bool = Field(False, description=CONFIRM_HELP)
 
 
 class UserOut(BaseModel):
     name: str
     superuser: bool
     active: bool
+    suspended: bool = Field(description="By the identity provider, until the user's next single sign-on.")
+    second_factor: bool = Field(description="Whether the user has enrolled an authenticator app.")
     tenants: dict[str, RoleName]
 
 
@@ -51,10 +62,12 @@ class LockOut(BaseModel):
 class TokenIn(Settings):
     name: str = ""
     expires_at: Future | None = Field(None, description="An ISO 8601 date or time, or a span such as 90d.")
+    only: Only | None = Field(None, description="The token then opens /scim/v2/ or /metrics, and nothing else.")
 
 
 class TokenOut(BearerOut):
     user: str
+    only: Only | None
 
 
 class TokenWithSecret(TokenOut):
@@ -71,53 +84,52 @@ def get_me(request: ApiRequest) -> Json:
 @router.get("/users", response=list[UserOut])
 def list_users(request: ApiRequest) -> list[Json]:
     """For operators."""
-    return [user_json(user) for user in _users(request).order_by("username").prefetch_related("memberships__tenant")]
+    return users_json(_users(request))
 
 
 @router.post("/users", response={201: UserOut})
-def add_user(request: ApiRequest, body: UserIn) -> Status[Json]:
+def add_user(request: ApiRequest, body: UserIn) -> Json:
     """For operators."""
-    return Status(201, _saved(request, users.new_user(), body))
+    return _saved(request, users.new_user(), body)
 
 
 @router.get("/users/{name}", response=UserOut)
 def get_user(request: ApiRequest, name: str) -> Json:
     """For operators."""
-    return user_json(_user(request, name))
+    return user_json(user_of(request, name))
 
 
 @router.patch("/users/{name}", response=ChangedUser, exclude_unset=True)
 def change_user(request: ApiRequest, name: str, body: UserIn) -> Json:
     """For operators."""
-    user = _user(request, name)
+    user = user_of(request, name)
     return _saved(request, user, body) | left_behind(service_keys_left(user))
 
 
 @router.delete("/users/{name}", response={204: None})
-def delete_user(request: ApiRequest, name: str, response: HttpResponse) -> Status[None]:
-    """For operators. What the user holds goes too. `Toolcrib-Service-Keys` names the service keys they created."""
-    return removed(response, users.remove_user(request.auth, _user(request, name)))
+def delete_user(request: ApiRequest, name: str, response: HttpResponse) -> None:
+    """For operators. What the user holds goes too. `Toolcrib-Service-Keys` names the service keys they saw."""
+    name_left_behind(response, users.remove_user(request.auth, user_of(request, name)))
 
 
 @router.get("/users/{name}/locks", response=list[LockOut])
 def list_locks(request: ApiRequest, name: str) -> list[Json]:
     """For operators. The addresses from which the user cannot log in, after too many failures."""
-    locks = users.current_locks(_user(request, name).username)
+    locks = users.current_locks(user_of(request, name).username)
     return [{"address": lock.address, "until": timestamp(lock.until)} for lock in locks]
 
 
 @router.delete("/users/{name}/locks", response={204: None})
-def unlock_user(request: ApiRequest, name: str) -> Status[None]:
+def unlock_user(request: ApiRequest, name: str) -> None:
     """For operators."""
-    users.unlock_user(request.auth, _user(request, name))
-    return Status(204, None)
+    users.unlock_user(request.auth, user_of(request, name))
 
 
 @router.post("/users/{name}/tokens", response={201: TokenWithSecret})
-def add_token(request: ApiRequest, name: str, body: TokenIn | None = None) -> Status[Json]:
+def add_token(request: ApiRequest, name: str, body: TokenIn | None = None) -> Json:
     """For operators, so that a member's token cannot be traded for one that outlives it."""
-    token, secret = tokens.add_token(request.auth, _user(request, name), body.changes if body else {})
-    return Status(201, {**token_json(token), "token": secret, "warnings": tokens.token_warnings(token)})
+    token, secret = tokens.add_token(request.auth, user_of(request, name), body.changes if body else {})
+    return {**token_json(token), "token": secret, "warnings": tokens.token_warnings(token)}
 
 
 @router.get("/tokens", response=list[TokenOut])
@@ -127,9 +139,8 @@ def list_tokens(request: ApiRequest) -> list[Json]:
 
 
 @router.delete("/tokens/{id}", response={204: None})
-def revoke_token(request: ApiRequest, id: str) -> Status[None]:
+def revoke_token(request: ApiRequest, id: str) -> None:
     tokens.revoke_token(request.auth, found(_tokens(request).filter(public_id=storable(id)).first(), "token"))
-    return Status(204, None)
 
 
 def _users(request: ApiRequest) -> QuerySet[User]:
@@ -137,7 +148,7 @@ def _users(request: ApiRequest) -> QuerySet[User]:
     return User.objects.all()
 
 
-def _user(request: ApiRequest, name: str) -> User:
+def user_of(request: ApiRequest, name: str) -> User:
     return found(_users(request).filter(username=storable(name)).first(), "user")
 
 

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
-from routerapp.catalog.schemas.patterns import text_matching
 from routerapp.catalog.schemas.walk import target
 from routerapp.core.wire import Json, as_list, as_object, as_text
 
@@ -28,15 +28,9 @@ _FORMATS = {
 
 def candidates(schema: Json) -> Iterator[object]:
     for attempt in range(_ATTEMPTS):
-        try:
+        # A keyword may have the wrong type, and a reference may never end.
+        with suppress(ArithmeticError, RecursionError, TypeError, ValueError):
             yield _Guess(schema, attempt).value(schema, "value")
-        except (
-            ArithmeticError,
-            RecursionError,
-            TypeError,
-            ValueError,
-        ):  # a keyword of the wrong type, or endless recursion
-            continue
 
 
 class _Guess:
@@ -140,6 +134,4 @@ def _string(schema: Json, name: str) -> str:
     shortest = min(schema.get("minLength", 0), _MAX_LENGTH)
     if known := _FORMATS.get(as_text(schema.get("format"))):
         return known
-    if pattern := as_text(schema.get("pattern")):
-        return text_matching(pattern, shortest)
     return name.ljust(shortest, "x")[: schema.get("maxLength", _MAX_LENGTH)]

@@ -5,7 +5,7 @@ from functools import reduce
 from operator import and_, or_
 from typing import Any
 
-from routerapp.catalog.schemas.walk import target
+from routerapp.catalog.schemas.walk import parts_of, target
 from routerapp.core.wire import Json, as_list, as_object, as_text, compact, decode, encode
 
 _MAX_DEPTH = 40
@@ -90,13 +90,13 @@ class Parameter:
 def parameters_of(schema: Json) -> list[Parameter]:
     """Required ones first. Those that only some alternatives of the schema have are optional."""
     reader = _Reader(schema)
-    always, possible = reader.parts([schema], _ALWAYS), reader.parts([schema], _ALWAYS + _ALTERNATIVES)
+    always, possible = parts_of(schema, [schema], _ALWAYS), parts_of(schema, [schema], _ALWAYS + _ALTERNATIVES)
     required = dict.fromkeys(name for part in always for name in as_list(part.get("required")) if isinstance(name, str))
     certain, optional = _properties(always), _properties(possible)
     found = []
     for name in optional | required:
         declared = certain.get(name) or optional.get(name, [True])
-        parts = reader.parts(declared, _ALWAYS + _ALTERNATIVES)
+        parts = parts_of(schema, declared, _ALWAYS + _ALTERNATIVES)
         items = [reader.domain(part["items"]) for part in parts if "items" in part]
         parameter = Parameter(
             name,
@@ -124,17 +124,6 @@ class _Reader:
     def __init__(self, root: Json) -> None:
         self._root = root
         self._domains: dict[int, Domain] = {}
-
-    def parts(self, schemas: list[Any], keywords: tuple[str, ...]) -> list[Json]:
-        """These schemas, and those that they reach through references and the keywords."""
-        found: dict[int, Json] = {}
-        waiting = schemas[::-1]
-        while waiting:
-            if isinstance(node := waiting.pop(), dict) and id(node) not in found:
-                found[id(node)] = node
-                nested = [each for keyword in keywords for each in as_list(node.get(keyword))]
-                waiting += [*reversed(nested), target(self._root, node.get("$ref"))]
-        return list(found.values())
 
     def domain(self, schema: object, depth: int = 0) -> Domain:
         if not isinstance(schema, dict) or depth > _MAX_DEPTH:

@@ -4,10 +4,9 @@ A schema is usually generated from a zod, pydantic or Go type, or copied from Op
 with that type and not with the schema.
 """
 
-from collections.abc import Iterable
 from typing import Any
 
-from routerapp.catalog.schemas.walk import map_subschemas, subschemas, target
+from routerapp.catalog.schemas.walk import map_subschemas, parts_of, target, under
 from routerapp.core.wire import Json, as_list, as_object
 
 # Draft 7 lets a validator enforce these, and servers do not.
@@ -46,7 +45,7 @@ def without_optional_nulls(root: Json, arguments: Json) -> Json:
         if not schemas or not value or not isinstance(value, dict | list):
             return value
         if isinstance(value, list):
-            of_items = _in_place(root, _under(schemas, _OF_ITEMS))
+            of_items = parts_of(root, under(schemas, _OF_ITEMS), _COMBINING)
             return [strip(item, of_items) for item in value]
         required = {str(name) for schema in schemas for name in as_list(schema.get("required"))}
         properties = [as_object(schema.get("properties")) for schema in schemas]
@@ -54,12 +53,12 @@ def without_optional_nulls(root: Json, arguments: Json) -> Json:
         for name, member in value.items():
             declared = [each[name] for each in properties if name in each]
             if isinstance(member, dict | list):
-                kept[name] = strip(member, _in_place(root, declared or _under(schemas, _OF_MEMBERS)))
+                kept[name] = strip(member, parts_of(root, declared or under(schemas, _OF_MEMBERS), _COMBINING))
             elif member is not None or name in required or not declared:
                 kept[name] = member
         return kept
 
-    return as_object(strip(arguments, _in_place(root, [root])))
+    return as_object(strip(arguments, parts_of(root, [root], _COMBINING)))
 
 
 def _is_union_of_types(branches: object) -> bool:
@@ -73,18 +72,3 @@ def _is_supplied(root: Json, schema: object) -> bool:
     """zod lists a property with a default as required, and OpenAPI requires a read-only one of responses alone."""
     nodes = as_object(schema), as_object(target(root, as_object(schema).get("$ref")))
     return any("default" in node or node.get("readOnly") is True for node in nodes)
-
-
-def _under(schemas: list[Json], keywords: Iterable[str]) -> list[Json]:
-    return [each for schema in schemas for keyword in keywords for each in subschemas(keyword, schema.get(keyword))]
-
-
-def _in_place(root: Json, schemas: list[Any]) -> list[Json]:
-    """These schemas, and every other that they may apply to the same value."""
-    found: dict[int, Json] = {}
-    waiting = list(schemas)
-    while waiting:
-        if isinstance(node := waiting.pop(), dict) and id(node) not in found:
-            found[id(node)] = node
-            waiting += [target(root, node.get("$ref")), *_under([node], _COMBINING)]
-    return list(found.values())

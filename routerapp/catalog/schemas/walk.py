@@ -1,6 +1,6 @@
 """Where a schema keeps its subschemas, and what its local references point to. Any shape is tolerated."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 from urllib.parse import unquote
 
@@ -14,6 +14,10 @@ _BY_POSITION = IN_PLACE | {
     *("items", "prefixItems", "additionalItems", "unevaluatedItems", "contains"),
     *("additionalProperties", "unevaluatedProperties", "propertyNames"),
 }
+
+
+def holds_subschemas(keyword: str) -> bool:
+    return keyword in _BY_NAME or keyword in _BY_POSITION
 
 
 def subschemas(keyword: str, value: object) -> list[Json]:
@@ -76,3 +80,18 @@ def reachable(root: Json) -> Iterator[Json]:
                 waiting.append(target(root, value))
             elif keyword not in DEFINITIONS:
                 waiting.extend(reversed(subschemas(keyword, value)))
+
+
+def under(schemas: list[Json], keywords: Iterable[str]) -> list[Json]:
+    return [each for schema in schemas for keyword in keywords for each in subschemas(keyword, schema.get(keyword))]
+
+
+def parts_of(root: Json, schemas: list[Any], keywords: Iterable[str]) -> list[Json]:
+    """These schemas, and those that they reach through references and the keywords, once each."""
+    found: dict[int, Json] = {}
+    waiting = schemas[::-1]
+    while waiting:
+        if isinstance(node := waiting.pop(), dict) and id(node) not in found:
+            found[id(node)] = node
+            waiting += [*reversed(under([node], keywords)), target(root, node.get("$ref"))]
+    return list(found.values())

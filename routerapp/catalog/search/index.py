@@ -20,6 +20,7 @@ MAX_MATCHES = 8
 _FIELD_WEIGHTS = (2.0, 1.0, 1.0)
 _SPELLING_WEIGHT = 0.2
 _WHOLE_NAME_BONUS = 0.5
+_ARGUMENT_BONUS = 0.5
 _MAX_TEXT_LENGTH = 4000
 _MAX_SPELT_LENGTH = 600
 # A tool that shares no word with the query, and is less like it than these, is no match.
@@ -58,18 +59,20 @@ class _Built:
     def __init__(self, tools: list[Tool], model: str | None) -> None:
         self.tools = tools
         self._by_name = defaultdict(list)
+        self._by_argument = defaultdict(set)
         for number, tool in enumerate(tools):
-            self._by_name[tool.name.casefold()].append(number)
-            self._by_name[tool.qualified_name.casefold()].append(number)
+            self._by_name[tool.shown_name.casefold()].append(number)
+            self._by_name[tool.shown_path.casefold()].append(number)
+            for argument in as_list(tool.input_schema.get("required")):
+                self._by_argument[as_text(argument).casefold()].add(number)
         documents = [[terms(text[:_MAX_TEXT_LENGTH]) for text in _fields(tool)] for tool in tools]
         self._name_terms = [
             set(name).difference(terms(tool.server)) or set(name)
             for tool, (name, *_) in zip(tools, documents, strict=True)
         ]
         self._words = Bm25(documents, _FIELD_WEIGHTS)
-        self._spelling = Spelling(
-            [f"{tool.name} {tool.name} {tool.server} {tool.description}"[:_MAX_SPELT_LENGTH] for tool in tools]
-        )
+        spelt = (f"{tool.shown_name} {tool.shown_name} {tool.server} {tool.description}" for tool in tools)
+        self._spelling = Spelling([text[:_MAX_SPELT_LENGTH] for text in spelt])
         self._meanings = SemanticIndex(model, [_passages(tool) for tool in tools]) if model else None
 
     def scores(self, query: str) -> tuple[dict[int, float], float]:
@@ -80,6 +83,10 @@ class _Built:
         for number, similarity in enumerate(similarities):
             if number in scores or similarity > _UNRELATED_MEANING:
                 scores[number] += max(similarity, 0)
+        # A made-up name ends in what it acts on: `execute_command` wants the tool that requires a `command`.
+        if " " not in query and len(parts := words(query)) > 1:
+            for number in self._by_argument.get(parts[-1], ()):
+                scores[number] += _ARGUMENT_BONUS
         for number in self._by_name.get(query.casefold(), ()):
             scores[number] += 3  # a tool asked for by name comes first
         return scores, _WEAK_WITH_MODEL if similarities else _WEAK_LEXICAL
@@ -102,11 +109,11 @@ def _fields(tool: Tool) -> list[str]:
     parameters: list[object] = []
     for node in reachable(tool.input_schema):
         parameters += [*as_object(node.get("properties")), node.get("description"), *as_list(node.get("enum"))]
-    return [tool.name, f"{tool.server} {title} {tool.description}", " ".join(map(as_text, parameters))]
+    return [tool.shown_name, f"{tool.server} {title} {tool.description}", " ".join(map(as_text, parameters))]
 
 
 def _passages(tool: Tool) -> tuple[str, str]:
     """A long description drifts from what the tool is for, so its first sentence is also read alone."""
-    name = " ".join(words(tool.name[:_MAX_TEXT_LENGTH]))
+    name = " ".join(words(tool.shown_name[:_MAX_TEXT_LENGTH]))
     summary = f"{' '.join(words(tool.server))} {name}: {first_sentence(tool.description)}"
     return f"{name}: {tool.description}"[:_MAX_TEXT_LENGTH], summary

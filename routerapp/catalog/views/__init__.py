@@ -1,7 +1,7 @@
 """The ways to show a catalog as MCP tools. A view says what a call means, and never makes one."""
 
+from routerapp.catalog.catalog import Catalog
 from routerapp.catalog.options import ViewName, ViewOptions
-from routerapp.catalog.tools import Catalog
 from routerapp.catalog.views.base import View
 from routerapp.catalog.views.flat import FlatView
 from routerapp.catalog.views.groups import GroupsView

@@ -7,15 +7,17 @@ from functools import partial
 from itertools import accumulate
 
 from routerapp.catalog import apps
+from routerapp.catalog.catalog import Catalog
 from routerapp.catalog.definitions import listed_tool
 from routerapp.catalog.listing import ServerStatus
 from routerapp.catalog.names import did_you_mean, exposed_names, prefixed
 from routerapp.catalog.namespace import Namespace
-from routerapp.catalog.options import ViewOptions
-from routerapp.catalog.quirks import ALWAYS_LOAD, WAIT_FOR_PREVIOUS
-from routerapp.catalog.schemas.validation import unwrapped
+from routerapp.catalog.options import ViewName, ViewOptions
+from routerapp.catalog.quirks import ALWAYS_LOAD, without_wait_for_previous
+from routerapp.catalog.schemas.loosening import loosened
+from routerapp.catalog.schemas.validation import InvalidArgumentsError, unwrapped
 from routerapp.catalog.signatures import schema_text
-from routerapp.catalog.tools import Catalog, InvalidArgumentsError, ServerEntry, Tool
+from routerapp.catalog.tools import ServerEntry, Tool
 from routerapp.catalog.views import health, read_result, run_code
 from routerapp.catalog.views.outcomes import Invocation, Outcome, Refusal, Reply
 from routerapp.core.errors import RpcError
@@ -24,7 +26,7 @@ from routerapp.core.results import error_result, text_result
 from routerapp.core.statuses import CallStatus
 from routerapp.core.tasks import computed_once
 from routerapp.core.text import one_line, quoted, well_formed
-from routerapp.core.wire import Json
+from routerapp.core.wire import Json, compact
 
 # Some model APIs take an object with no properties to be empty, unless it says otherwise.
 OPEN_OBJECT: Json = {"type": "object", "additionalProperties": True}
@@ -72,15 +74,24 @@ class View:
         """The servers that were stepped down to fit the catalog budget: to `max`, `summary` or `omitted`."""
         return {}
 
+    @computed_once
+    def saved_characters(self) -> int:
+        """How much less a model reads than if the catalog's tools were listed whole. It can be negative."""
+        if self.options.view == ViewName.FLAT:
+            return 0
+        whole = [read_by_model(tool.definition) for tool in self.catalog.tools()]
+        sent = [read_by_model(definition) for definition in self.tools]
+        return len(compact(whole)) - len(compact(sent)) - len(self.instructions)
+
     def resolve(self, name: str, arguments: object) -> Outcome:
-        arguments = unwrapped(arguments)
+        is_direct, arguments = isinstance(arguments, dict), unwrapped(arguments)
         if built_in := self._built_ins.get(name):
             return built_in.resolve(without_wait_for_previous(arguments))
         if tool := self._as_themselves.get(name):
-            return Invocation(tool, arguments)
+            return Invocation(tool, arguments, is_direct)
         if tool := self._app_routes.get(name):
             if self.catalog.allows(tool):
-                return Invocation(tool, arguments)
+                return Invocation(tool, arguments, is_direct)
             return self._refuse_missing(tool.server, tool.name, arguments, self._unknown_name(name))
         return self._resolve_unlisted(name, arguments)
 
@@ -142,7 +153,7 @@ class View:
         taken = [*self._built_ins, *self._as_themselves]
         for_app = {key: tool for key, tool in tools.items() if tool.for_app}
         wanted = {
-            key: prefixed(prefixes[tool.server], tool.name) for key, tool in for_app.items() if not tool.for_model
+            key: prefixed(prefixes[tool.server], tool.shown_name) for key, tool in for_app.items() if not tool.for_model
         }
         flat = {name: tools[key] for name, key in exposed_names(wanted, taken).items()}
         claims = Counter([*taken, *flat, *(name for _, name in tools)])
@@ -154,7 +165,11 @@ class View:
         return Namespace(self.catalog.servers)
 
     def _listed(self, tool: Tool, name: str) -> Json:
-        return apps.with_pages_renamed(listed_tool(tool, name), partial(self._namespace.expose_uri, tool.server))
+        listed = apps.with_pages_renamed(listed_tool(tool, name), partial(self._namespace.expose_uri, tool.server))
+        redactor = self.catalog.decision(tool.server, tool.name).redactor
+        if redactor and "outputSchema" in listed:  # a strict client refuses a result that does not fit it
+            return listed | {"outputSchema": loosened(listed["outputSchema"], redactor.changes)}
+        return listed
 
     @computed_once
     def _hidden(self) -> dict[str, Tool]:
@@ -163,9 +178,9 @@ class View:
         return self._named([*self.catalog.tools(), *hidden], self._built_ins) | self._named(hidden, ())
 
     def _named(self, tools: Iterable[Tool], reserved: Collection[str]) -> dict[str, Tool]:
-        prefixes = {server.name: server.prefix for server in self.catalog.servers}
+        prefixes = {server.name: server.prefix for server in self.catalog.all_servers.values()}
         chosen = {(tool.server, tool.name): tool for tool in tools if self._shows_as_itself(tool)}
-        wanted = {(server, name): prefixed(prefixes[server], name) for server, name in chosen}
+        wanted = {key: prefixed(prefixes[tool.server], tool.shown_name) for key, tool in chosen.items()}
         return {name: chosen[key] for name, key in exposed_names(wanted, reserved).items()}
 
     def _resolve_unlisted(self, name: str, arguments: object) -> Outcome:
@@ -184,6 +199,7 @@ class View:
 
     def _refuse_missing(self, server: str, tool: str, arguments: object, result: Json | RpcError) -> Refusal:
         """The caller writes `result` without knowing whether the tool is hidden or absent."""
+        tool = self.catalog.own_name(server, tool)
         if rule := self.catalog.why_hidden(server, tool):
             return Refusal(server, tool, arguments, CallStatus.DENIED, rule, result)
         return Refusal(server, tool, arguments, CallStatus.INVALID, "No such tool.", result)
@@ -192,6 +208,11 @@ class View:
         advice = health.advice(server)
         status = CallStatus.NEEDS_ACCOUNT if server.status == ServerStatus.NEEDS_ACCOUNT else CallStatus.FAILED
         return Refusal(server.name, tool, arguments, status, advice, error_result(advice))
+
+
+def read_by_model(definition: Json) -> Json:
+    """Icons, annotations and output schemas stay with the client, so counting them would overstate a saving."""
+    return {field: definition[field] for field in ("name", "description", "inputSchema") if field in definition}
 
 
 def _connect_name(server: ServerEntry) -> str:
@@ -205,10 +226,3 @@ def _define_connect(server: ServerEntry) -> Json:
         "inputSchema": {"type": "object", "properties": {}},
         "annotations": {"readOnlyHint": True},
     }
-
-
-def without_wait_for_previous(arguments: object) -> object:
-    """For the built-in tools, none of which has an argument of that name."""
-    if not isinstance(arguments, dict) or WAIT_FOR_PREVIOUS not in arguments:
-        return arguments
-    return {name: value for name, value in arguments.items() if name != WAIT_FOR_PREVIOUS}

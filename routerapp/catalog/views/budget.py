@@ -7,9 +7,10 @@ The same catalog always gives the same text.
 
 from dataclasses import dataclass, field
 
+from routerapp.catalog.catalog import Catalog
 from routerapp.catalog.options import Level
 from routerapp.catalog.signatures import short_call, tool_lines
-from routerapp.catalog.tools import Catalog, ServerEntry
+from routerapp.catalog.tools import ServerEntry
 from routerapp.catalog.views import crowd, health
 from routerapp.core.text import client_length, clip, counted, one_line, well_formed
 

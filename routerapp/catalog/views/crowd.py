@@ -4,9 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from routerapp.catalog.catalog import Catalog
 from routerapp.catalog.search.terms import content_words, terms
 from routerapp.catalog.signatures import short_call
-from routerapp.catalog.tools import Catalog, ServerEntry, Tool
+from routerapp.catalog.tools import ServerEntry, Tool
 from routerapp.catalog.views import health
 from routerapp.core.text import client_length, clip, first_sentence, one_line
 from routerapp.core.tokens import is_ordinary
@@ -36,7 +37,7 @@ _TOOLS_READ = 200
 
 def topics(server: ServerEntry, tools: Iterable[Tool], count: int = _TOPICS) -> str:
     """For a server that nobody described: the words that its tools' names use most."""
-    words = Counter(word for tool in tools for word in content_words(tool.name[:100]))
+    words = Counter(word for tool in tools for word in content_words(tool.shown_name[:100]))
     known = {*content_words(server.name), *_IN_EVERY_SERVER}
     common = [word for word, _ in words.most_common() if word not in known and len(word) < 20 and word.isalpha()]
     return " ".join([word for word in common[: 2 * _TOPICS] if not (word.endswith("s") and word[:-1] in words)][:count])
@@ -76,6 +77,6 @@ def _addition(server: ServerEntry, tools: list[Tool], topic_count: int) -> str:
 
 def _is_opaque(name: str, tools: list[Tool]) -> bool:
     """A name tells what a server does if it has an ordinary word that the tools' names or summaries use too."""
-    used = {term for tool in tools for term in terms(f"{tool.name[:100]} {first_sentence(tool.description)}")}
+    used = {term for tool in tools for term in terms(f"{tool.shown_name[:100]} {first_sentence(tool.description)}")}
     words = set(content_words(_WITH_A_NUMBER.sub("", name))) - _IN_EVERY_SERVER
     return not any(len(word) > 2 and is_ordinary(word) and used.issuperset(terms(word)) for word in words)

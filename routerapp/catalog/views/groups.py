@@ -2,16 +2,20 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from routerapp.catalog.grouping import HELP, Group, group_tools
 from routerapp.catalog.names import did_you_mean, exposed_names
-from routerapp.catalog.schemas.validation import as_arguments, unwrapped
-from routerapp.catalog.tools import InvalidArgumentsError, Tool
+from routerapp.catalog.quirks import without_wait_for_previous
+from routerapp.catalog.schemas.validation import InvalidArgumentsError, as_arguments, unwrapped
+from routerapp.catalog.search import SearchIndex
+from routerapp.catalog.signatures import best_matches, typed_line
+from routerapp.catalog.tools import Tool
 from routerapp.catalog.views import health
-from routerapp.catalog.views.base import OPEN_OBJECT, BuiltIn, View, without_wait_for_previous
+from routerapp.catalog.views.base import OPEN_OBJECT, BuiltIn, View
 from routerapp.catalog.views.help import description, group_help, subcommand_help
+from routerapp.catalog.views.lookup import MAX_SUGGESTIONS
 from routerapp.catalog.views.outcomes import Invocation, Outcome, Refusal, Reply
 from routerapp.core.results import error_result, text_result
 from routerapp.core.statuses import CallStatus
@@ -87,13 +91,14 @@ class GroupsView(View):
             return Refusal("", group.name, given, CallStatus.INVALID, str(error), error_result(f"{error} {_FORMS}"))
         tool = group.find(command.subcommand)
         if not command.wants_help:
-            return Invocation(tool, command.arguments) if tool else self._refuse(group, command)
+            if tool:
+                return Invocation(tool, command.arguments)
+            return replace(self._refuse(group, command), suggest=partial(self._suggestions, group, command.subcommand))
         if not command.subcommand:
             return Reply(text_result(group_help(group, self.options.code_mode)))
         if tool is None:
             return Reply(self._unknown_subcommand(group, command.subcommand))
-        shown = tool.name if tool.name in group.subcommands else tool.qualified_name
-        return Reply(text_result(subcommand_help(shown, tool, self.options.code_mode)))
+        return Reply(text_result(subcommand_help(group.name_of(tool), tool, self.options.code_mode)))
 
     def _refuse(self, group: Group, command: _Command) -> Refusal:
         name = command.subcommand
@@ -104,13 +109,22 @@ class GroupsView(View):
         if group.namesakes(name):
             return Refusal("", name, command.arguments, CallStatus.INVALID, "Several servers have this tool.", result)
         for tool in self.catalog.hidden_tools():
-            if name in (tool.name, tool.qualified_name) or group.in_full(name) == tool.name:
+            if name in (tool.shown_name, tool.shown_path) or group.in_full(name) == tool.shown_name:
                 return self._refuse_missing(tool.server, tool.name, command.arguments, result)
         return self._refuse_missing("", name, command.arguments, result)
 
+    @computed_once
+    def _indexes(self) -> dict[Group, SearchIndex]:
+        return {group: SearchIndex(group.tools, self.options.embedding_model) for group in self._groups.values()}
+
+    def _suggestions(self, group: Group, name: str) -> str:
+        matches = self._indexes[group].search(name, MAX_SUGGESTIONS)
+        lines = (typed_line(tool, self.options.code_mode, group.name_of(tool)) for tool in matches.tools)
+        return "" if matches.are_weak else best_matches(lines)
+
     def _unknown_subcommand(self, group: Group, name: str) -> Json:
         if namesakes := group.namesakes(name):
-            choices = ", ".join(tool.qualified_name for tool in namesakes)
+            choices = ", ".join(tool.shown_path for tool in namesakes)
             return error_result(f"Several servers have {quoted(name)}. Say which: {choices}.")
         homes = [exposed for exposed, other in self._groups.items() if other.namesakes(name)]
         hint = f" It is a subcommand of the tool {homes[0]}." if homes else did_you_mean(name, group.subcommands)

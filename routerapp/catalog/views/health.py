@@ -53,6 +53,13 @@ def account_advice(name: str, link: str) -> str:
     )
 
 
+def scope_advice(name: str, link: str) -> str:
+    return (
+        f"The user's account at {name} is connected, but this call needs more permissions than they granted. "
+        f"Ask the user to open {link} and reconnect, then repeat the call."
+    )
+
+
 def starting_advice(name: str) -> str:
     return (
         f"The server {name} is still starting, perhaps because it is being downloaded. "

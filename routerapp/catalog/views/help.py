@@ -2,8 +2,9 @@
 
 from routerapp.catalog.grouping import Group
 from routerapp.catalog.schemas.examples import candidates
+from routerapp.catalog.schemas.validation import InvalidArgumentsError
 from routerapp.catalog.signatures import signature, tool_line
-from routerapp.catalog.tools import InvalidArgumentsError, Tool
+from routerapp.catalog.tools import Tool
 from routerapp.core.text import client_length, label, well_formed
 from routerapp.core.wire import Json, compact
 

@@ -2,12 +2,13 @@
 
 from functools import partial
 
+from routerapp.catalog.catalog import Catalog
 from routerapp.catalog.names import did_you_mean
 from routerapp.catalog.options import SchemaStyle, ViewOptions
-from routerapp.catalog.schemas.validation import Checker, as_arguments
+from routerapp.catalog.schemas.validation import Checker, InvalidArgumentsError, as_arguments
 from routerapp.catalog.search import SearchIndex
-from routerapp.catalog.signatures import json_entry, match_line, signature, typed_line
-from routerapp.catalog.tools import Catalog, InvalidArgumentsError, Tool
+from routerapp.catalog.signatures import best_matches, json_entry, match_line, signature, typed_line
+from routerapp.catalog.tools import Tool
 from routerapp.catalog.views import health
 from routerapp.catalog.views.budget import summary_line
 from routerapp.catalog.views.outcomes import Reply, Search
@@ -25,10 +26,13 @@ SCHEMA: Json = {
     },
 }
 
+MAX_SUGGESTIONS = 3
+
 _CHECKER = Checker({**SCHEMA, "additionalProperties": False})
 _MAX_NAMES = 200
 _MAX_CORRECTED_NAMES = 5
 _MAX_WEAK_MATCHES = 5
+_LONG_LISTING = 30
 _WEAK = "No tool matches well, so these may all be wrong. Try other words, or list the likeliest server."
 
 
@@ -65,14 +69,21 @@ class Lookup:
         return f"Unknown server {quoted(server)}.{near} Call get_tool_schema with no arguments to list the servers."
 
     def unknown_tool(self, server: str | None, name: str) -> str:
-        elsewhere = [tool.qualified_name for tool in self._namesakes(name)[:3]]
+        elsewhere = [tool.shown_path for tool in self._namesakes(name)[:3]]
         if elsewhere:
             near = f" Did you mean {', '.join(elsewhere)}?"
         elif server:
             near = did_you_mean(name, self._catalog.tools_of(server))
         else:
-            near = did_you_mean(name, (tool.qualified_name for tool in self._catalog.tools()))
+            near = did_you_mean(name, (tool.shown_path for tool in self._catalog.tools()))
         return f"Unknown tool {quoted(name)}{f' on {server}' if server else ''}.{near}"
+
+    def suggestions(self, server: str | None, name: str) -> str:
+        """A name that a model made up says what it wants, though it may be spelt nothing like the tool that does it."""
+        matches = self._index.search(name, MAX_SUGGESTIONS, [server] if server else [])
+        if matches.are_weak:
+            return self.suggestions(None, name) if server else ""
+        return best_matches(match_line(tool, self._with_results) for tool in matches.tools)
 
     def _servers(self) -> str:
         lines = (
@@ -86,14 +97,17 @@ class Lookup:
         if entry is None or not tools:
             return f"The server {server} has no tools."
         lines = "\n".join(typed_line(tool, self._with_results) for tool in tools.values())
-        return "\n\n".join(filter(None, [health.advice(entry), entry.listing.instructions.strip(), lines]))
+        narrow = (
+            f"{len(tools)} tools. To see only the best matches, pass query too." if len(tools) > _LONG_LISTING else ""
+        )
+        return "\n\n".join(filter(None, [health.advice(entry), narrow, entry.listing.instructions.strip(), lines]))
 
     def _section(self, server: str) -> str:
         return self.why_unlisted(server) or f"## {server}\n{self._tools_of(server)}"
 
     def _matches(self, query: str, servers: list[str]) -> Json:
         matches = self._index.search(query, servers=servers)
-        lines = list(map(match_line, matches.tools))
+        lines = [match_line(tool, self._with_results) for tool in matches.tools]
         if lines and matches.are_weak:
             lines = [*lines[:_MAX_WEAK_MATCHES], _WEAK]
         return text_result("\n".join(lines) or "No tool matches. Try other words, or list a server's tools.")
@@ -103,15 +117,14 @@ class Lookup:
         unknown = [name for name, tool in found.items() if tool is None]
         errors = {name: f"Unknown tool {quoted(name)}." for name in unknown}
         only = servers[0] if len(servers) == 1 else None
-        errors |= {name: self.unknown_tool(only, name) for name in unknown[:_MAX_CORRECTED_NAMES]}
+        for name in unknown[:_MAX_CORRECTED_NAMES]:
+            errors[name] = f"{self.unknown_tool(only, name)}\n{self.suggestions(only, name)}".rstrip()
         if len(unknown) == len(names):
             return error_result("\n".join([*errors.values(), "List a server's tools, or search with query."]))
         of_several = len({tool.server for tool in found.values() if tool}) > 1
         if self._style == SchemaStyle.SIGNATURE:
             signatures = (
-                signature(tool, tool.qualified_name if of_several else None, self._with_results)
-                if tool
-                else errors[name]
+                signature(tool, tool.shown_path if of_several else None, self._with_results) if tool else errors[name]
                 for name, tool in found.items()
             )
             return text_result("\n\n".join(signatures))

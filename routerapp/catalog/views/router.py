@@ -1,9 +1,10 @@
 """The router view: `get_tool_schema`, whose description holds the catalog, and `invoke_tool`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 
-from routerapp.catalog.schemas.validation import as_arguments, unwrapped
-from routerapp.catalog.tools import InvalidArgumentsError
+from routerapp.catalog.schemas.validation import InvalidArgumentsError, as_arguments, unwrapped
 from routerapp.catalog.views import lookup
 from routerapp.catalog.views.base import OPEN_OBJECT, BuiltIn, View
 from routerapp.catalog.views.budget import Overview, overview
@@ -86,7 +87,8 @@ class RouterView(View):
             f"{self._lookup.unknown_tool(server, bare)} List or search the tools with get_tool_schema."
         )
         audited = name if self.catalog.why_hidden(server, name) else bare
-        return self._refuse_missing(server, audited, arguments, error_result(message))
+        refusal = self._refuse_missing(server, audited, arguments, error_result(message))
+        return replace(refusal, suggest=partial(self._lookup.suggestions, server, bare))
 
 
 def _check_shape(request: Json) -> None:

@@ -5,11 +5,15 @@ from routerapp.catalog.tools import Tool
 from routerapp.catalog.views.outcomes import Invocation
 from routerapp.core.wire import Json
 
+MODULES = ("asyncio", "json", "re", "csv", "math", "statistics", "datetime", "collections", "itertools")
+
 _DESCRIPTION = (
     "Run Python to chain, loop over or filter tool calls. Only prints and the last expression come back. "
-    "`await invoke(server, tool, arguments)` returns the whole result (structured content, parsed JSON or text) "
-    "or raises. asyncio.gather runs calls together. Has json, re, math, datetime, collections, itertools, csv, "
-    "statistics. No files, network, yield, del or state between runs. At most 200 calls."
+    "`await invoke(server, tool, arguments)` raises, or returns the result already parsed: the dict shown after -> "
+    "in the tool's listing, else its JSON or Python literal, else its text (content blocks if it has media, or with "
+    "blocks=True). asyncio.gather runs calls together, and takes return_exceptions. "
+    f"Has {', '.join(MODULES[1:])}, io.StringIO. "
+    "No files, network, yield, del, async with or state between runs. At most 200 calls."
 )
 _NAMES = {
     ViewName.FLAT: " The tool listed as SERVER_TOOL is invoke(SERVER, TOOL, …).",

@@ -36,7 +36,7 @@ _reactor: Any = reactor
 _HTTPChannel: Any = http.HTTPChannel
 
 
-def run_daphne(application: Application, listener: socket.socket, ready: Callable[[], None] = lambda: None) -> None:
+def run_daphne(application: Application, listener: socket.socket, ready: Callable[[], None]) -> None:
     _GracefulServer(application, listener, ready).run()
 
 

@@ -12,12 +12,14 @@ from django.contrib.auth.models import User
 from django.db import connection
 
 import routerapp
+from routerapp.control.access.invitations import invite
 from routerapp.control.access.keys import add_key
 from routerapp.control.access.users import add_user
 from routerapp.control.actor import Actor
 from routerapp.control.servers.changes import save_server
+from routerapp.control.servers.confining import host_problem
 from routerapp.control.tenants import save_tenant
-from routerapp.core.wire import compact
+from routerapp.core.wire import Json, compact, request
 from routerapp.store.installation import start_up_lock
 from tenants.models import Server, Tenant
 
@@ -41,6 +43,9 @@ def _first_admin() -> list[str]:
     if User.objects.filter(is_superuser=True).exists():
         return []
     name, password = _unused("admin", set(User.objects.values_list("username", flat=True))), secrets.token_hex(12)
+    if not settings.TOOLCRIB_PASSWORD_LOGIN:
+        add_user(Actor.cli(), {"username": name, "is_superuser": True})
+        return [f"  Log in:    {invite(Actor.cli(), name).url}  (as {name}; works once, within 24 hours)"]
     add_user(Actor.cli(), {"username": name, "password": password, "is_superuser": True})
     return [f"  Username:  {name}", f"  Password:  {password}  (shown only this once)"]
 
@@ -50,17 +55,13 @@ def _demo() -> list[str]:
     tenant = Tenant.objects.filter(slug=_DEMO).first() or save_tenant(actor, Tenant(), {"slug": _DEMO})
     server = tenant.servers.filter(name=_DEMO).first() or Server(tenant=tenant)
     program = ["-P", str(Path(routerapp.__file__).with_name("demo.py"))]
-    how = {"transport": "stdio", "host_access": True, "command": sys.executable, "args": program}
+    how: Json = {"transport": "stdio", "host_access": True, "command": sys.executable, "args": program}
+    how["sandbox"] = host_problem() is None
     save_server(actor, server, {"name": _DEMO, "description": "A few small tools to try.", **how})
     # An earlier run's key cannot be shown again, and a client may still be using it.
     _, key = add_key(actor, tenant, {"name": _unused(_DEMO, set(tenant.keys.values_list("name", flat=True)))})
     arguments = {"server": _DEMO, "tool": "add", "arguments": {"a": 2, "b": 3}}
-    call = {
-        "jsonrpc": "2.0",
-        "id": 1,
-        "method": "tools/call",
-        "params": {"name": "invoke_tool", "arguments": arguments},
-    }
+    call = request(1, "tools/call", {"name": "invoke_tool", "arguments": arguments})
     headers = ["-H", f"Authorization: Bearer {key}", "-H", "Content-Type: application/json"]
     return [
         "",

@@ -1,7 +1,7 @@
 """`toolcrib account`."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import click
 
@@ -59,17 +59,8 @@ def set_account(server: str, pairs: Sequence[str], user: str) -> None:
 @click.argument("server")
 @_user_option
 def remove(server: str, user: str) -> None:
-    """Disconnect a person, and ask the provider to revoke their tokens."""
+    """Disconnect a person, erase their values and files, and revoke their tokens."""
     from routerapp.control.servers.accounts import disconnect
 
     revoked = disconnect(operator(), find_server(server), find_user(user))
-    note(f"Disconnected {user} from {server}." + " The provider has revoked the tokens." * revoked)
-
-
-def confirm_disconnecting(dry_run: Callable[[], list[str]]) -> None:
-    """At a terminal, asks before a change that ends people's accounts. `dry_run` gives the change's warnings."""
-    from routerapp.control.servers.changes import DISCONNECTS
-
-    if sys.stdin.isatty() and (warnings := [each for each in dry_run() if each.startswith(DISCONNECTS)]):
-        warn(warnings)
-        click.confirm("Go ahead?", abort=True, err=True)
+    note(f"Disconnected {user} from {server}." + (" The provider has revoked the tokens." if revoked else ""))

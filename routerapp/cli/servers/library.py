@@ -1,6 +1,5 @@
 """`toolcrib library`: the entries that any tenant's admin may add."""
 
-import sys
 from collections.abc import Sequence
 from importlib.resources import files
 from typing import TYPE_CHECKING, Any
@@ -8,14 +7,23 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from routerapp.cli.base import Group, operator
-from routerapp.cli.options import changes_from, flag_for, named_values, require_some, stacked, unset_option
-from routerapp.cli.output import json_option, note, print_json, print_list, print_record, warn
+from routerapp.cli.options import (
+    changes_from,
+    flag_for,
+    require_some,
+    split_unset,
+    stacked,
+    unset_option,
+    values_option,
+)
+from routerapp.cli.output import json_option, note, print_list, print_record, warn
+from routerapp.cli.servers.losses import agrees_to_go_ahead, confirm_option
 from routerapp.cli.servers.options import (
     TARGET,
     TakesCommand,
     entry_options,
+    note_grants,
     set_changes,
-    split_unset,
     target_changes,
     target_of,
     warn_of_unused,
@@ -36,14 +44,7 @@ _input_options = stacked(
         multiple=True,
         help="An input whose value is never shown, as every input is unless it is described. Repeatable.",
     ),
-    click.option(
-        "--default",
-        "defaults",
-        metavar="NAME=VALUE",
-        multiple=True,
-        callback=named_values,
-        help="Make an input optional. Repeatable.",
-    ),
+    values_option("--default", "defaults", "Make an input optional."),
 )
 
 
@@ -54,7 +55,7 @@ def library() -> None:
 
 @library.command(cls=TakesCommand)
 @click.argument("name", metavar="ENTRY")
-@click.argument("target", nargs=-1, required=True, metavar=TARGET)
+@click.argument("target", nargs=-1, metavar=TARGET)
 @_input_options
 @entry_options
 def add(name: str, target: Sequence[str], **options: Any) -> None:
@@ -69,11 +70,14 @@ def add(name: str, target: Sequence[str], **options: Any) -> None:
     from routerapp.control.library import save_entry
     from tenants.models import LibraryEntry
 
+    if not target and not options["openapi"]:
+        raise click.UsageError("Missing argument. Give one of these: a URL, `--` and a command, or --openapi.")
     if LibraryEntry.objects.filter(name=storable(name)).exists():
         raise click.ClickException(f"The entry {name} already exists. Change it with `toolcrib library set {name}`.")
     entry, inputs = LibraryEntry(), _input_changes({}, options)
     changes = {"name": name, "host_access": True, **target_changes(target, options), **changes_from(options), **inputs}
-    warn(save_entry(operator(), entry, changes, flag_for).warnings)
+    with note_grants(entry):
+        warn(save_entry(operator(), entry, changes, flag_for).warnings)
     warn_of_unused(entry.transport, changes)
     asked = "".join(f" --set {each}=VALUE" for each in entry.inputs if each not in entry.filled({}))
     note(f"Added {name} to the library. `toolcrib add NAME --from {name}{asked}` makes a server from it.")
@@ -85,11 +89,18 @@ def add(name: str, target: Sequence[str], **options: Any) -> None:
 @click.option("--name", metavar="NAME", help="Rename the entry.")
 @click.option("--url", metavar="URL", help="The same as giving the URL as an argument.")
 @click.option("--dry-run", is_flag=True, help="Show which servers the change would reach, and change nothing.")
+@confirm_option
 @_input_options
 @entry_options
 @unset_option("allowed-tools, env.NAME, header.Name or default.NAME")
 def set_entry(
-    entry_name: str, target: Sequence[str], url: str | None, dry_run: bool, unset: Sequence[str], **options: Any
+    entry_name: str,
+    target: Sequence[str],
+    url: str | None,
+    dry_run: bool,
+    confirm: bool,
+    unset: Sequence[str],
+    **options: Any,
 ) -> None:
     """Change an entry, and with it every server made from it.
 
@@ -99,6 +110,7 @@ def set_entry(
 
     from routerapp.control.edits import locked
     from routerapp.control.library import check_entry, entry_settings, save_entry
+    from routerapp.control.servers.changes import refuse_dropping_secrets
 
     def changes_to(entry: "LibraryEntry") -> Json:
         given, (required, others) = dict(options), split_unset(unset, "default.")
@@ -106,18 +118,21 @@ def set_entry(
         inputs = _input_changes(entry.inputs, given)
         return require_some(set_changes(entry_settings(entry), target, url, others, given) | inputs)
 
-    entry = _find(entry_name)
+    entry = find_entry(entry_name)
     preview = check_entry(operator(), entry, changes_to(entry), flag_for)
     note(f"This change reaches {', '.join(preview.servers) or 'no server'}.")
     warn(preview.warnings)
     if dry_run:
         return note("This dry run changed nothing.")
-    if preview.servers and sys.stdin.isatty():
-        click.confirm("Go ahead?", abort=True, err=True)
+    if preview.servers or preview.warnings:
+        confirm = confirm or agrees_to_go_ahead()
     with transaction.atomic():
         entry = locked(entry)
         changes = changes_to(entry)
-        warn(each for each in save_entry(operator(), entry, changes, flag_for).warnings if each not in preview.warnings)
+        with note_grants(entry):
+            warnings = save_entry(operator(), entry, changes, flag_for).warnings
+            refuse_dropping_secrets(operator(), warnings, unless=confirm)
+    warn(each for each in warnings if each not in preview.warnings)
     warn_of_unused(entry.transport, changes)
     return note(f"Saved {entry.name}.")
 
@@ -129,14 +144,12 @@ def list_entries(as_json: bool) -> None:
     from routerapp.control.library import describe_entry, entries_for
 
     entries = [describe_entry(operator(), entry) for entry in entries_for(operator())]
-    if as_json:
-        return print_json(entries)
     rows = [
         {**each, "inputs": ",".join(each["inputs"]), "servers": len(each["servers"]), "target": target_of(each)}
         for each in entries
     ]
     empty = "The library is empty. `toolcrib library starter | toolcrib import -` adds some well-known servers."
-    return print_list(rows, ["name", "transport", "inputs", "servers", "target"], False, empty)
+    print_list(entries if as_json else rows, ["name", "transport", "inputs", "servers", "target"], as_json, empty)
 
 
 @library.command()
@@ -146,7 +159,7 @@ def get(name: str, as_json: bool) -> None:
     """Show an entry, its inputs and the servers made from it."""
     from routerapp.control.library import describe_entry
 
-    print_record(describe_entry(operator(), _find(name)), as_json)
+    print_record(describe_entry(operator(), find_entry(name)), as_json)
 
 
 @library.command()
@@ -155,7 +168,7 @@ def remove(name: str) -> None:
     """Remove an entry that no server is made from."""
     from routerapp.control.library import remove_entry
 
-    remove_entry(operator(), _find(name))
+    remove_entry(operator(), find_entry(name))
     note(f"Removed {name} from the library.")
 
 
@@ -165,7 +178,7 @@ def starter() -> None:
     click.echo(files("routerapp").joinpath("starter-library.jsonc").read_text(encoding="utf-8"), nl=False)
 
 
-def _find(name: str) -> "LibraryEntry":
+def find_entry(name: str) -> "LibraryEntry":
     from tenants.models import LibraryEntry
 
     if entry := LibraryEntry.objects.filter(name=storable(name)).first():

@@ -34,8 +34,8 @@ class Loopback(ThreadingTCPServer):
             raise ToolcribError(f"Cannot listen for the callback on port {port}: {error.strerror}.") from None
         host = "[::1]" if is_ipv6 else url.hostname
         self.redirect_uri = url._replace(netloc=f"{host}:{self.server_address[1]}").geturl()
-        self._state = ""
-        self._answers: queue.SimpleQueue[str] = queue.SimpleQueue()
+        self.state = ""
+        self.answers: queue.SimpleQueue[str] = queue.SimpleQueue()
 
     def __enter__(self) -> Self:
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
@@ -45,14 +45,8 @@ class Loopback(ThreadingTCPServer):
         self.shutdown()
         self.server_close()
 
-    def expect(self, state: str) -> None:
-        self._state = state
-
     def is_expected(self, url: str) -> bool:
-        return parse_qs(url.partition("?")[2]).get("state") == [self._state]
-
-    def deliver(self, url: str) -> None:
-        self._answers.put(url)
+        return parse_qs(url.partition("?")[2]).get("state") == [self.state]
 
     def accept_pasted(self) -> None:
         def read() -> None:
@@ -60,7 +54,7 @@ class Loopback(ThreadingTCPServer):
             with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as terminal:
                 for line in terminal:
                     if self.is_expected(url := line.decode(errors="replace").strip()):
-                        self.deliver(url)
+                        self.answers.put(url)
                         return
                     print("That is not the address that this sign-in ended at.", file=sys.stderr)
 
@@ -68,7 +62,7 @@ class Loopback(ThreadingTCPServer):
 
     def wait(self, seconds: float) -> str:
         try:
-            return self._answers.get(timeout=min(seconds, threading.TIMEOUT_MAX))
+            return self.answers.get(timeout=min(seconds, threading.TIMEOUT_MAX))
         except queue.Empty:
             raise ToolcribError(
                 f"The sign-in timed out after {seconds:g} s. --timeout or TOOLCRIB_LOGIN_SECONDS allows longer."
@@ -90,7 +84,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(page)
         finally:
-            self.server.deliver(self.path)
+            self.server.answers.put(self.path)
 
     def log_message(self, *_: object) -> None:
         """The request line holds the authorization code."""

@@ -4,8 +4,11 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -15,6 +18,9 @@ from routerapp.cli.output import note, warn
 from routerapp.cli.setting_options import absolute, pairs, setting_options
 from routerapp.core.masking import MASK
 from routerapp.core.wire import Json
+
+if TYPE_CHECKING:
+    from tenants.models.server_settings import AbstractServer
 
 TARGET = "URL | -- COMMAND [ARG]..."
 
@@ -28,14 +34,28 @@ def _headers(_: click.Context, __: click.Parameter, lines: tuple[str, ...]) -> d
     return {name.strip(): value.strip() for name, value in (line.split(":", 1) for line in lines)} or None
 
 
+def _document(_: click.Context, __: click.Parameter, source: str | None) -> str | None:
+    if source is None or _URL.match(source) or source.startswith("${"):
+        return source
+    if "${" not in source and not os.access(absolute(source), os.F_OK):
+        raise click.BadParameter(f"There is no file {source}. A URL starts with https:// or http://.")
+    return absolute(source)
+
+
 _value_options = stacked(
+    click.option(
+        "--openapi",
+        metavar="FILE|URL",
+        callback=_document,
+        help="Serve a REST API from its OpenAPI document. The server's URL is then its base URL, and is optional.",
+    ),
     click.option("-e", "--env", metavar="K=V", multiple=True, callback=pairs, help="A variable. Repeatable."),
     click.option(
         "-H", "--header", "headers", metavar="'Name: value'", multiple=True, callback=_headers, help="Repeatable."
     ),
 )
-server_options = stacked(_value_options, setting_options("server"))
-entry_options = stacked(_value_options, setting_options("server", without=("enabled", "prefix")))
+server_options = stacked(_value_options, setting_options("server", without=("openapi",)))
+entry_options = stacked(_value_options, setting_options("server", without=("openapi", "enabled", "prefix")))
 
 
 class TakesCommand(Command):
@@ -55,7 +75,8 @@ def set_changes(stored: Json, target: Sequence[str], url: str | None, unset: Seq
         removed = [setting.partition(".")[2] for setting in one_value if setting.startswith(label)]
         if removed or changes.get(field):
             changes[field] = merged(stored, field, changes.get(field) or {}, removed)
-    if url is None and not target:
+    becomes_api = options["openapi"] and stored["transport"] != "openapi"
+    if url is None and not target and not becomes_api:
         return changes
     given = {**options, "cwd": options["cwd"] or stored["cwd"] or None}
     words = target if url is None else [url, *target]
@@ -71,12 +92,6 @@ def merged(stored: Json, field: str, given: dict[str, str], removed: list[str]) 
     return {name: MASK for known, name in names.items() if known not in gone} | given
 
 
-def split_unset(unset: Sequence[str], prefix: str) -> tuple[list[str], list[str]]:
-    """The names that follow the prefix, and the other settings."""
-    names = [setting.removeprefix(prefix) for setting in unset if setting.startswith(prefix)]
-    return names, [setting for setting in unset if not setting.startswith(prefix)]
-
-
 def warn_of_unused(transport: str, changes: Json) -> None:
     from routerapp.control.importing.merging import unused_by
 
@@ -84,21 +99,51 @@ def warn_of_unused(transport: str, changes: Json) -> None:
     warn(f"A server on {transport} makes no use of {flag_for(name)}." for name in unused)
 
 
+def agrees_to_no_sandbox(name: str, settings: Json) -> bool:
+    """At a terminal, asks about a command that cannot be sandboxed. Elsewhere, saving it is refused."""
+    from routerapp.control.servers.confining import command_problem, host_problem
+
+    if not sys.stdin.isatty():
+        return False
+    problem = command_problem(settings["command"], settings.get("args") or ()) or host_problem()
+    question = f"{problem}\nRun {name} unconfined? It could then read every tenant's secrets."
+    return bool(problem) and click.confirm(question, abort=True, err=True)
+
+
+@contextmanager
+def note_grants(server: "AbstractServer") -> Iterator[None]:
+    """Says what a sandboxed command may reach, if saving it changes that."""
+    from routerapp.control.servers.confining import describe_grants
+
+    def described() -> str:
+        return describe_grants(server) if server.pk and server.transport == "stdio" and server.sandbox else ""
+
+    before = described()
+    yield
+    if (after := described()) and after != before:
+        note(after)
+
+
 def target_of(settings: Json) -> str:
-    is_command = settings["transport"] == "stdio"
-    return shlex.join([settings["command"], *settings["args"]]) if is_command else str(settings["url"])
+    if settings["transport"] == "stdio":
+        return shlex.join([settings["command"], *settings["args"]])
+    return str(settings["url"] or settings["openapi"])
 
 
 def target_changes(target: Sequence[str], options: Json, stored_transport: str = "", is_url: bool = False) -> Json:
-    """The settings that a URL, or a command and its arguments, stand for."""
+    """The settings that a URL, or a command and its arguments, stand for. An OpenAPI document needs neither."""
+    if options["openapi"]:
+        if len(target) > 1 or options["transport"] not in (None, "openapi"):
+            raise click.UsageError("--openapi takes only a base URL, and no command or other transport.")
+        return {"transport": "openapi", "url": next(iter(target), None), "command": None, "args": None, "cwd": None}
     first, *rest = target
     transport = options["transport"]
-    if is_url or _URL.match(first) or transport in ("http", "sse"):
+    if is_url or _URL.match(first) or transport in ("http", "sse", "openapi"):
         if rest:
             raise click.UsageError("A URL takes no arguments. Put an option's value in quotes if it has spaces.")
         if transport == "stdio":
             raise click.UsageError("--transport stdio needs a command, not a URL.")
-        kept = "sse" if stored_transport == "sse" else "http"
+        kept = stored_transport if stored_transport in ("sse", "openapi") else "http"
         return {"transport": transport or kept, "url": first, "command": None, "args": None, "cwd": None}
     _check_command(first)
     changes: Json = {"transport": "stdio", "url": None, "command": first, "args": rest}

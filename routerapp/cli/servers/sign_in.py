@@ -49,7 +49,7 @@ def logout(name: str) -> None:
     from routerapp.control.servers.sign_in import sign_out
 
     revoked = sign_out(operator(), find_server(name))
-    note(f"Signed out of {name}." + " The provider has revoked the tokens." * revoked)
+    note(f"Signed out of {name}." + (" The provider has revoked the tokens." if revoked else ""))
 
 
 @command("rotate-secrets")
@@ -65,8 +65,10 @@ def rotate_secrets(discard_unreadable: bool) -> None:
     done = rotation.rotate_secrets(operator(), discard_unreadable)
     if done.discarded:
         warn([f"Erased {counted(done.discarded, 'unreadable secret')}. Enter them again, and sign in again."])
+    if done.disabled:
+        warn([f"Disabled until you set their URL or arguments again: {', '.join(done.disabled)}."])
     rewritten = counted(done.rewritten, "secret")
-    note(f"Re-encrypted {rewritten} with the {'new ' * done.made_key}first key in {keyring.source()}.")
+    note(f"Re-encrypted {rewritten} with the {'new first' if done.made_key else 'first'} key in {keyring.source()}.")
     note("The keys after it are needed only to read earlier backups.")
 
 
@@ -104,7 +106,7 @@ def _in_browser(server: "Server", port: int | None, open_browser: bool, timeout:
     this_process = secrets.token_urlsafe()
     with Loopback(stored, (server.callback_port or _port_in(stored)) if port is None else port) as loopback:
         request = sign_in.begin(operator(), server, loopback.redirect_uri, this_process)
-        loopback.expect(request.state)
+        loopback.state = request.state
         note(f"To sign in to {server.name}, open this address:")
         note(request.url)
         if sys.stdin.isatty():

@@ -56,14 +56,14 @@ def tools(name: str, as_json: bool) -> None:
 @json_option
 def search(query: tuple[str, ...], server: str | None, limit: int, as_json: bool) -> None:
     """Search the exposed tools as a model would, best match first."""
+    from routerapp.catalog.catalog import Catalog
     from routerapp.catalog.search import SearchIndex
     from routerapp.catalog.signatures import match_line
-    from routerapp.catalog.tools import Catalog
     from routerapp.store.snapshots import load_tenant
 
     if server and not find_server(server).enabled:
         raise click.ClickException(f"{server} is disabled. {hint(f'tools {server}')} still lists its tools.")
-    _list_new_servers(server)
+    list_new_servers(server)
     tenant = load_tenant(current_tenant().pk)
     index = SearchIndex(Catalog(tenant.entries).tools(), tenant.options.embedding_model)
     found = index.search(" ".join(query), limit, [server] if server else [])
@@ -71,7 +71,7 @@ def search(query: tuple[str, ...], server: str | None, limit: int, as_json: bool
         note("No tool matches well. These are the nearest.")
     if as_json:
         return print_json(
-            [{"server": tool.server, "name": tool.name, "description": tool.description} for tool in matches]
+            [{"server": tool.server, "name": tool.shown_name, "description": tool.description} for tool in matches]
         )
     for tool in matches:
         click.echo(printable(match_line(tool)))
@@ -90,13 +90,13 @@ def call(server: str, tool: str, arguments: str, as_json: bool) -> None:
     """
     from routerapp.gateway.oneoff import call_tool
 
-    parsed = _parse(_read(sys.stdin.buffer) if arguments == "-" else arguments)
+    parsed = arguments_from(arguments)
     stored = find_server(server)
     if not stored.enabled:
         raise click.ClickException(f"{server} is disabled. Run {hint(f'enable {server}')} first.")
     _silence_log()
     with progress(f"Calling {server}/{tool}..."):
-        result = call_tool(stored.tenant_id, "cli", f"toolcrib call ({operator().name})", server, tool, parsed)
+        result = call_tool(stored.tenant.slug, "cli", f"toolcrib call ({operator().name})", server, tool, parsed)
     failed = result.get("isError") is True
     if as_json:
         print_json(result)
@@ -118,14 +118,14 @@ def _explain_missing(server: "Server", tool: str) -> None:
     """The result is written for a model, which has no CLI and must not learn of a filtered tool."""
     from routerapp.control.servers.inspection import tools_json
 
-    listed = {each["name"]: each for each in tools_json(server)}
+    listed = {name: each for each in tools_json(server) for name in (each["name"], each["shown_name"])}
     if tool in listed and not listed[tool]["exposed"]:
         note(f"{tool} is filtered: {listed[tool]['rule']}.")
     elif listed and tool not in listed:
         note(f"{hint(f'tools {server.name}')} lists its tools.")
 
 
-def _list_new_servers(only: str | None) -> None:
+def list_new_servers(only: str | None) -> None:
     """Only stored tools can be searched, and a server has none until it has been listed at its present address."""
     from routerapp.control.representation import servers_of
     from routerapp.control.servers.inspection import inspect_servers
@@ -136,6 +136,10 @@ def _list_new_servers(only: str | None) -> None:
         with progress(f"Listing the tools of {', '.join(server.name for server in new)}..."):
             inspections = inspect_servers(operator(), new, on_wait=note)
         warn(f"{each.server.name} could not be listed. {each.error}" for each in inspections if each.error)
+
+
+def arguments_from(word: str) -> Json:
+    return _parse(_read(sys.stdin.buffer) if word == "-" else word)
 
 
 def _read(stream: BinaryIO) -> bytes:

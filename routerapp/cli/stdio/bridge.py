@@ -13,7 +13,7 @@ from routerapp.cli.stdio.standard_streams import Send, input_lines, is_too_long,
 from routerapp.core import wire
 from routerapp.core.errors import RpcError
 from routerapp.core.limits import BODY_TOO_LARGE, DRAIN_SECONDS
-from routerapp.core.protocol import INTERNAL_ERROR, INVALID_REQUEST, PARSE_ERROR, VERSION_KEY
+from routerapp.core.protocol import INTERNAL_ERROR, VERSION_KEY
 from routerapp.core.wire import Json, as_object
 from routerapp.upstream.transports.http_headers import mirrored_headers
 
@@ -22,7 +22,7 @@ _LONGEST_PAUSE = 15
 _INITIALIZED = {"jsonrpc": "2.0", "method": "notifications/initialized"}
 
 
-def run_bridge(url: str, key: str | None) -> None:
+def run_bridge(url: str, key: str) -> None:
     """Returns at the end of input or on a signal. Exits with status 1 if the gateway failed every message."""
     remote = Remote(url, key)
     with protocol_output() as send:
@@ -110,8 +110,8 @@ class Bridge:
 
     def _cancel_unanswerable(self) -> None:
         while self._input_ended and self._questions:
-            params = {"requestId": self._questions.popitem()[1]}
-            self._cancel({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": params})
+            _, request_id = self._questions.popitem()
+            self._cancel(wire.notification("notifications/cancelled", {"requestId": request_id}))
 
     async def _relay(self, message: Any) -> None:
         try:
@@ -199,13 +199,10 @@ class Bridge:
 
 def _parse(line: bytes) -> Any:
     if is_too_long(line):
-        raise RpcError(INVALID_REQUEST, f"Invalid request: {BODY_TOO_LARGE}.")
-    try:
-        message = wire.decode(line)
-    except ValueError as error:
-        raise RpcError(PARSE_ERROR, f"Parse error: {error}") from None
+        raise wire.invalid_request(BODY_TOO_LARGE)
+    message = wire.parse_message(line)
     if not isinstance(message, dict | list):
-        raise RpcError(INVALID_REQUEST, "Invalid request: a message must be one JSON object.")
+        raise wire.invalid_request("a message must be one JSON object")
     return message
 
 

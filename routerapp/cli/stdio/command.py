@@ -7,11 +7,10 @@ import click
 from routerapp.catalog.options import ViewName
 from routerapp.cli.base import chosen_slug, current_tenant, start
 from routerapp.cli.file_tenant import chosen_file
-from routerapp.cli.options import choice
 
 
 @click.command()
-@click.option("--view", type=choice(ViewName), help="Overrides the tenant's view.")
+@click.option("--view", type=click.Choice([view.value for view in ViewName]), help="Overrides the tenant's view.")
 @click.option("--url", help="Bridge to this remote endpoint instead, with the key in TOOLCRIB_KEY.")
 def stdio(view: str | None, url: str | None) -> None:
     """Serve a tenant over standard input and output, for a client that starts a command."""

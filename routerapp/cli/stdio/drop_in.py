@@ -66,9 +66,9 @@ def _expanded(token: str) -> str:
     from routerapp.upstream.spec import ServerSpec
     from routerapp.upstream.variables import expand
 
-    holder = ServerSpec(0, "", "", "", "http", url=token, host_access=True)
+    as_url = ServerSpec(0, "", "", "", "http", url=token, host_access=True)
     try:
-        token = expand(holder, this_host()).url.strip()
+        token = expand(as_url, this_host()).url.strip()
     except UpstreamError as error:
         raise click.ClickException(f"listen.auth.token: {error}") from None
     if not (token and token.isascii() and token.isprintable()):

@@ -3,9 +3,10 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from http import HTTPStatus
-from typing import Any
+from typing import Any, cast
 
 import httpx
+import httpx2
 
 from routerapp import __version__
 from routerapp.core import wire
@@ -31,7 +32,7 @@ class GatewayError(ToolcribError):
 
 
 class Remote:
-    def __init__(self, url: str, key: str | None) -> None:
+    def __init__(self, url: str, key: str) -> None:
         self._url = _checked_url(url)
         self._shown_url = self._url.copy_with(userinfo=b"", query=None)
         headers = {
@@ -70,11 +71,13 @@ class Remote:
     async def messages(self, response: httpx.Response) -> AsyncIterator[Any]:
         try:
             if response.headers.get("content-type", "").startswith("text/event-stream"):
-                async for data in _event_data(response):
-                    yield wire.decode(data)
+                # httpx has no parser of events. This one reads only what both libraries' responses have.
+                async for event in httpx2.EventSource(cast(httpx2.Response, response), max_event_size=None):
+                    if event.data.strip():
+                        yield wire.decode(event.data)
             elif body := await response.aread():
                 yield wire.decode(body)
-        except ValueError:
+        except (ValueError, httpx2.SSEError):
             raise GatewayError(f"{self._shown_url} does not answer in MCP. {_ADVICE[HTTPStatus.NOT_FOUND]}") from None
 
     def lost(self, cause: str) -> GatewayError:
@@ -93,24 +96,6 @@ class Remote:
         return GatewayError(f"{summary} {_ADVICE.get(status, response.reason_phrase)}", status)
 
 
-async def _event_data(response: httpx.Response) -> AsyncIterator[bytes]:
-    """Lines are split as bytes, because httpx also splits text at separators that JSON allows in a string."""
-    pending = bytearray()
-    data: list[bytearray] = []
-    async for chunk in response.aiter_bytes():
-        pending += chunk
-        if b"\n" not in chunk:
-            continue
-        *lines, pending = pending.split(b"\n")
-        for line in lines:
-            if line.startswith(b"data:"):
-                data.append(line[5:])
-            elif not line.strip():
-                event, data = b"\n".join(data), []
-                if event.strip():
-                    yield event
-
-
 def _checked_url(text: str) -> httpx.URL:
     with suppress(httpx.InvalidURL):
         url = httpx.URL(text.strip())
@@ -119,8 +104,8 @@ def _checked_url(text: str) -> httpx.URL:
     raise ToolcribError("Give the tenant's URL, such as https://tools.example.com/t/default/mcp.")
 
 
-def _checked_key(key: str | None) -> str:
-    key = (key or "").strip().removeprefix("Bearer ")
+def _checked_key(key: str) -> str:
+    key = key.removeprefix("Bearer ")
     if not (key and key.isascii() and key.isprintable()):
         raise ToolcribError("Set TOOLCRIB_KEY to a key of the remote tenant. `toolcrib key add NAME` makes one there.")
     return key

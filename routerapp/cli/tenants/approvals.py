@@ -9,7 +9,6 @@ from routerapp.cli.output import json_option, note, print_json, print_list, prin
 from routerapp.core.text import legible_json
 
 if TYPE_CHECKING:
-    from routerapp.core.wire import Json
     from tenants.models import Approval
 
 _id_argument = click.argument("approval_id", metavar="ID")
@@ -30,11 +29,14 @@ def approvals() -> None:
 @json_option
 def list_approvals(status: str, as_json: bool) -> None:
     """List the approvals, newest first. With --json they have their arguments."""
-    from routerapp.control.approvals import approval_json, listed, with_status
+    from routerapp.control.approvals import approval_in_full, approval_json, listed, with_status
 
     rows = with_status(current_tenant().approvals.all(), status)
-    entries = [*map(_in_full, rows.select_related("server"))] if as_json else [*map(approval_json, listed(rows))]
-    columns = ["id", "status", "key", "server", "tool", "expires_at", "user"]
+    if as_json:
+        entries = [approval_in_full(operator(), row) for row in rows.select_related("server")]
+    else:
+        entries = [approval_json(operator(), row) for row in listed(rows)]
+    columns = ["id", "status", "key", "server", "tool", "expires_at", "user", "kind"]
     print_list(entries, columns, as_json, "No approvals." if status == "all" else f"No {status} approvals.")
 
 
@@ -43,7 +45,9 @@ def list_approvals(status: str, as_json: bool) -> None:
 @json_option
 def get(approval_id: str, as_json: bool) -> None:
     """Show an approval with its full arguments."""
-    entry = _in_full(_find(approval_id))
+    from routerapp.control.approvals import approval_in_full
+
+    entry = approval_in_full(operator(), _find(approval_id))
     if as_json:
         return print_json(entry)
     arguments = entry.pop("arguments")
@@ -75,7 +79,7 @@ def deny(approval_id: str) -> None:
 
 @click.group(cls=Group)
 def webhook() -> None:
-    """Announce new approvals at a URL."""
+    """Announce new approvals and outages at a URL."""
 
 
 @webhook.command("set")
@@ -103,7 +107,7 @@ def get_webhook(as_json: bool) -> None:
 
 @webhook.command()
 def remove() -> None:
-    """Stop announcing approvals."""
+    """Stop announcing approvals and outages."""
     from routerapp.control.webhooks import remove_webhook
 
     tenant = current_tenant()
@@ -118,9 +122,3 @@ def _find(approval_id: str) -> "Approval":
     if found := find_approval(tenant, approval_id):
         return found
     raise click.ClickException(f"The tenant {tenant.slug} has no such approval. See {hint('approvals list')}.")
-
-
-def _in_full(approval: "Approval") -> "Json":
-    from routerapp.control.approvals import approval_json, arguments_for
-
-    return approval_json(approval) | {"arguments": arguments_for(operator(), approval)}

@@ -1,22 +1,26 @@
-"""Commands that read what happened: calls, configuration changes and usage."""
+"""Commands that read what happened: calls and configuration changes."""
 
+import re
+import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from datetime import datetime
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from routerapp.cli.base import chosen_slug, command, current_tenant
+from routerapp.cli.base import chosen_slug, command, current_tenant, operator
 from routerapp.cli.options import Moment
 from routerapp.cli.output import cell, json_option, note, print_json, print_list
 from routerapp.core.statuses import ANY_ERROR, CallStatus
+from routerapp.core.text import counted
 from routerapp.core.wire import compact, storable
 
 if TYPE_CHECKING:
     from django.db.models import Q, QuerySet
 
+    from routerapp.control.records.reading import Reader
     from tenants.models import AuditRow
 
 _POLL_SECONDS = 0.5
@@ -25,7 +29,9 @@ _HEADING = ("TIME", "TENANT", "KEY", "STATUS", "MS", "CALL", "ERROR")
 _LINE = "{:<24}  {:<{tenant}}  {:<{key}}  {:<14}  {:>8}  {:<{call}}  {}\n"
 _WIDEST_COLUMN = 64
 _DEFAULT_LIMIT = 50
+_PROBLEMS_SHOWN = 20
 _MOST_ROWS = 2**62  # more would overflow the database's LIMIT
+MOMENT_HELP = "A date or time in UTC, or a span such as 15m, 12h or 30d."
 
 _limit_option = click.option(
     "-n",
@@ -37,12 +43,12 @@ _limit_option = click.option(
     callback=lambda _, __, limit: min(limit, _MOST_ROWS),
     help="0 means all.",
 )
-_all_tenants_option = click.option("--all-tenants", is_flag=True, help="Of every tenant, removed ones too.")
+all_tenants_option = click.option("--all-tenants", is_flag=True, help="Of every tenant, removed ones too.")
 
 
 @command()
 @_limit_option
-@click.option("--since", type=Moment(), help="A date or time in UTC, or a span such as 15m, 12h or 30d.")
+@click.option("--since", type=Moment(), help=MOMENT_HELP)
 @click.option("--until", type=Moment(), help="Likewise.")
 @click.option(
     "--status",
@@ -56,32 +62,53 @@ _all_tenants_option = click.option("--all-tenants", is_flag=True, help="Of every
 @click.option("--user", metavar="USER", help="Only this user's calls.")
 @click.option("--server", metavar="NAME", help="Only calls to this server.")
 @click.option("--tool", metavar="NAME", help="Only calls to this tool.")
-@_all_tenants_option
+@click.option("--rule", metavar="NAME", help="Only calls to which this rule applied, or which it watched.")
+@all_tenants_option
 @click.option("-f", "--follow", is_flag=True, help="Oldest first, then each call as it ends. --json becomes --jsonl.")
 @json_option
 @click.option("--jsonl", is_flag=True, help="Print one JSON object a line.")
 @click.option("--csv", is_flag=True, help="Print CSV.")
 @click.option("--count", is_flag=True, help="Print only how many calls match.")
+@click.option("--verify", is_flag=True, help="Check every tenant's calls and changes against the chain.")
+@click.option("--head", metavar="HASH", help="With --verify, an earlier head that the chain must still hold.")
 def audit(
-    limit: int, all_tenants: bool, follow: bool, as_json: bool, jsonl: bool, csv: bool, count: bool, **filters: Any
+    limit: int,
+    all_tenants: bool,
+    follow: bool,
+    as_json: bool,
+    jsonl: bool,
+    csv: bool,
+    count: bool,
+    verify: bool,
+    head: str | None,
+    **filters: Any,
 ) -> None:
     """Show the audit log, newest first."""
-    from routerapp.control.records.audit import batches, export, filtered
+    from routerapp.control.records.audit import batches, calls_in, export, filtered
+    from routerapp.control.records.reading import Reader
     from tenants.models import AuditRow
 
     if as_json + jsonl + csv > 1:
         raise click.UsageError("Give only one of --json, --jsonl and --csv.")
     if count and follow:
         raise click.UsageError("Give only one of --count and --follow.")
-    log = AuditRow.objects.filter(_scope(all_tenants))
+    if verify:
+        if follow or jsonl or csv or count or any(filters.values()):
+            raise click.UsageError("--verify checks the whole log, and takes only --head and --json.")
+        _verify(head, as_json)
+        return
+    if head is not None:
+        raise click.UsageError("--head goes with --verify.")
+    log = AuditRow.objects.filter(log_scope(all_tenants))
     if count:
-        click.echo(filtered(log, **filters).count())
+        click.echo(calls_in(filtered(log, **filters)))
         return
     rows = _followed(log, filters, limit) if follow else batches(filtered(log, **filters), limit)
+    reader = Reader(operator())
     if csv or jsonl or (as_json and follow):
-        chunks = export(rows, "csv" if csv else "jsonl")
+        chunks = export(reader, rows, "csv" if csv else "jsonl")
     else:
-        chunks = _json_array(rows) if as_json else _lines(rows)
+        chunks = _json_array(reader, rows) if as_json else _lines(reader, rows)
     with suppress(*([KeyboardInterrupt] if follow else [])):
         for chunk in chunks:
             click.echo(chunk, nl=False)
@@ -91,37 +118,48 @@ def audit(
 
 @command()
 @_limit_option
-@_all_tenants_option
+@all_tenants_option
 @json_option
 def history(limit: int, all_tenants: bool, as_json: bool) -> None:
     """Show who changed what, newest first. Users and tokens show with --all-tenants."""
-    from routerapp.control.representation import change_json
+    from routerapp.store.logs import change_json
     from tenants.models import Change
 
-    changes = Change.objects.filter(_scope(all_tenants))
+    changes = Change.objects.filter(log_scope(all_tenants))
     entries = [change_json(change) for change in changes[: limit or None]]
-    print_list(entries, ["time", "tenant", "actor", "via", "action", "kind", "name", "details"], as_json, "No changes.")
+    print_list(
+        entries,
+        ["time", "tenant", "actor", "via", "action", "kind", "name", "owner", "details"],
+        as_json,
+        "No changes.",
+    )
     _note_if_cut(changes)
 
 
-@command()
-@click.option("--since", type=Moment(), default="7d", help="For the totals.  [default: 7d]")
-@json_option
-def usage(since: datetime, as_json: bool) -> None:
-    """Show how many calls were made, and to which tools."""
-    from routerapp.control.records.usage import usage_of
+def _verify(head: str | None, as_json: bool) -> None:
+    from routerapp.control.records.verifying import verify
 
-    used = usage_of(current_tenant(), since)
+    if head is not None and not re.fullmatch("[0-9a-f]{64}", head := head.strip().lower()):
+        raise click.UsageError("--head takes the 64 hexadecimal digits that --verify printed, or the sink was sent.")
+    verdict = verify(operator(), head)
+    if verdict.head_expired:
+        note("That head is older than the rows that are kept, so it could not be checked. Give a later one.")
+    if verdict.resumed:
+        note(f"The chain was resumed at {verdict.resumed}. Only a --head from before then vouches for older rows.")
     if as_json:
-        return print_json(used)
-    click.echo(
-        "Since {:%Y-%m-%d %H:00} UTC: {calls} calls, {errors} errors, {lookups} look-ups".format(
-            since, **used["totals"]
-        )
-    )
-    columns = ["server", "tool", "key", "calls", "errors", "refused", "last_called_at", "user"]
-    tools = [tool | {"server": f"{tool['server']} (removed)"} if tool["removed"] else tool for tool in used["tools"]]
-    return print_list(tools, columns, False, "No tool has been called.")
+        print_json(asdict(verdict))
+    elif verdict.problems:
+        click.echo("\n".join(verdict.problems[:_PROBLEMS_SHOWN]))
+        if len(verdict.problems) > _PROBLEMS_SHOWN:
+            note(f"These are the first of {len(verdict.problems)}. --json prints all.")
+    elif verdict.head:
+        rows = f"{counted(verdict.calls, 'call')} and {counted(verdict.changes, 'change')}"
+        click.echo(f"{rows} match the chain begun at {verdict.began}.")
+        click.echo(f"Head: {verdict.head}")
+    else:
+        click.echo("There is nothing to verify yet.")
+    if verdict.problems:
+        sys.exit(1)
 
 
 def _note_if_cut(rows: "QuerySet[Any]") -> None:
@@ -131,7 +169,7 @@ def _note_if_cut(rows: "QuerySet[Any]") -> None:
         note(f"These are the newest {_DEFAULT_LIMIT}. --limit 0 prints all.")
 
 
-def _scope(all_tenants: bool) -> "Q":
+def log_scope(all_tenants: bool) -> "Q":
     from django.db.models import Q
 
     from routerapp.control.records.history import find_removed_tenants
@@ -157,22 +195,20 @@ def _followed(log: "QuerySet[AuditRow]", filters: dict[str, Any], limit: int) ->
             yield list(filtered(log, **filters).filter(id__in=ended[start : start + _IDS_PER_QUERY]).order_by("id"))
 
 
-def _json_array(rows: Iterable[list["AuditRow"]]) -> Iterator[str]:
-    from routerapp.control.representation import audit_json
-
+def _json_array(reader: "Reader", rows: Iterable[list["AuditRow"]]) -> Iterator[str]:
     separator = "\n"
     yield "["
     for batch in rows:
-        yield separator + ",\n".join(storable(compact(audit_json(row))) for row in batch)
+        yield separator + ",\n".join(storable(compact(reader.read(row))) for row in batch)
         separator = ",\n"
     yield "]\n" if separator == "\n" else "\n]\n"
 
 
-def _lines(rows: Iterable[list["AuditRow"]]) -> Iterator[str]:
+def _lines(reader: "Reader", rows: Iterable[list["AuditRow"]]) -> Iterator[str]:
     """Rows are streamed, so the first batch decides how wide the columns are."""
     widths: dict[str, int] = {}
     for batch in filter(None, rows):
-        table = [_cells(row) for row in batch]
+        table = [_cells(reader, row) for row in batch]
         if not widths:
             longest = [min(max(map(len, column)), _WIDEST_COLUMN) for column in zip(*table, strict=True)]
             widths = {"tenant": max(longest[1], 12), "key": max(longest[2], 14), "call": max(longest[5], 28)}
@@ -182,11 +218,10 @@ def _lines(rows: Iterable[list["AuditRow"]]) -> Iterator[str]:
         note("No calls match.")
 
 
-def _cells(row: "AuditRow") -> list[str]:
-    from routerapp.control.moments import timestamp
-
+def _cells(reader: "Reader", row: "AuditRow") -> list[str]:
+    entry = reader.read(row)
     called = f"{row.server}/{row.tool}" if row.server or row.tool else row.method
     milliseconds = None if row.duration_ms is None else round(row.duration_ms)
     return list(
-        map(cell, (timestamp(row.time), row.tenant_slug, row.caller, row.status, milliseconds, called, row.error))
+        map(cell, (entry["time"], row.tenant_slug, row.caller, row.status, milliseconds, called, entry["error"]))
     )

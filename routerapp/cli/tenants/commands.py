@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from routerapp.cli.base import Group, find_tenant, operator
-from routerapp.cli.options import changes_from, require_some, unset_option
+from routerapp.cli.options import changes_from, require_some, split_unset, unset_option
 from routerapp.cli.output import json_option, note, print_list, print_record
 from routerapp.cli.setting_options import setting_options
 
@@ -39,8 +39,8 @@ def set_tenant(current_slug: str, unset: Sequence[str], **options: Any) -> None:
     from routerapp.control.tenants import save_tenant
 
     stored = find_tenant(current_slug)
-    changes = changes_from(options, [setting for setting in unset if not setting.startswith("group.")])
-    removed = [setting.removeprefix("group.") for setting in unset if setting.startswith("group.")]
+    removed, others = split_unset(unset, "group.")
+    changes = changes_from(options, others)
     if unknown := [name for name in removed if name not in stored.groups]:
         raise click.ClickException(f"{stored.slug} has no group {unknown[0]!r}.")
     if removed or changes.get("groups"):

@@ -14,7 +14,6 @@ from routerapp.cli.tenants.users import find_user
 if TYPE_CHECKING:
     from tenants.models import Key
 
-expires_option = setting_options("key", "expires_at")
 _owner_option = click.option("--user", "owner", metavar="USER", help="Look among this user's keys.")
 
 
@@ -46,7 +45,7 @@ def set_key(key_name: str, owner: str | None, unset: Sequence[str], **options: A
     """Change a key. Its secret stays the same."""
     from routerapp.control.access.keys import save_key
 
-    saved = save_key(operator(), _find(key_name, owner), require_some(changes_from(options, unset)))
+    saved = save_key(operator(), key_named(key_name, owner), require_some(changes_from(options, unset)))
     note(f"Saved {saved.name}.")
 
 
@@ -75,7 +74,7 @@ def get(name: str, owner: str | None, as_json: bool) -> None:
     """Show a key's settings."""
     from routerapp.control.representation import key_json
 
-    print_record(key_json(_find(name, owner)), as_json)
+    print_record(key_json(key_named(name, owner)), as_json)
 
 
 @key.command()
@@ -86,7 +85,7 @@ def rotate(name: str, owner: str | None, as_json: bool) -> None:
     """Give a key a new secret and print it. The old one stops working."""
     from routerapp.control.access.keys import rotate_key
 
-    stored = _find(name, owner)
+    stored = key_named(name, owner)
     _print_secret(stored, rotate_key(operator(), stored), as_json)
 
 
@@ -97,12 +96,12 @@ def revoke(name: str, owner: str | None) -> None:
     """Revoke a key for good, by its name or ID."""
     from routerapp.control.access.keys import revoke_key
 
-    stored = _find(name, owner)
+    stored = key_named(name, owner)
     revoke_key(operator(), stored)
     note(f"Revoked {stored.name}.")
 
 
-def _find(name: str, owner: str | None) -> "Key":
+def key_named(name: str, owner: str | None) -> "Key":
     from routerapp.control.access.keys import find_key
 
     tenant = current_tenant()

@@ -7,7 +7,7 @@ import click
 from routerapp.cli.base import Group, operator
 from routerapp.cli.options import changes_from
 from routerapp.cli.output import json_option, note, print_json, print_list, warn
-from routerapp.cli.tenants.keys import expires_option
+from routerapp.cli.setting_options import setting_options
 from routerapp.cli.tenants.users import find_user
 from routerapp.core.wire import storable
 
@@ -20,7 +20,8 @@ def token() -> None:
 @token.command()
 @click.argument("user")
 @click.option("--name", help="What the token is for.")
-@expires_option
+@click.option("--only", type=click.Choice(["scim", "metrics"]), help="Open only /scim/v2/ or only /metrics.")
+@setting_options("key", "expires_at")
 @json_option
 def add(user: str, as_json: bool, **options: Any) -> None:
     """Add a token that acts as USER, and print it. It cannot be shown again."""
@@ -43,7 +44,9 @@ def list_tokens(as_json: bool) -> None:
     from tenants.models import Token
 
     entries = [token_json(each) for each in Token.objects.select_related("user")]
-    print_list(entries, ["id", "user", "name", "status", "expires_at", "last_used_at"], as_json, "No tokens yet.")
+    print_list(
+        entries, ["id", "user", "name", "only", "status", "expires_at", "last_used_at"], as_json, "No tokens yet."
+    )
 
 
 @token.command()

@@ -14,11 +14,20 @@ from routerapp.core.wire import Json, storable
 if TYPE_CHECKING:
     from django.contrib.auth.models import User
 
-    from tenants.models import Key
-
 _ROLES = ["admin", "viewer", "member"]
 _password_option = click.option(
     "--password-stdin", is_flag=True, help="Read the password from the first line of stdin."
+)
+_confirm_option = click.option(
+    "--confirm", is_flag=True, help="The user is the person you mean, although a tenant's admin invited them."
+)
+_group_option = click.option(
+    "--group",
+    "groups",
+    metavar="GROUP",
+    multiple=True,
+    callback=lambda _, __, names: [name for name in names if name] if names else None,
+    help="The user's groups in the tenant, beside the identity provider's. '' gives none. Repeatable.",
 )
 
 
@@ -31,25 +40,27 @@ def user() -> None:
 @click.argument("name")
 @click.option("--superuser", is_flag=True, help="An operator, who may do anything in every tenant.")
 @click.option("--role", type=click.Choice(_ROLES), help="The user's role in the tenant.")
+@_group_option
 @_password_option
-def add(name: str, superuser: bool, role: str | None, password_stdin: bool) -> None:
+@_confirm_option
+def add(
+    name: str, superuser: bool, role: str | None, groups: list[str] | None, password_stdin: bool, confirm: bool
+) -> None:
     """Add a user. Without --password-stdin, a password is generated and printed."""
     from django.contrib.auth.models import User
     from django.db import transaction
 
-    from routerapp.control.access.leaving import service_keys_left
     from routerapp.control.access.users import add_user
 
     if superuser and role:
         raise click.UsageError("Give --superuser or --role, not both.")
     if role and not password_stdin and (known := User.objects.filter(username=storable(name)).first()):
-        _give_role(known, role)
-        return _warn_of(name, service_keys_left(known))
+        _join(known, role, groups, confirm)
+        return _warn_of_service_keys(known)
     password = _read_password() if password_stdin else secrets.token_urlsafe(15)
     with transaction.atomic():
         added = add_user(operator(), {"username": name, "is_superuser": superuser, "password": password})
-        if role:
-            _give_role(added, role)
+        _join(added, role, groups, confirm)
     if not superuser and not role:
         note(f"{name} is in no tenant yet. Give a role with {hint(f'user set {name} --role admin|viewer|member')}.")
     note(f"Added {name}." if password_stdin else f"Added {name}, with this password:")
@@ -59,17 +70,26 @@ def add(name: str, superuser: bool, role: str | None, password_stdin: bool) -> N
 @user.command()
 @click.argument("name")
 @click.option("--role", type=click.Choice(_ROLES), help="The user's role in the tenant.")
-def invite(name: str, role: str | None) -> None:
-    """Print a link that sets the user's password. It works once, within 24 hours. A new user is added first."""
-    from routerapp.control.access.invitations import invite
-    from routerapp.control.access.leaving import service_keys_left
+@_group_option
+@_confirm_option
+def invite(name: str, role: str | None, groups: list[str] | None, confirm: bool) -> None:
+    """Print a link that sets the user's password. It works once, within 24 hours. A new user is added first.
 
-    link = invite(operator(), name, current_tenant(), role) if role else invite(operator(), name)
+    With passwords off, the link only logs the user in.
+    """
+    from django.conf import settings
+    from django.db import transaction
+
+    from routerapp.control.access.invitations import invite
+
+    with transaction.atomic():
+        link = invite(operator(), name, current_tenant(), role, confirm=confirm) if role else invite(operator(), name)
+        _join(link.user, None, groups, confirm)
     if not link.user.is_superuser and not link.user.memberships.exists():
         note(f"{name} is in no tenant yet. Give a role with {hint(f'user set {name} --role member')}.")
-    if link.user.has_usable_password():
-        warn([f"{name} has a password already. Whoever opens this link can replace it."])
-    _warn_of(name, service_keys_left(link.user))
+    if link.user.has_usable_password() and settings.TOOLCRIB_PASSWORD_LOGIN:
+        warn([f"{name} has a password already. Whoever opens this link can replace it, which ends their API tokens."])
+    _warn_of_service_keys(link.user)
     click.echo(link.url)
 
 
@@ -80,26 +100,33 @@ def invite(name: str, role: str | None) -> None:
     "--active/--inactive",
     "is_active",
     default=None,
-    help="An inactive user's password and tokens fail, and their keys and apps end for good.",
+    help="An inactive user cannot log in, and their sessions, tokens, keys and apps end for good.",
 )
 @click.option("--role", type=click.Choice([*_ROLES, "none"]), help="The user's role in the tenant.")
+@_group_option
 @_password_option
-def set_user(name: str, password_stdin: bool, **options: object) -> None:
-    """Change a user's rights or password."""
+@click.option("--revoke-keys", is_flag=True, default=None, help="Revoke the user's personal keys, apps and API tokens.")
+@click.option(
+    "--reset-second-factor", is_flag=True, default=None, help="Let the user enrol anew, and end their sessions."
+)
+@_confirm_option
+def set_user(name: str, password_stdin: bool, confirm: bool, **options: object) -> None:
+    """Change a user's rights or password. A new password ends their sessions and API tokens."""
     from django.db import transaction
 
-    from routerapp.control.access.leaving import service_keys_left
+    from routerapp.control.access.leaving import has_keys_or_apps
     from routerapp.control.access.users import save_user
 
     stored = find_user(name)
     changes: Json = require_some(changes_from({**options, "password": _read_password() if password_stdin else None}))
     with transaction.atomic():
-        role = changes.pop("role", None)
-        save_user(operator(), stored, changes)
-        if role:
-            _give_role(stored, role)
+        role, groups = changes.pop("role", None), changes.pop("groups", None)
+        save_user(operator(), stored, changes | {"confirm": confirm})
+        _join(stored, role, groups, confirm)
     note(f"Saved {name}.")
-    _warn_of(name, service_keys_left(stored))
+    if password_stdin and has_keys_or_apps(stored):
+        warn([f"The keys and apps of {name} still work. To end them, run `toolcrib user set {name} --revoke-keys`."])
+    _warn_of_service_keys(stored)
 
 
 @user.command("list")
@@ -108,21 +135,24 @@ def list_users(as_json: bool) -> None:
     """List the users and their roles."""
     from django.contrib.auth.models import User
 
-    from routerapp.control.representation import user_json
+    from routerapp.control.representation import users_json
 
-    entries = [user_json(each) for each in User.objects.order_by("username").prefetch_related("memberships__tenant")]
-    print_list(entries, ["name", "superuser", "active", "tenants"], as_json, "No users yet.")
+    entries = users_json(User.objects.all())
+    print_list(
+        entries, ["name", "superuser", "active", "tenants", "second_factor", "suspended"], as_json, "No users yet."
+    )
 
 
 @user.command()
 @click.argument("name")
 def remove(name: str) -> None:
     """Remove a user with their roles, tokens, personal keys and apps."""
+    from routerapp.control.access.leaving import leaving_warnings
     from routerapp.control.access.users import remove_user
 
     left = remove_user(operator(), find_user(name))
     note(f"Removed {name}.")
-    _warn_of(name, left)
+    warn(leaving_warnings(name, left))
 
 
 @user.command()
@@ -132,7 +162,7 @@ def locks(as_json: bool) -> None:
     from django.contrib.auth.models import User
 
     from routerapp.control.access.users import current_locks
-    from routerapp.control.moments import timestamp
+    from routerapp.core.timestamps import timestamp
 
     names = set(User.objects.values_list("username", flat=True))
     entries = [
@@ -160,21 +190,37 @@ def find_user(name: str) -> "User":
     raise click.ClickException(f"There is no user {name!r}. See `toolcrib user list` and `toolcrib user add`.")
 
 
-def _give_role(member: "User", role: str) -> None:
+def _join(member: "User", role: str | None, groups: list[str] | None, confirm: bool) -> None:
+    """Together, so that a new member is never without the groups that bind them."""
+    from django.db import transaction
+
+    from routerapp.control.access.members import set_groups
+
+    with transaction.atomic():
+        if role:
+            _give_role(member, role, confirm)
+        if groups is not None:
+            tenant = current_tenant()
+            if (membership := tenant.memberships.filter(user=member).first()) is None:
+                raise click.ClickException(f"A group needs a role in {tenant.slug}. Give {member} one with --role.")
+            set_groups(operator(), membership, groups)
+
+
+def _give_role(member: "User", role: str, confirm: bool) -> None:
     from routerapp.control.access.members import remove_member, save_member
 
     tenant = current_tenant()
     if role != "none":
-        save_member(operator(), tenant, member, role)
+        save_member(operator(), tenant, member, role, confirm=confirm)
     elif membership := tenant.memberships.filter(user=member).first():
         remove_member(operator(), membership)
     note(f"The role of {member.username} in {tenant.slug} is now: {role}.")
 
 
-def _warn_of(name: str, service_keys: "list[Key]") -> None:
-    from routerapp.control.access.leaving import leaving_warnings
+def _warn_of_service_keys(member: "User") -> None:
+    from routerapp.control.access.leaving import leaving_warnings, service_keys_left
 
-    warn(leaving_warnings(name, service_keys))
+    warn(leaving_warnings(member.username, service_keys_left(member)))
 
 
 def _read_password() -> str:

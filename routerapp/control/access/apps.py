@@ -11,7 +11,7 @@ from routerapp.control.records.history import record
 from routerapp.core.wire import storable
 from routerapp.store.states import drop_accounts
 from tenants.models import App, Grant, Tenant
-from tenants.revisions import hold_tenant, touch_tenant
+from tenants.revisions import hold_tenant, touch_app
 from tenants.setting import names_of
 
 APP_FIELDS = names_of(App)
@@ -26,7 +26,7 @@ def allow_app(actor: Actor, tenant: Tenant, client_id: str, client_name: str) ->
     app, _ = App.objects.get_or_create(tenant=tenant, user=actor.user, client_id=client_id)
     if app.status != "active":
         app.grants.all().delete()  # or its old tokens would work again
-    # Not by `save`, which would make gateways reload the tenant. They read the app when its new token arrives.
+    # Gateways read the app when its new token arrives.
     tenant.apps.filter(pk=app.pk).update(client_name=client_name, signed_in_at=timezone.now(), revoked_at=None)
     app.refresh_from_db()
     record(actor, tenant, "allow", "app", history_name(app))
@@ -73,7 +73,7 @@ def end_app(actor: Actor, app: App) -> None:
 @transaction.atomic
 def end_grant(grant: Grant) -> None:
     """Its tokens stop working on every worker. The app and its other grants stay."""
-    touch_tenant(grant.app.tenant_id)
+    touch_app(grant.app)
     Grant.objects.filter(pk=grant.pk).delete()
 
 

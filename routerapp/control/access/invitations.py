@@ -1,4 +1,4 @@
-"""Links that set a user's password, once."""
+"""Links that set a user's password, once. With passwords off, a link from the command line only logs the user in."""
 
 import secrets
 from datetime import datetime, timedelta
@@ -10,16 +10,22 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils import timezone
 
+from routerapp.control.access.invitees import answers_for, free_name, is_in_force, is_unanswered
 from routerapp.control.access.members import save_member
+from routerapp.control.access.tokens import end_tokens
 from routerapp.control.access.users import USER_FIELDS, change_own_password, new_user
 from routerapp.control.actor import Actor
 from routerapp.control.edits import Edit, hold_operators, locked
 from routerapp.control.records.history import record
 from routerapp.core.wire import storable
-from tenants.models import Invitation, Tenant
+from tenants.models import Invitation, Invitee, Tenant
 from tenants.models.bearer import digest_of
 
 HOURS_VALID = 24
+_NAME_TAKEN = (
+    "This user name is taken. If you mean that user, add them as a member. If they have forgotten their password, an "
+    "operator makes a new link with `toolcrib user invite NAME`. Someone else needs another name."
+)
 
 
 class Link(NamedTuple):
@@ -29,7 +35,9 @@ class Link(NamedTuple):
 
 
 @transaction.atomic
-def invite(actor: Actor, username: str, tenant: Tenant | None = None, role: str = "member") -> Link:
+def invite(
+    actor: Actor, username: str, tenant: Tenant | None = None, role: str = "member", *, confirm: bool = False
+) -> Link:
     """Adds the user if need be, with this role in `tenant`. A new link replaces the user's last one.
 
     Whoever holds the link can become the user, so only the command line gets one for someone who is already here.
@@ -38,16 +46,19 @@ def invite(actor: Actor, username: str, tenant: Tenant | None = None, role: str 
         actor.require_admin(tenant)
     else:
         actor.require_operator("invite someone to no tenant")
+    if not settings.TOOLCRIB_PASSWORD_LOGIN and actor.via != "cli":
+        raise ValidationError("Passwords are turned off here, so people join by single sign-on.")
     hold_operators()
-    name = storable(User.normalize_username(username))
-    known = User.objects.filter(**{"username" if actor.via == "cli" else "username__iexact": name}).first()
-    user = locked(known) if known else _add(actor, username)
-    if known and actor.via != "cli" and not _may_renew(actor, user):
-        raise ValidationError({"user": "This user name is taken. Add that user as a member, or choose another name."})
+    user = _invitable(actor, username)
+    is_new = user is None or is_unanswered(user)
+    user = user or _add(actor, username)
     if not user.is_active:
         raise ValidationError({"user": f"{user} is inactive, and could not log in."})
+    if is_new:
+        origin = {"inviter": actor.user, "inviter_name": actor.name, "is_confirmed": actor.is_operator}
+        Invitee.objects.update_or_create(user=user, defaults=origin)
     if tenant:
-        save_member(actor, tenant, user, role)
+        save_member(actor, tenant, user, role, confirm=confirm)
     secret, expires_at = secrets.token_urlsafe(32), timezone.now() + timedelta(hours=HOURS_VALID)
     link = {"digest": digest_of(secret), "expires_at": expires_at, "invited_by": actor.user}
     Invitation.objects.update_or_create(user=user, defaults=link)
@@ -57,23 +68,41 @@ def invite(actor: Actor, username: str, tenant: Tenant | None = None, role: str 
 
 def invited_user(secret: str) -> User | None:
     """Whose password the link sets, or None if it is unknown, used, replaced or expired."""
-    invitations = Invitation.objects.filter(expires_at__gt=timezone.now(), user__is_active=True)
-    invitation = invitations.filter(digest=digest_of(secret)).first()
-    if invitation is None:
-        return None
-    inviter, user = invitation.invited_by, invitation.user
-    return user if inviter is None or (user.memberships.exists() and _answers_for(inviter, user)) else None
+    invitation = Invitation.objects.filter(digest=digest_of(secret)).first()
+    return invitation.user if invitation and is_in_force(invitation) else None
 
 
 @transaction.atomic
-def accept_invitation(secret: str, password: str) -> User:
-    """Setting the password deletes the invitation."""
+def use_link(secret: str) -> User:
     user = invited_user(secret)
     # Asked again under the user's lock, so that of two posts only one gets through.
     if user is None or locked(user) != invited_user(secret):
         raise ValidationError("This link has been used or has expired.")
-    change_own_password(Actor.of(user, "web"), password)
+    Invitation.objects.filter(user=user).delete()
     return user
+
+
+@transaction.atomic
+def accept_invitation(secret: str, password: str, *, revoke_keys: bool = False) -> User:
+    """The old password was not asked for, so this is a reset."""
+    user = use_link(secret)
+    actor = Actor.of(user, "web")
+    change_own_password(actor, password, revoke_keys=revoke_keys)
+    end_tokens(actor, user)
+    return user
+
+
+def _invitable(actor: Actor, username: str) -> User | None:
+    """The user who has this name, or None if it is free."""
+    name = storable(User.normalize_username(username))
+    named = User.objects.filter(**{"username" if actor.via == "cli" else "username__iexact": name})
+    known = named.first()
+    if known and (actor.via == "cli" or _may_renew(actor, locked(known))):
+        return locked(known)
+    free_name(actor, username)
+    if named.exists():
+        raise ValidationError({"user": _NAME_TAKEN})
+    return None
 
 
 def _add(actor: Actor, username: str) -> User:
@@ -90,12 +119,5 @@ def _add(actor: Actor, username: str) -> User:
 
 def _may_renew(actor: Actor, user: User) -> bool:
     """Whether the user is still no more than an unanswered invitation to the actor's tenants."""
-    unanswered = Invitation.objects.filter(user=user, invited_by__isnull=False).exists()
-    unused = not (user.has_usable_password() or user.last_login or user.tokens.exists() or user.keys.exists())
-    return unanswered and unused and actor.user is not None and _answers_for(actor.user, user)
-
-
-def _answers_for(inviter: User, user: User) -> bool:
-    """The inviter has seen the link, so it must open nothing that they do not manage themselves."""
-    elsewhere = user.memberships.exclude(tenant__in=Tenant.objects.managed_by(inviter))
-    return not elsewhere.exists() and (inviter.is_superuser or not user.is_superuser)
+    by_a_user = Invitation.objects.filter(user=user, invited_by__isnull=False).exists()
+    return by_a_user and is_unanswered(user) and actor.user is not None and answers_for(actor.user, user)

@@ -1,5 +1,7 @@
 """Adds, changes, rotates and revokes the keys that open a tenant's endpoint."""
 
+from collections.abc import Sequence
+
 from django.contrib.auth.models import User
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import transaction
@@ -7,13 +9,14 @@ from django.db.models import F
 from django.utils import timezone
 
 from routerapp.control.actor import Actor
+from routerapp.control.approvals import withdraw
 from routerapp.control.edits import Changes, Edit, locked
-from routerapp.control.records.history import record
+from routerapp.control.records.history import record, record_each
 from routerapp.core.errors import ToolcribError
-from routerapp.core.wire import Json, storable
+from routerapp.core.wire import storable
 from routerapp.store.states import drop_accounts
-from tenants.models import Key, Tenant
-from tenants.revisions import hold_tenant
+from tenants.models import Approval, Key, Tenant
+from tenants.revisions import hold_tenant, touch_keys
 from tenants.setting import names_of
 
 KEY_FIELDS = names_of(Key)
@@ -31,9 +34,8 @@ def add_key(actor: Actor, tenant: Tenant, changes: Changes, user: User | None = 
 @transaction.atomic
 def save_key(actor: Actor, key: Key, changes: Changes) -> Key:
     edit = check_key(actor, key, changes)
-    edit.commit(
-        actor, edit.draft.tenant, "key", edit.draft.name, _owner_of(edit.draft) if edit.is_new or edit.changed else None
-    )
+    owner = {"user": {"old": None, "new": key.user.username}} if edit.is_new and key.user else None
+    edit.commit(actor, edit.draft.tenant, "key", edit.draft.name, owner)
     return key
 
 
@@ -46,7 +48,7 @@ def check_key(actor: Actor, key: Key, changes: Changes) -> Edit[Key]:
         _require_may_see_secret(actor, key)
         if key.user and key.tenant.keys.filter(user=key.user, revoked_at=None).count() >= MAX_PERSONAL_KEYS:
             raise ValidationError(f"A person may have {MAX_PERSONAL_KEYS} keys in a tenant. Revoke one first.")
-        edit.draft.created_by = actor.user
+        edit.draft.created_by = edit.draft.secret_seen_by = actor.user
     else:
         actor.require_admin(edit.draft.tenant)
     edit.apply(changes)
@@ -60,30 +62,38 @@ def revoke_key(actor: Actor, key: Key) -> None:
     if stored.user is None or stored.user != actor.user:
         actor.require_admin(stored.tenant)
     if stored.revoked_at is None:
-        mark_revoked(actor, stored)
+        mark_revoked(actor, stored.tenant, [stored])
     key.refresh_from_db()
 
 
-def mark_revoked(actor: Actor, stored: Key) -> None:
+def mark_revoked(actor: Actor, tenant: Tenant, keys: Sequence[Key]) -> None:
     """The caller has checked the actor's rights, and holds the tenant's row."""
-    stored.revoked_at = timezone.now()
-    stored.save()
-    drop_accounts(key=stored)
-    record(actor, stored.tenant, "revoke", "key", stored.name, _owner_of(stored))
+    pks = [key.pk for key in keys]
+    Key.objects.filter(pk__in=pks).update(revoked_at=timezone.now())
+    touch_keys(tenant.pk, pks)
+    drop_accounts(key__in=pks)
+    record_each(actor, tenant, "key", [(key, "revoke", {}) for key in keys])
 
 
 @transaction.atomic
-def rotate_key(actor: Actor, key: Key) -> str:
-    """Returns the new secret. The old one stops working."""
+def rotate_key(actor: Actor, key: Key, shown_id: str | None = None) -> str:
+    """Returns the new secret. The old one stops working. A page passes the key's ID as it showed it."""
     stored = locked(key)
+    # A second tab must not replace the secret that the first one shows.
+    if shown_id not in (None, stored.public_id):
+        raise ValidationError(f"The key {key} has been rotated already. A secret is shown only once.")
     _require_may_see_secret(actor, stored)
     if stored.revoked_at:
         raise ValidationError(f"The key {stored.name} is revoked. Add a new one.")
     old_id = stored.public_id
     secret = stored.generate_secret()
+    if stored.user is None and stored.secret_seen_by not in (None, actor.user):
+        # Or whoever had the old secret could now approve the calls that they made with it.
+        withdraw(actor, stored.tenant, stored.tenant.approvals.filter(key=stored, state=Approval.State.PENDING))
+    stored.secret_seen_by = actor.user
     stored.save()
-    details = {"id": {"old": old_id, "new": stored.public_id}, **_owner_of(stored)}
-    record(actor, stored.tenant, "rotate", "key", stored.name, details)
+    details = {"id": {"old": old_id, "new": stored.public_id}}
+    record(actor, stored.tenant, "rotate", "key", stored.name, details, row=stored)
     key.refresh_from_db()
     return secret
 
@@ -119,8 +129,3 @@ def _require_may_see_secret(actor: Actor, key: Key) -> None:
         raise PermissionDenied("Only its owner, or the command line, may create or rotate a personal key.")
     if not Tenant.objects.usable_by(User.objects.get(pk=key.user.pk)).filter(pk=key.tenant_id).exists():
         raise ValidationError({"user": f"{key.user} is not an active member or admin of {key.tenant}."})
-
-
-def _owner_of(key: Key) -> Json:
-    """For the history, since several people may have a key of one name."""
-    return {"user": {"old": None, "new": key.user.username}} if key.user else {}

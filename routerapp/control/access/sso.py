@@ -1,145 +1,130 @@
-"""Turns what an OpenID provider says about someone into a user and their roles."""
+"""Turns a log-in at the OpenID provider into a user."""
 
-from dataclasses import dataclass
+import logging
+from functools import cache
 
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
-from routerapp.control.access.leaving import end_access
-from routerapp.control.access.members import remove_member, update_staff
-from routerapp.control.access.users import new_user, save_user
-from routerapp.control.actor import Actor
-from routerapp.control.edits import Edit, hold_operators, locked
-from routerapp.core.wire import Json, storable
-from tenants.models import Identity, Membership, Tenant
-from tenants.models.base import Role
-from tenants.revisions import hold_tenant
+from routerapp.control.access.claims import Claims
+from routerapp.control.access.invitees import free_name
+from routerapp.control.access.provider_groups import PROVIDER, apply_groups, give_access
+from routerapp.control.access.suspension import lift_suspension
+from routerapp.control.access.users import add_user
+from routerapp.control.edits import hold_operators, locked
+from routerapp.control.provisioning.first_login import provisioned_identity
+from routerapp.control.records.history import record
+from routerapp.store.specs import this_host
+from routerapp.upstream.oauth.openid import OpenIdProvider
+from tenants.keyring import EncryptionKeyError
+from tenants.models import Identity, RefreshToken
+from tenants.models.provisioning import claimed_groups
 
-_ACTOR = Actor("single sign-on", "sso")
-# Of several roles in one tenant, the first of these is given.
-_PRECEDENCE = (Role.ADMIN, Role.MEMBER, Role.VIEWER)
-
-
-@dataclass(frozen=True)
-class Claims:
-    """The caller has checked the ID token. Some providers put the groups only there, and others only in userinfo."""
-
-    id_token: Json
-    userinfo: Json
-
-    def text(self, name: str) -> str:
-        value = self.id_token.get(name) or self.userinfo.get(name)
-        return storable(value) if isinstance(value, str) else ""
-
-    def groups(self) -> set[str]:
-        """A single string, such as Google's `hd`, is one group."""
-        name = settings.TOOLCRIB_OIDC_GROUPS_CLAIM
-        values = [source[name] for source in (self.id_token, self.userinfo) if source.get(name) is not None]
-        if not values and (name in self.id_token.get("_claim_names", ()) or self.id_token.get("hasgroups")):
-            raise ValidationError(
-                "You are in so many groups that the identity provider left them out (group overage). "
-                "Ask its administrator to send only the groups that are assigned to this application."
-            )
-        lists = (value if isinstance(value, list) else [value] for value in values)
-        return {group for groups in lists for group in groups if isinstance(group, str)}
+logger = logging.getLogger(__name__)
 
 
-def sign_on(claims: Claims) -> User:
+@cache
+def identity_provider() -> OpenIdProvider:
+    client = settings.TOOLCRIB_OIDC_CLIENT_ID, settings.TOOLCRIB_OIDC_CLIENT_SECRET
+    return OpenIdProvider(settings.TOOLCRIB_OIDC_ISSUER, *client, this_host())
+
+
+def sign_on(claims: Claims, refresh_token: str = "") -> User:
     """The user to log in, with the roles that their groups give now. A ValidationError tells the person why not."""
-    subject = claims.id_token.get("sub")
-    if not subject or not isinstance(subject, str) or claims.userinfo.get("sub", subject) != subject:
-        raise ValidationError("The identity provider did not say clearly who you are.")
     # Committed first, so that a lost group counts although the log-in is then refused.
-    user = _apply(claims)
+    return _with_access(_apply(claims, refresh_token), claims)
+
+
+def sign_on_by_assertion(claims: Claims) -> User:
+    """As `sign_on`, for an ID-JAG's claims. The user may still be suspended."""
+    with transaction.atomic():
+        hold_operators()
+        identity = Identity.objects.filter(issuer=claims.text("iss"), subject=claims.subject()).first()
+        user = identity.user if identity and not _confirms(claims, identity) else _apply(claims, "")
+    return _with_access(user, claims)
+
+
+def _confirms(claims: Claims, identity: Identity) -> bool:
+    """An ID-JAG may be minutes old, and most name no groups. Such a one must not prolong those of the last log-in."""
+    last_word = max(identity.confirmed_at, identity.suspended_at or identity.confirmed_at)
+    is_later = claims.id_token["iat"] >= int(last_word.timestamp())
+    return is_later and (claims.groups() is not None or not claimed_groups(identity))
+
+
+def _with_access(user: User | None, claims: Claims) -> User:
     if user is None or not (user.is_superuser or user.memberships.exists()):
         raise ValidationError(
-            f"You are known to the identity provider as {_username(claims)}, but none of your groups has access here. "
+            f"You are known to the identity provider as {claims.username()}, but none of your groups has access here. "
             "Ask an admin to add you to one that has."
         )
     return user
 
 
+def can_recheck(user: User) -> bool:
+    return RefreshToken.objects.filter(identity__user=user).exclude(value="").exists()
+
+
 @transaction.atomic
-def _apply(claims: Claims) -> User | None:
-    groups = claims.groups()
-    roles, is_operator = _roles_of(groups), settings.TOOLCRIB_OIDC_OPERATOR_GROUP in groups - {""}
+def _apply(claims: Claims, refresh_token: str) -> User | None:
+    names = {"issuer": claims.text("iss"), "subject": claims.subject()}
+    groups = claims.groups() or set()
     hold_operators()
-    names = {"issuer": claims.text("iss"), "subject": claims.text("sub")}
-    identity = Identity.objects.filter(**names).first()
+    identity = Identity.objects.filter(**names).first() or provisioned_identity(claims)
     if identity is None:
-        if not (roles or is_operator):
+        if not give_access(groups):
             return None
         identity = Identity.objects.create(**names, user=_add_user(claims))
-    user = locked(identity.user)
-    if not user.is_active:
+    if not locked(identity.user).is_active:
         raise ValidationError("This user has been deactivated. Ask an operator to make it active again.")
-    # An operator keeps their keys whatever their roles. So that right is given before roles change, and taken after.
-    if is_operator and not user.is_superuser:
-        _set_operator(identity, user, True)
-    concerned = {*roles, *user.memberships.values_list("tenant", flat=True)}
-    for tenant in Tenant.objects.filter(pk__in=concerned).order_by("pk"):
-        _set_role(user, tenant, roles.get(tenant.pk))
-    if identity.operator_from_group and not is_operator:
-        _set_operator(identity, user, False)
-    user.refresh_from_db()
-    return user
+    if not identity.issuer:
+        found_as = {"sub": {"old": None, "new": claims.subject()}}
+        record(PROVIDER, None, "change", "user", identity.user.username, found_as)
+    object_id = claims.text("oid") or identity.object_id
+    Identity.objects.filter(pk=identity.pk).update(**names, object_id=object_id, vouched_at=timezone.now())
+    lift_suspension(PROVIDER, identity.user)
+    apply_groups(identity, groups)
+    if refresh_token:  # Google sends one only with the first consent, so an earlier one is kept
+        _keep(identity, refresh_token)
+    return User.objects.get(pk=identity.user_id)
 
 
-def _roles_of(groups: set[str]) -> dict[int, str]:
-    roles = {}
-    for tenant_id, mapping in Tenant.objects.values_list("pk", "sso_groups"):
-        if given := [role for group, role in mapping.items() if group in groups]:
-            roles[tenant_id] = min(given, key=_PRECEDENCE.index)
-    return roles
-
-
-def _username(claims: Claims) -> str:
-    name = claims.text("preferred_username") or claims.text("email") or claims.text("sub")
-    # An email address may hold an apostrophe, and a user name may not.
-    return User.normalize_username(name).replace("'", "")
+def _keep(identity: Identity, refresh_token: str) -> None:
+    """An operator must be able to log in while the encryption key is missing."""
+    RefreshToken.objects.filter(identity=identity).only("pk").delete()
+    try:
+        with transaction.atomic():
+            RefreshToken.objects.create(identity=identity, value=refresh_token)
+    except EncryptionKeyError as error:
+        logger.error("The identity provider's token for %s cannot be stored. %s", identity.user, error)
+    Identity.objects.filter(pk=identity.pk).update(recheck_after=identity.confirmed_at)
 
 
 def _add_user(claims: Claims) -> User:
     """Never an existing user: at many providers people choose their own name and address."""
-    name, email = _username(claims), claims.text("email")
-    for field, value in (("username", name), ("email", email)):
-        if value and User.objects.filter(**{f"{field}__iexact": value}).exists():
+    name, email = claims.username(), claims.verified_email()
+    free_name(PROVIDER, name)
+    # With a second user, a provisioned person would stay when the provider deactivates the first.
+    is_alike = Q(username__iexact=name) | (Q(email__iexact=email) & ~Q(email=""))
+    if User.objects.filter(is_alike, identity__issuer="").exists():
+        raise ValidationError(
+            f"A user like {name} has been provisioned, but nothing shows that you are that person. "
+            "Ask the identity provider's administrator to send your `sub` or `oid` as SCIM's externalId."
+        )
+    # An address is checked so that someone with a password does not get a second user. It identifies nobody.
+    with_password = User.objects.filter(identity=None)
+    for field, value, others in (("username", name, User.objects.all()), ("email", email, with_password)):
+        if value and others.filter(**{f"{field}__iexact": value}).exists():
             raise ValidationError(
                 f"Another user here already has the {field} {value}, and single sign-on never takes a user over. "
                 f"Log in with that user's password, or ask an operator to change that user's {field}."
             )
     details = {"email": email, "first_name": claims.text("given_name"), "last_name": claims.text("family_name")}
     try:
-        return save_user(_ACTOR, new_user(), {"username": name, **details})
+        return add_user(PROVIDER, {"username": name, **details})
     except ValidationError as error:
         problems = " ".join(f"{field}: {' '.join(texts)}" for field, texts in error.message_dict.items())
         raise ValidationError(f"No user can be made from what the identity provider sent. {problems}") from None
-
-
-def _set_operator(identity: Identity, user: User, is_operator: bool) -> None:
-    save_user(_ACTOR, user, {"is_superuser": is_operator})
-    identity.operator_from_group = is_operator
-    identity.save()
-
-
-def _set_role(user: User, tenant: Tenant, role: str | None) -> None:
-    """A membership that was made by hand is left as it is."""
-    hold_tenant(pk=tenant.pk)
-    member = tenant.memberships.filter(user=user).first()
-    if member and not member.from_group:
-        return
-    if role is None:
-        if member:
-            remove_member(_ACTOR, member)
-        return
-    member = member or Membership(tenant=tenant, user=user, from_group=True)
-    edit = Edit(member, ["role"])
-    edit.apply({"role": role})
-    edit.commit(_ACTOR, tenant, "member", user.username, {"role": {"old": None, "new": role}} if edit.is_new else None)
-    member.confirmed_at = timezone.now()
-    member.save()
-    update_staff(user)
-    end_access(_ACTOR, user, tenant)

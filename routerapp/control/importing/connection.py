@@ -73,6 +73,8 @@ def _oauth(block: Fields, entry: Fields) -> Json:
     # An export of a server that has OAuth settings, and has not signed in yet.
     if block.peek("grantType") == "":
         return settings
+    if "oauth_grant" not in settings:
+        entry.assumed.add("oauth_grant")
     # MCPico's block has a type, and that tool knows no other grant.
     return {"oauth_grant": "client_credentials" if block.has("type") else "authorization_code", **settings}
 
@@ -98,7 +100,14 @@ def _required(auth: Fields, name: str) -> str:
 
 
 _URL_KEYS = ("httpUrl", "url", "serverUrl")
-_TRANSPORTS = {"stdio": "stdio", "local": "stdio", "http": "http", "streamablehttp": "http", "sse": "sse"}
+_TRANSPORTS = {
+    "stdio": "stdio",
+    "local": "stdio",
+    "http": "http",
+    "streamablehttp": "http",
+    "sse": "sse",
+    "openapi": "openapi",
+}
 _CLIENT_ONLY_TYPES = ("ws", "websocket", "wside", "sseide", "sdk", "claudeaiproxy")
 
 
@@ -110,12 +119,21 @@ def read_connection(entry: Fields, dialect: Dialect, notes: list[str]) -> Json:
             raise UnsupportedError("a Zed extension provides it, so the file has no command for it")
     transport = _transport(place, dialect)
     if transport == "stdio":
-        return {"transport": transport, **_command(place, dialect, notes)}
+        command = _command(place, dialect, notes)
+        if not (command["args"] or place.has("args") or isinstance(place.peek("command"), list)):
+            entry.assumed.add("args")
+        return {"transport": transport, **command}
     url = place.word(*_URL_KEYS)
+    if transport == "openapi":
+        if not (document := place.word("openapi")):
+            raise ConfigError("It needs openapi, the URL or the path of its document.")
+        return {"transport": transport, "openapi": document, **given(url=url), **read_credentials(entry, notes)}
     if not url:
         raise ConfigError("It needs a command or a url." if transport is None else "It needs a url.")
     if url.startswith(("unix:", "pipe:", "ws:", "wss:")):
         raise UnsupportedError("only http:// and https:// URLs can be served")
+    if transport is None:
+        entry.assumed.add("transport")
     guessed = "sse" if re.split("[?#]", url)[0].rstrip("/}").endswith("/sse") else "http"
     return {"transport": transport or guessed, "url": url, **read_credentials(entry, notes)}
 
@@ -127,7 +145,11 @@ def _transport(place: Fields, dialect: Dialect) -> str | None:
     if kind in _CLIENT_ONLY_TYPES or place.has("tcp"):
         raise UnsupportedError("only stdio, Streamable HTTP and SSE servers can be served")
     if kind not in (*_TRANSPORTS, "remote", ""):
-        raise ConfigError(f"The type {typed!r} is not one of stdio, http and sse.")
+        raise ConfigError(f"The type {typed!r} is not one of stdio, http, sse and openapi.")
+    if place.peek("openapi") and kind != "openapi":
+        if kind:
+            raise ConfigError(f"It has an OpenAPI document, so its type cannot be {typed!r}.")
+        return "openapi"
     if place.has("httpUrl") or (kind == "sse" and dialect is Dialect.MCPICO):
         return "http"
     if kind:
@@ -157,7 +179,7 @@ def _command(place: Fields, dialect: Dialect, notes: list[str]) -> Json:
     if dialect is not Dialect.TOOLCRIB and _starts_local_toolcrib([command, *arguments]):
         raise UnsupportedError("it starts toolcrib itself")
     env = place.mapping("env", "environment")
-    return {"command": command, "args": arguments, "env": env, "cwd": place.word("cwd") or ""}
+    return given(command=command, args=arguments, env=env, cwd=place.word("cwd"))
 
 
 def _split(line: str) -> list[str]:

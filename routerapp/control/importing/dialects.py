@@ -1,11 +1,11 @@
-"""What only Codex and opencode say: variables named in keys of their own, and tool filters for the whole file."""
+"""What only Codex, opencode and Zed say: variables named in keys of their own, and limits on single tools."""
 
 import re
 
-from routerapp.catalog.filters import PatternError, check_pattern, matching_pattern
-from routerapp.control.importing.document import ConfigError
+from routerapp.catalog.filters import PatternError, check_pattern, literal_pattern, matching_pattern
+from routerapp.control.importing.document import ConfigError, Dialect
 from routerapp.control.importing.fields import Fields, given
-from routerapp.core.wire import Json
+from routerapp.core.wire import Json, as_list, as_object
 
 
 def with_named_variables(entry: Fields, settings: Json) -> Json:
@@ -39,7 +39,7 @@ def read_rules(top: Fields) -> list[Rule]:
 
 
 def filters_for(server: str, rules: list[Rule], notes: list[str]) -> Json:
-    prefix = re.sub(r"[^A-Za-z0-9_-]", "_", server) + "_"
+    prefix = _prefix(server)
     allowed: list[str] | None = None
     denied: list[str] = []
     for pattern, allows in ((rest, allows) for glob, allows in rules for rest in _remainders(glob, prefix)):
@@ -53,6 +53,64 @@ def filters_for(server: str, rules: list[Rule], notes: list[str]) -> Json:
             if wider := matching_pattern(denied, pattern):
                 notes.append(f"{pattern} stays hidden by {wider}, because a deny rule always wins here.")
     return given(allowed_tools=allowed, disabled_tools=denied or None)
+
+
+def zed_filters(top: Fields, server: str) -> Json:
+    """What Zed's agent cannot call: the default profile leaves it out, or the tool permissions deny it."""
+    agent = _zed_agent(top)
+    profile = as_object(as_object(agent.get("profiles")).get(str(agent.get("default_profile", "write"))))
+    switches = as_object(as_object(as_object(profile.get("context_servers")).get(server)).get("tools"))
+    # Of Zed's own profiles, only `write` offers every server's tools.
+    offers_all = profile.get("enable_all_context_servers", agent.get("default_profile", "write") == "write")
+    permissions = _zed_permissions(top, server)
+    denied = [tool for tool, is_on in switches.items() if is_on is False]
+    denied += [tool for tool, effect in permissions.items() if effect == "deny"]
+    allowed = None if offers_all or not profile else [tool for tool, is_on in switches.items() if is_on]
+    if as_object(agent.get("tool_permissions")).get("default") == "deny":
+        permitted = [tool for tool, effect in permissions.items() if effect in ("allow", "confirm")]
+        allowed = [tool for tool in permitted if allowed is None or tool in allowed]
+    return given(
+        allowed_tools=allowed and [*map(literal_pattern, allowed)],
+        disabled_tools=[*map(literal_pattern, dict.fromkeys(denied))] or None,
+    )
+
+
+def _zed_agent(top: Fields) -> Json:
+    return as_object(top.peek("agent") or top.peek("assistant"))
+
+
+def _zed_permissions(top: Fields, server: str) -> Json:
+    prefix, tools = f"mcp:{server}:", as_object(as_object(_zed_agent(top).get("tool_permissions")).get("tools"))
+    return {key[len(prefix) :]: as_object(each).get("default") for key, each in tools.items() if key.startswith(prefix)}
+
+
+def asked_about(top: Fields, dialect: Dialect, server: str, entry: Json) -> list[str]:
+    """The tools for which the file makes its client ask first. It knows them by names that a gateway changes."""
+    if dialect is Dialect.ZED:
+        return [tool for tool, effect in _zed_permissions(top, server).items() if effect == "confirm"]
+    if dialect is Dialect.CODEX:
+        modes = {tool: as_object(each).get("approval_mode") for tool, each in as_object(entry.get("tools")).items()}
+        return [
+            tool for tool, mode in ({"*": entry.get("default_tools_approval_mode")} | modes).items() if mode == "prompt"
+        ]
+    if dialect is not Dialect.OPENCODE:
+        return []
+    effects = [*as_object(top.peek("permission")).items()]
+    effects += [
+        (str(rule.get("action")), rule.get("effect")) for rule in map(as_object, as_list(top.peek("permissions")))
+    ]
+    globs = [glob for glob, effect in effects if effect == "ask" and glob != "*"]
+    return [rest for glob in globs for rest in _remainders(glob, _prefix(server))]
+
+
+def has_agent_limits(top: Fields) -> bool:
+    """Whether one of opencode's agents has limits of its own."""
+    agents = map(as_object, as_object(top.peek("agent") or top.peek("agents")).values())
+    return any(agent.keys() & {"tools", "permission", "permissions"} for agent in agents)
+
+
+def _prefix(server: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]", "_", server) + "_"
 
 
 def _remainders(glob: str, prefix: str) -> list[str]:

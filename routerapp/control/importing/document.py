@@ -1,4 +1,4 @@
-"""A config file as plain data, from JSON with comments or TOML, and what it says once it is read."""
+"""A config file as plain data, from JSON with comments, TOML or YAML, and what it says once it is read."""
 
 import json
 import re
@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from routerapp.core import yaml_json
 from routerapp.core.errors import ToolcribError
 from routerapp.core.limits import MAX_BODY_BYTES, MIB
 from routerapp.core.wire import Json
@@ -32,9 +33,12 @@ class Dialect(StrEnum):
     CLINE = "Cline"
     CODEX = "Codex"
     COMPRESS_ROUTER = "mcp-compress-router"
+    CONTINUE = "Continue"
     GEMINI = "Gemini CLI"
+    GOOSE = "Goose"
     MCPICO = "MCPico"
     OPENCODE = "opencode"
+    REGISTRY = "server.json"
     TOOLCRIB = "toolcrib"
     VSCODE = "VS Code"
     ZED = "Zed"
@@ -42,12 +46,23 @@ class Dialect(StrEnum):
 
 @dataclass(frozen=True)
 class ParsedServer:
-    """`settings` holds only what the file says. `awaited` maps a stand-in reference to the input that it replaced."""
+    """`awaited` maps a stand-in reference to the input that it replaced.
+
+    `settings` holds what the file says, and what its client would assume. `assumed` names the latter.
+    `usual` has the file's defaults, for a new or pruned server. A sandbox that is `as_written` gains no path.
+    """
 
     name: str
     typed_name: str
     settings: Json = field(repr=False)
     awaited: dict[str, str] = field(default_factory=dict)
+    assumed: set[str] = field(default_factory=set)
+    usual: Json = field(default_factory=dict)
+    as_written: bool = False
+
+    @property
+    def is_command(self) -> bool:
+        return self.settings.get("transport") == "stdio"
 
 
 @dataclass(frozen=True)
@@ -68,6 +83,12 @@ class ParsedConfig:
     notes: list[str]
     library: list[ParsedServer] | None = None
     is_library_only: bool = False
+    # The tenant settings that the file does not name, and its program would assume.
+    assumed: set[str] = field(default_factory=set)
+    # None if the file says nothing of rules.
+    rules: list[Json] | None = None
+    # The sections that give members and service keys their groups.
+    groups: Json = field(default_factory=dict)
 
 
 # The standard parser reads what is left once these are blanked. A JSON5 parser would accept "D:\data" and
@@ -77,6 +98,8 @@ _COMMENT_OR_HARD_SPACE = re.compile(rf"{_STRING}|(//[^\r\n]*|/\*(?s:.*?)(?:\*/|\
 _CODE_FENCE = re.compile(r"(\A\s*```\w*|```\s*\Z)")
 _TRAILING_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*[\]}}])")
 _TOML_START = re.compile(r"\s*(#|\[+\s*\w|[\w.-]+\s*=)")
+_YAML_START = re.compile(r"(?:\s++|#.*+)*+(?:---|%YAML|[\w$.-]++:(?:\s|$))")
+_HARD_INDENT = re.compile(" *\xa0")
 _HINTS = {"Invalid \\": " Write each backslash twice.", "Expecting property": " Put names in straight double quotes."}
 
 
@@ -88,11 +111,27 @@ class JsonObject(dict[str, Any]):
         self.repeated = [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]
 
 
+class Fraction(str):
+    """A number as it was typed."""
+
+    __slots__ = ()
+
+
+def with_numbers(value: Any) -> Any:
+    """For a setting that holds any JSON, in which 0.5 and "0.5" differ."""
+    if isinstance(value, dict):
+        return {name: with_numbers(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [with_numbers(item) for item in value]
+    return float(value) if isinstance(value, Fraction) else value
+
+
 def load_document(content: str | bytes) -> Json:
     """Fractions stay as they were typed, so that an argument of 3.10 does not become 3.1."""
     text = _CODE_FENCE.sub(_blank, _as_text(content))
     try:
-        document = _load_toml(text) if _TOML_START.match(text) else _load_json(text)
+        load = _load_yaml if _YAML_START.match(text) else _load_toml if _TOML_START.match(text) else _load_json
+        document = load(text)
     except RecursionError:
         raise ConfigError("The file is nested too deeply.") from None
     except ValueError:
@@ -118,16 +157,25 @@ def _as_text(content: str | bytes) -> str:
 
 def _load_toml(text: str) -> object:
     try:
-        return tomllib.loads(text, parse_float=str)
+        return tomllib.loads(text, parse_float=Fraction)
     except tomllib.TOMLDecodeError as error:
         hint = " It has no-break spaces: type spaces in their place." if "\xa0" in text else ""
         raise ConfigError(f"The file is not valid TOML: {error}.{hint}") from None
 
 
+def _load_yaml(text: str) -> object:
+    if line := next((number for number, each in enumerate(text.splitlines(), 1) if _HARD_INDENT.match(each)), None):
+        raise ConfigError(f"Line {line} is indented with no-break spaces: type spaces in their place.")
+    try:
+        return yaml_json.decode(text, as_typed=True)
+    except ValueError as error:
+        raise ConfigError(f"The file is not valid YAML: {error}.") from None
+
+
 def _load_json(text: str) -> object:
     plain = _TRAILING_COMMA.sub(_blank, _COMMENT_OR_HARD_SPACE.sub(_blank, text))
     try:
-        return json.loads(plain, object_pairs_hook=JsonObject, parse_float=str, parse_constant=str)
+        return json.loads(plain, object_pairs_hook=JsonObject, parse_float=Fraction, parse_constant=str)
     except json.JSONDecodeError as error:
         hint = next((hint for start, hint in _HINTS.items() if error.msg.startswith(start)), "")
         place = f"line {error.lineno}, column {error.colno}"

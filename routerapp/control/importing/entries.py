@@ -1,9 +1,12 @@
 """Reads one entry of a file into a server's settings."""
 
+import re
+from pathlib import PurePath
+
 from routerapp.control.importing import dialects
 from routerapp.control.importing.connection import read_connection
-from routerapp.control.importing.document import Dialect
-from routerapp.control.importing.fields import Fields, given
+from routerapp.control.importing.document import ConfigError, Dialect, ParsedServer
+from routerapp.control.importing.fields import Fields, given, spelling
 from routerapp.control.importing.folders import working_folder
 from routerapp.control.importing.layouts import Entry
 from routerapp.control.importing.options import read_options
@@ -15,12 +18,18 @@ from routerapp.control.importing.placeholders import (
     texts_of,
     with_bare_names,
 )
+from routerapp.control.importing.translating import translated
 from routerapp.core.wire import Json
 from routerapp.upstream.variables import escape
-from tenants.models import LibraryEntry
+from tenants.models import LibraryEntry, Server
 from tenants.setting import names_of
 
 _ENTRY_SETTINGS = (*names_of(LibraryEntry), "headers", "env")
+_GUARDS = {
+    spelling(name)
+    for section in (Server.Section.FILTER, Server.Section.GUARDS, Server.Section.SANDBOX)
+    for name in names_of(Server, section=section)
+} | {"overrides"}
 _PROMPT_KEYS = ("autoApprove", "alwaysAllow", "trust")
 # Where each client receives a sign-in: the host, the port unless the entry has one, and the path.
 _CALLBACKS = {
@@ -31,34 +40,52 @@ _CALLBACKS = {
 _CLAUDE_CODE_CALLBACK = ("localhost", None, "/callback")
 
 
-def read_entry(entry: Entry, placeholders: Placeholders, in_place: bool) -> Json:
-    fields, dialect, notes = Fields(entry.data), placeholders.dialect, placeholders.notes
+def read_entry(entry: Entry, name: str, placeholders: Placeholders, in_place: bool) -> ParsedServer:
+    fields = Fields(translated(entry.data, placeholders))
+    fields.skip("name", *_PROMPT_KEYS)
     if fields.has("libraryEntry") and not placeholders.in_library:
-        return _made_from_library(fields, placeholders)
+        settings = _made_from_library(fields, placeholders)
+    else:
+        settings = _own_server(entry, fields, placeholders, in_place)
+    if mistakes := [*_misplaced_guards(fields), *fields.mistakes(is_ours=placeholders.dialect is Dialect.TOOLCRIB)]:
+        raise ConfigError(" ".join(mistakes))
+    placeholders.notes += _notes_on_keys(fields)
+    return ParsedServer(name, entry.name, settings, placeholders.awaited, fields.assumed)
+
+
+def _misplaced_guards(fields: Fields) -> list[str]:
+    nested = [path for path in fields.unread() if "." in path]
+    return [f"{path} belongs in the entry itself." for path in nested if spelling(path.rpartition(".")[2]) in _GUARDS]
+
+
+def _own_server(entry: Entry, fields: Fields, placeholders: Placeholders, in_place: bool) -> Json:
+    dialect, notes = placeholders.dialect, placeholders.notes
     settings = read_connection(fields, dialect, notes) | read_options(fields, dialect, notes)
     if dialect is Dialect.CODEX:
         settings = dialects.with_named_variables(fields, map_texts(settings, lambda _, text: escape(text)))
     if dialect is Dialect.GEMINI and "env" in settings:
         settings["env"] = {name: with_bare_names(text) for name, text in settings["env"].items()}
     if settings.get("oauth_grant") == "authorization_code" and "client_id" in settings:
+        fields.assumed |= {"redirect_uri"} - settings.keys()
         settings = _registered_redirect(dialect, settings.get("callback_port")) | settings
     settings = map_texts(settings, lambda _, text: placeholders.rewrite(text))
     if entry.switched_off:
         settings["enabled"] = False
     if settings["transport"] == "stdio" and (entry.project or not (in_place or dialect is Dialect.TOOLCRIB)):
-        settings["cwd"] = working_folder(settings, entry.project, placeholders)
+        settings |= given(cwd=working_folder(settings, entry.project, placeholders) or None)
+    if placeholders.path and (document := settings.get("openapi")) and not re.match(r"[/~$]|\w+://", document):
+        settings["openapi"] = str(PurePath(escape(str(placeholders.path.parent)), document))
     if env_file := fields.optional(fields.word, "envFile"):
         notes.append(f"The envFile {placeholders.rewrite(env_file)} was not read. Put its values in env.")
     if placeholders.in_library:
         settings = _as_library_entry(fields, settings)
-    notes += _notes_on_values(settings, dialect) + _notes_on_keys(fields)
+    notes += _notes_on_values(settings, dialect)
     return settings
 
 
 def _made_from_library(fields: Fields, placeholders: Placeholders) -> Json:
     linked = {"library_entry": fields.word("libraryEntry"), "inputs": fields.mapping("inputs")}
     settings = linked | read_options(fields, placeholders.dialect, placeholders.notes)
-    placeholders.notes += _notes_on_keys(fields)
     return map_texts(settings, lambda _, text: placeholders.rewrite(text))
 
 
@@ -97,7 +124,6 @@ def _notes_on_keys(fields: Fields) -> list[str]:
     notes = [
         f"{key} only skips the client's prompt, so it filters nothing." for key in _PROMPT_KEYS if fields.peek(key)
     ]
-    fields.skip("name", *_PROMPT_KEYS)
     if unread := list(fields.unread()):
         notes.append(f"These settings were left out: {', '.join(unread)}.")
     return notes + notes_on_form(fields)

@@ -3,20 +3,45 @@
 import json
 import re
 from collections.abc import Callable, Collection, Iterator
+from difflib import get_close_matches
 from typing import Any, TypeVar
 
-from routerapp.control.importing.document import ConfigError
+from routerapp.control.importing.document import ConfigError, with_numbers
 from routerapp.core.setting import Kind, Setting
 from routerapp.core.wire import Json
 
 T = TypeVar("T")
 
-_NUMBER = re.compile(r"\d{1,12}(\.\d+)?([eE][+-]?\d)?")
+_NUMBER = re.compile(r"\d{1,12}(\.\d+)?([eE][+-]?\d\d?)?")
+# Other clients have these keys, although they look like a slip for one of ours.
+_LOOKALIKES = {
+    *("authorizationurl", "clienturi", "redirecturis", "environmentid", "envs"),
+    *("connectiontimeout", "connectiontimeoutms", "timeoutms", "tooltimeout"),
+}
 
 
 def spelling(key: str) -> str:
     """Clients spell one key as clientId, client_id and CLIENT_ID."""
     return re.sub(r"[\s_-]", "", key).lower()
+
+
+def camel_case(name: str) -> str:
+    return re.sub("_(.)", lambda match: match[1].upper(), name)
+
+
+def is_comment(key: str) -> bool:
+    """JSON has no comments, so people write them as keys such as "//" and "_comment"."""
+    return key.startswith(("//", "_", "#", "$"))
+
+
+def meant_by(key: str, names: Collection[str]) -> str | None:
+    """The name for which the key is a slip."""
+    typed, spellings = spelling(key), {spelling(name): name for name in names}
+    if typed in spellings or typed in _LOOKALIKES:
+        return None
+    swapped = [each for each in spellings if sorted(each) == sorted(typed)]
+    close = swapped or get_close_matches(typed, spellings, n=1, cutoff=0.8)
+    return spellings[close[0]] if close else None
 
 
 class Fields:
@@ -28,20 +53,23 @@ class Fields:
         self.data: Json = data
         self._path = path
         self._keys = {spelling(key): key for key, value in data.items() if value is not None}
+        # The settings that the object does not name, and that its reader has filled in as its client would.
+        self.assumed: set[str] = set()
+        self._asked: dict[str, str] = {}
         self._read: set[str] = set()
         self._children: list[Fields] = []
         self._ignored: list[str] = []
         self._repeated = [path + key for key in getattr(data, "repeated", [])]
 
     def has(self, *names: str) -> bool:
+        self._asked |= {spelling(name): name for name in names}
         return any(spelling(name) in self._keys for name in names)
 
     def peek(self, name: str) -> Any:
         return self.data[self._keys[spelling(name)]] if self.has(name) else None
 
     def skip(self, *names: str) -> None:
-        for name in names:
-            self._take(name)
+        self._read.update(self._keys.get(spelling(name), name) for name in names)
 
     def optional(self, getter: Callable[..., T], *arguments: object) -> T | None:
         """None, and a line in `ignored`, if the getter refuses the value. Never for a key that limits access."""
@@ -67,6 +95,10 @@ class Fields:
 
     def texts(self, *names: str) -> list[str] | None:
         label, value = self._take(*names)
+        spellings = set(map(spelling, names))
+        for key, other in self.data.items():
+            if spelling(key) in spellings and other not in (None, value):
+                raise ConfigError(f"{label} and {self._path}{key} are one setting, and differ. Keep one of them.")
         if value is not None and not isinstance(value, list):
             raise ConfigError(f'{label} must be a list, such as ["a", "b"].')
         return None if value is None else [_as_text(f"Each item of {label}", item) for item in value]
@@ -104,8 +136,10 @@ class Fields:
             if kind is Kind.FOLDERS and not all(text.startswith(("/", "${")) for text in texts or ()):
                 raise ConfigError(f"{self._path}{name} must hold absolute paths.")
             return texts
-        if kind is Kind.PAIRS:
+        if kind.is_pairs:
             return self.mapping(name) or None
+        if kind is Kind.OVERRIDES:
+            return with_numbers(self._take(name)[1])
         if kind is Kind.INTEGER:
             number = self.number(name)
             if number is not None and not number.is_integer():
@@ -138,6 +172,18 @@ class Fields:
         for child in self._children:
             yield from child.unread()
 
+    def mistakes(self, is_ours: bool) -> Iterator[str]:
+        """A line for each misspelt key. A file that `is_ours` has no other client's keys, so any unknown one counts."""
+        for key in self.data:
+            if spelling(key) in self._asked or key in self._read or is_comment(key):
+                continue
+            if meant := meant_by(key, self._asked.values()):
+                yield f"{self._path}{key} is not a setting. Did you mean {camel_case(meant)}?"
+            elif is_ours:
+                yield f"{self._path}{key} is not a setting of such a server."
+        for child in self._children:
+            yield from child.mistakes(is_ours)
+
     def repeated(self) -> list[str]:
         return self._repeated + [key for child in self._children for key in child.repeated()]
 
@@ -145,14 +191,15 @@ class Fields:
         return self._ignored + [line for child in self._children for line in child.ignored()]
 
     def _take(self, *names: str) -> tuple[str, Any]:
-        key = next((self._keys[spelling(name)] for name in names if self.has(name)), names[0])
+        present = [self._keys[spelling(name)] for name in names if self.has(name)]
+        key = present[0] if present else names[0]
         self._read.add(key)
         return self._path + key, self.data.get(key)
 
 
 def _as_text(label: str, value: object) -> str:
     if isinstance(value, str):
-        return value
+        return str(value)
     if isinstance(value, int):
         return json.dumps(value)
     raise ConfigError(f"{label} must be text.")

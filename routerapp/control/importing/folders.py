@@ -30,7 +30,7 @@ def project_of(file: PurePath) -> PurePath | None:
 
 def working_folder(settings: Json, project: str, placeholders: Placeholders) -> str:
     """`project` is the folder that the file itself names for the entry, if any."""
-    cwd: str = settings["cwd"]
+    cwd: str = settings.get("cwd", "")
     if _ANCHORED.match(cwd):
         return cwd
     relative = _relative_paths(settings)
@@ -51,7 +51,7 @@ def _relative_paths(settings: Json) -> dict[str, str]:
     found = {place: text for place, text in values.items() if _RELATIVE_PATH.fullmatch(text)}
     if "/" in settings["command"] and not _ANCHORED.match(settings["command"]):
         found["command"] = settings["command"]
-    return {"cwd": settings["cwd"], **found} if settings["cwd"] else found
+    return {"cwd": settings["cwd"], **found} if "cwd" in settings else found
 
 
 def _folder_of_file(cwd: str, relative: dict[str, str], placeholders: Placeholders) -> str:

@@ -9,9 +9,9 @@ from itertools import count
 from pathlib import PurePath, PureWindowsPath
 
 from routerapp.control.importing.document import ConfigError, Dialect
-from routerapp.control.importing.fields import Fields
+from routerapp.control.importing.fields import Fields, is_comment
 
-_ADDRESS_KEYS = ("command", "url", "serverUrl", "httpUrl")
+_ADDRESS_KEYS = ("command", "url", "serverUrl", "httpUrl", "openapi")
 _GEMINI_ENTRY_KEYS = ("httpUrl", "includeTools", "excludeTools", "trust", "authProviderType")
 _GEMINI_FILE_KEYS = (
     *("selectedAuthType", "contextFileName", "coreTools", "allowMCPServers", "excludeMCPServers"),
@@ -46,12 +46,16 @@ class Layout:
 
 
 def find_layout(top: Fields, path: PurePath | None) -> Layout:
+    return _layout_to_translate(top) or _plain_layout(top, path)
+
+
+def _plain_layout(top: Fields, path: PurePath | None) -> Layout:
     if top.has("mcpServers") or _projects(top):
         return _common_layout(top, path)
     if top.has("context_servers"):
         return Layout(Dialect.ZED, top, _entries(top.child("context_servers")))
     if isinstance(top.peek("servers"), list):
-        return Layout(Dialect.MCPICO, top, _listed_entries(top))
+        return Layout(Dialect.MCPICO, top, _listed_entries(top, "servers"))
     if top.has("servers", "mcp.servers"):
         return Layout(Dialect.VSCODE, top, _entries(top.child("servers", "mcp.servers")))
     if _is_opencode(top):
@@ -67,8 +71,30 @@ def find_layout(top: Fields, path: PurePath | None) -> Layout:
     if top.data and all(map(_is_entry, top.data.values())):
         return Layout(_dialect_by_marks(top, _entries(top), path), top, _entries(top))
     raise ConfigError(
-        "No servers were found: the file has no mcpServers, servers, mcp, mcp_servers or context_servers."
+        "No servers were found: the file has no mcpServers, servers, mcp, mcp_servers, context_servers, "
+        "extensions, packages or remotes."
     )
+
+
+def _layout_to_translate(top: Fields) -> Layout | None:
+    if top.peek("mcpServers") and isinstance(top.peek("mcpServers"), list):
+        return Layout(Dialect.CONTINUE, top, _listed_entries(top, "mcpServers"))
+    if top.has("mcpServers", "servers"):
+        return None
+    extensions = top.peek("extensions")
+    if extensions and isinstance(extensions, list) and all(map(_is_extension, extensions)):  # a recipe
+        return Layout(Dialect.GOOSE, top, _listed_entries(top, "extensions"))
+    if isinstance(extensions, dict) and any(map(_is_extension, extensions.values())):
+        return Layout(Dialect.GOOSE, top, _entries(top.child("extensions")))
+    # A registry's API wraps the file.
+    described = _nested(top, "server") if top.has("server") else top
+    if isinstance(described.peek("name"), str) and described.has("packages", "remotes"):
+        return Layout(Dialect.REGISTRY, top, [Entry(described.peek("name").rpartition("/")[2], described.data)])
+    return None
+
+
+def _is_extension(data: object) -> bool:
+    return isinstance(data, dict) and "type" in data
 
 
 def library_entries(top: Fields, layout: Layout) -> list[Entry] | None:
@@ -122,20 +148,15 @@ def _with_gemini_lists(top: Fields, entries: list[Entry]) -> list[Entry]:
 
 
 def _entries(servers: Fields) -> list[Entry]:
-    """JSON has no comments, so people write them as keys such as "//" and "_comment"."""
-    return [
-        Entry(name, data)
-        for name, data in servers.data.items()
-        if isinstance(data, dict) or not name.startswith(("//", "_", "#", "$"))
-    ]
+    return [Entry(name, data) for name, data in servers.data.items() if isinstance(data, dict) or not is_comment(name)]
 
 
-def _listed_entries(top: Fields) -> list[Entry]:
+def _listed_entries(top: Fields, key: str) -> list[Entry]:
     entries = []
-    for number, data in enumerate(top.items("servers"), 1):
-        name = Fields(data, f"Item {number} of servers.").word("name")
+    for number, data in enumerate(top.items(key), 1):
+        name = Fields(data, f"Item {number} of {key}.").word("name", "uses")
         if not name:
-            raise ConfigError(f"Item {number} of servers needs a name.")
+            raise ConfigError(f"Item {number} of {key} needs a name.")
         entries.append(Entry(name, data))
     return entries
 

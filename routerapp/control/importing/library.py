@@ -1,4 +1,4 @@
-"""Applies a file's `library` to the installation's. Each of its entries is whole."""
+"""Applies a file's `library` to the installation's."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -6,28 +6,36 @@ from dataclasses import dataclass, field
 from django.core.exceptions import ValidationError
 
 from routerapp.control.actor import Actor
+from routerapp.control.edits import RowDifference
 from routerapp.control.importing.document import ConfigError, ParsedServer
-from routerapp.control.importing.merging import merged_settings, still_awaited, stored_entry_settings
+from routerapp.control.importing.merging import changes_for, still_awaited, stored_entry_settings
 from routerapp.control.library import ENTRY_FIELDS, EntryEdit, refuse_if_used, remove_entry
 from routerapp.core.wire import Json
 from tenants.models import LibraryEntry
 
 
 @dataclass
-class LibraryDifference:
-    """Each entry in `changed` maps a setting to its `old` and `new` value, with secrets masked."""
+class LibraryDifference(RowDifference):
+    """The entries in `skipped` differ from the file, and the import was not allowed to change them."""
 
-    added: list[str] = field(default_factory=list)
-    changed: dict[str, Json] = field(default_factory=dict)
-    removed: list[str] = field(default_factory=list)
-    unchanged: list[str] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
 
 
 class LibraryImport:
     """Saves the entries at once, unless it is a dry run, because the file's servers may be made from them."""
 
-    def __init__(self, actor: Actor, entries: list[ParsedServer] | None, notes: list[str], *, dry_run: bool) -> None:
-        self._actor, self._notes, self._dry_run = actor, notes, dry_run
+    def __init__(
+        self,
+        actor: Actor,
+        entries: list[ParsedServer] | None,
+        notes: list[str],
+        *,
+        dry_run: bool,
+        prune: bool,
+        may_change: bool,
+    ) -> None:
+        self._actor, self._notes = actor, notes
+        self._dry_run, self._prune, self._may_change = dry_run, prune, may_change
         self.difference = LibraryDifference()
         self._drafts: dict[str, LibraryEntry] = {}
         self._left_out: dict[str, LibraryEntry] = {}
@@ -56,31 +64,47 @@ class LibraryImport:
         self._left_out = {entry.name: entry for entry in LibraryEntry.objects.all()}
         problems: list[str] = []
         for parsed in entries:
+            stored = self._left_out.pop(parsed.name, None)
+            if stored and not self._may_change:
+                self._compare(parsed, stored)
+                continue
             try:
-                self._save(parsed, self._left_out.pop(parsed.name, None))
+                self._save(parsed, stored)
             except ValidationError as error:
                 for name, messages in ValidationError(error.update_error_dict({})).message_dict.items():
                     problems += [f"library: {parsed.typed_name}: {name}: {message}" for message in messages]
         if problems:
             raise ConfigError(*problems)
 
-    def _save(self, parsed: ParsedServer, stored: LibraryEntry | None) -> None:
-        settings = merged_settings(parsed, stored_entry_settings(stored) if stored else None, True, self._notes)
-        settings.setdefault("host_access", True)
-        awaited = list(still_awaited(parsed, settings, settings["host_access"]))
-        if awaited and not settings["host_access"]:
-            raise ConfigError(*awaited)
-        settings |= {"name": parsed.name, "inputs": settings.pop("declared_inputs")}
-        whole = dict.fromkeys((*ENTRY_FIELDS, "headers", "env")) | settings
-        edit = EntryEdit(self._actor, stored or LibraryEntry(), whole, dry_run=self._dry_run)
-        if not self._dry_run:
-            edit.commit()
-        self._drafts[parsed.name], change = edit.draft, edit.change
-        reached = [f"The change to {parsed.name} reaches {', '.join(change.servers)}."] if change.servers else []
-        self._notes += [*awaited, *reached, *change.warnings]
-        if change.is_new:
-            self.difference.added.append(parsed.name)
-        elif change.details:
-            self.difference.changed[parsed.name] = change.details
+    def _compare(self, parsed: ParsedServer, stored: LibraryEntry) -> None:
+        try:
+            differs = bool(EntryEdit(self._actor, stored, self._changes(parsed, stored, []), dry_run=True).details)
+        except (ValidationError, ConfigError):
+            differs = True
+        if differs:
+            self.difference.skipped.append(parsed.name)
+            self._notes.append(f"The library's {stored} differs from the file, and stays as it is: tenants share it.")
         else:
             self.difference.unchanged.append(parsed.name)
+
+    def _changes(self, parsed: ParsedServer, stored: LibraryEntry | None, notes: list[str]) -> Json:
+        changes = changes_for(parsed, stored_entry_settings(stored) if stored else None, self._prune, notes)
+        changes["name"], declared = parsed.name, changes.pop("declared_inputs")
+        if stored and not self._prune:
+            inputs = {name: stored.inputs.get(name, {}) | declared.get(name, {}) for name in stored.inputs | declared}
+            return {"host_access": stored.host_access, **changes, "inputs": inputs}
+        return {**dict.fromkeys((*ENTRY_FIELDS, "headers", "env")), "host_access": True, **changes, "inputs": declared}
+
+    def _save(self, parsed: ParsedServer, stored: LibraryEntry | None) -> None:
+        changes = self._changes(parsed, stored, self._notes)
+        named = {name: value for name, value in changes.items() if value is not None and name != "inputs"}
+        awaited = list(still_awaited(self._actor, parsed, named, changes["host_access"]))
+        if awaited and not changes["host_access"]:
+            raise ConfigError(*awaited)
+        edit = EntryEdit(self._actor, stored or LibraryEntry(), changes, dry_run=self._dry_run)
+        if not self._dry_run:
+            edit.commit()
+        self._drafts[parsed.name] = edit.draft
+        reached = [f"The change to {parsed.name} reaches {', '.join(edit.servers)}."] if edit.servers else []
+        self._notes += [*awaited, *reached, *edit.warnings]
+        self.difference.include(parsed.name, edit.is_new, edit.details)

@@ -14,7 +14,7 @@ _MOST_LIKELY_SECONDS = 3600
 _TIMEOUTS = (0.1, 86_400)
 # Clients spell these in several ways, so each has code of its own. Every other setting is read by its kind.
 _READ_APART = {
-    *("name", "description", "enabled", "transport", "url", "command", "args", "cwd", "protocol"),
+    *("name", "description", "enabled", "transport", "url", "openapi", "command", "args", "cwd", "protocol"),
     *("ca_cert", "client_cert", "client_key", "allowed_tools", "disabled_tools", "compression_level"),
     *("connect_timeout", "call_timeout"),
 }
@@ -25,8 +25,9 @@ _PICOMATCH_ONLY = re.compile(r"^!|[(|]")
 
 def read_options(entry: Fields, dialect: Dialect, notes: list[str]) -> Json:
     enabled, disabled = entry.flag("enabled"), entry.flag("disabled")
+    is_named = enabled is not None or disabled is not None
     return given(
-        enabled=enabled is not False and not disabled,
+        enabled=(enabled is not False and not disabled) if is_named else None,
         description=entry.optional(entry.text, "description"),
         compression_level=entry.optional(entry.choice, "compressionLevel", list(Level)),
         **_filters(entry, dialect),
@@ -106,7 +107,7 @@ def _own_options(entry: Fields) -> Json:
     own = {
         name: entry.optional(entry.setting, each) if name in _OPTIONAL else entry.setting(each)
         for name, each in settings_of(Server).items()
-        if name not in _READ_APART and each.section != Server.Section.OAUTH
+        if name not in _READ_APART and (each.section != Server.Section.OAUTH or name == "personal")
     }
     protocol = entry.optional(entry.choice, "protocol", (*Server.Protocol.values, "legacy"))
     return own | {"protocol": "handshake" if protocol == "legacy" else protocol}

@@ -1,6 +1,6 @@
 """Where a reference may stand in a server's settings, and each client's placeholders rewritten as ours.
 
-Ours are `${VAR}`, `${VAR:-default}` and the escape `$${VAR}`.
+Ours are `${VAR}`, `${VAR:-default}`, `${file:/path}` and the escape `$${VAR}`.
 """
 
 import re
@@ -54,8 +54,10 @@ def label(place: Place) -> str:
 
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _OURS = PLACEHOLDER.pattern
+# In an export, what the person who imports it may fill.
+WITHHELD = re.compile(r"\$\{(?P<kind>input):(?P<key>[^{}]+)\}")
 _PATTERNS = {
-    Dialect.TOOLCRIB: rf"{_OURS}|\$\{{(?P<kind>input):(?P<key>[^{{}}]+)\}}",
+    Dialect.TOOLCRIB: f"{_OURS}|{WITHHELD.pattern}",
     Dialect.OPENCODE: rf"{_OURS}|\$?\{{(?P<kind>env|file):(?P<key>[^{{}}]+)\}}",
 }
 _ANY_EDITOR = rf"{_OURS}|\$\{{/\}}|\$\{{(?P<kind>env|input|file|config|command|workspaceFolder):(?P<key>[^{{}}]+)\}}"
@@ -113,8 +115,11 @@ class Placeholders:
         return self.values.get("workspaceFolder")
 
     def _replacement(self, match: re.Match[str]) -> str:
-        kind, key = match["kind"], match["key"] or match["name"] or "/"
-        if match["escaped"] or (self.in_library and INPUT.fullmatch(match[0])):
+        kind = "file" if match["file"] else match["kind"]
+        key = match["key"] or match["name"] or match["file"] or "/"
+        # Another program's config names the files of the machine that it came from.
+        is_our_file = kind == "file" and self.dialect is Dialect.TOOLCRIB
+        if match["escaped"] or is_our_file or (self.in_library and INPUT.fullmatch(match[0])):
             return match[0]
         if key in self.values:
             self.used.add(key)

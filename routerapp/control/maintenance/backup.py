@@ -11,31 +11,37 @@ from django.conf import settings
 from django.db import connection
 
 from routerapp.control.actor import Actor
+from routerapp.control.maintenance.archiving import add_folder
 from routerapp.core.errors import ToolcribError
 from tenants import keyring
 from tenants.fields import check_keys
+from tenants.homes import all_homes, kept_folders
 
 _DATABASE = "toolcrib.sqlite3"
 
 
-def back_up(actor: Actor, target: Path) -> None:
-    """The target appears whole or not at all, and never replaces a file."""
+def back_up(actor: Actor, target: Path) -> list[str]:
+    """The target appears whole or not at all, and never replaces a file. Returns warnings."""
     actor.require_operator("make a backup")
     if connection.vendor != "sqlite":
         raise ToolcribError(
             "This installation is on PostgreSQL. Back it up with `pg_dump --format=custom --file=FILE DATABASE_URL`, "
-            f"and keep a copy of the secret key and of the encryption keys in {keyring.source()}."
+            f"and keep a copy of the secret key, of the encryption keys in {keyring.source()} and of {all_homes()}."
         )
     if target.exists():
         raise ToolcribError(f"{target} already exists. Name a new file.")
     if not target.parent.is_dir():
         raise ToolcribError(f"There is no folder {target.parent}.")
+    if target.resolve().is_relative_to(all_homes().resolve()):
+        raise ToolcribError(f"A backup holds {all_homes()}, so it cannot be saved there.")
     check_keys()
+    warnings: list[str] = []
     with tempfile.TemporaryDirectory(prefix=".toolcrib-backup-", dir=target.parent) as scratch:
-        _publish(_pack(Path(scratch).absolute()), target)
+        _publish(_pack(Path(scratch).absolute(), warnings), target)
+    return warnings
 
 
-def _pack(scratch: Path) -> Path:
+def _pack(scratch: Path, warnings: list[str]) -> Path:
     snapshot, draft = scratch / _DATABASE, scratch / "draft"
     with connection.cursor() as cursor:
         # One read transaction, which holds up no writer.
@@ -48,6 +54,8 @@ def _pack(scratch: Path) -> Path:
             # After the snapshot: a rotation keeps the old keys, so these open everything in it.
             for name, content in _secrets().items():
                 archive.addfile(_private_member(name, len(content)), io.BytesIO(content))
+            for folder in kept_folders():
+                warnings += add_folder(archive, folder, settings.TOOLCRIB_HOME, scratch)
         file.flush()
         os.fsync(file.fileno())
     return draft

@@ -1,5 +1,6 @@
 """Checks the installation and its servers, and says how to fix what is wrong."""
 
+import asyncio
 import shlex
 import stat
 from collections.abc import Iterator, Sequence
@@ -12,22 +13,26 @@ from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import connection
 
+from routerapp.catalog.catalog import Catalog
+from routerapp.catalog.decision import decide_each
+from routerapp.catalog.options import ViewName
 from routerapp.catalog.quirks import CURSOR_REMEDY, cursor_warning
-from routerapp.catalog.tools import Catalog, Tool
 from routerapp.catalog.views import build_view
 from routerapp.control.actor import Actor
 from routerapp.control.servers.exposure import HOME_REMEDY, home_warning, sandbox_warnings
 from routerapp.control.servers.inspection import Inspection, OnWait, inspect_servers
 from routerapp.control.snippets import entry_name
+from routerapp.core.confinement.hosts import LOCALHOST
 from routerapp.core.text import counted
-from routerapp.store.snapshots import load_tenant
+from routerapp.store.chain.outbox import health
+from routerapp.store.snapshots import entry_of, load_tenant
 from routerapp.store.specs import account_link, spec_of, state_of
 from routerapp.upstream.errors import SandboxError, SignInNeededError, UpstreamError
 from routerapp.upstream.sandbox.bubblewrap import check_bubblewrap
-from tenants.fields import check_keys
+from tenants.fields import check_keys, encrypted_columns
 from tenants.keyring import EncryptionKeyError, source
-from tenants.models import Server, Tenant
-from tenants.setting import names_of
+from tenants.models import Identity, Server, Tenant
+from tenants.models.people import operators
 
 
 @dataclass(frozen=True)
@@ -39,8 +44,8 @@ class Finding:
 
 
 def check_installation() -> list[Finding]:
-    optional = [*_redis(), *_semantic_search(), *_sandbox(), *_code_mode(), *_operators()]
-    return [_home(), _database(), _encryption(), _public_url(), *optional]
+    optional = [*_redis(), *_semantic_search(), *_sandbox(), *_code_mode(), *_single_sign_on(), *_operators()]
+    return [_home(), _database(), _encryption(), _public_url(), *_record(), *optional]
 
 
 def check_tenants(actor: Actor, tenants: Sequence[Tenant], on_wait: OnWait) -> Iterator[Finding]:
@@ -48,7 +53,7 @@ def check_tenants(actor: Actor, tenants: Sequence[Tenant], on_wait: OnWait) -> I
     for server in (
         Server.objects.filter(tenant__in=tenants)
         .select_related("tenant")
-        .defer(*names_of(Server, secret=True), "inputs")
+        .defer(*(column.name for column in encrypted_columns() if column.model is Server))
     ):
         if not server.enabled:
             yield Finding(_subject(server), "skipped", "It is disabled.")
@@ -59,6 +64,7 @@ def check_tenants(actor: Actor, tenants: Sequence[Tenant], on_wait: OnWait) -> I
                 yield _personal_finding(server)
             else:
                 readable.append(server)
+            yield from _confinement(server)
             if warning := home_warning(server):
                 yield Finding(_subject(server), "warning", warning, HOME_REMEDY)
             for warning in () if server.sandbox else sandbox_warnings(server):
@@ -93,9 +99,21 @@ def _encryption() -> Finding:
     return Finding("encryption", "ok", f"Keys come from {source()}")
 
 
+def _record() -> Iterator[Finding]:
+    try:
+        state = health()
+    except EncryptionKeyError:  # `_encryption` reports it
+        return
+    if not state.is_sealing:
+        yield Finding("audit log", "failed", "It is not being sealed.", "`toolcrib audit --verify` says why.")
+    if state.error:
+        detail = f"{state.error} It has yet to take {counted(state.waiting, 'row')}."
+        yield Finding("audit sink", "failed", detail, "Check TOOLCRIB_AUDIT_SINK_URL and TOOLCRIB_AUDIT_SINK_HEADERS.")
+
+
 def _public_url() -> Finding:
     url = urlsplit(settings.TOOLCRIB_PUBLIC_URL)
-    if url.scheme == "http" and url.hostname not in ("localhost", "127.0.0.1", "::1"):
+    if url.scheme == "http" and url.hostname not in LOCALHOST:
         remedy = "Put a TLS proxy in front, and set TOOLCRIB_PUBLIC_URL to its https:// address."
         return Finding("public URL", "warning", f"Keys and passwords travel unencrypted to {url.geturl()}.", remedy)
     return Finding("public URL", "ok", url.geturl())
@@ -138,8 +156,37 @@ def _code_mode() -> Iterator[Finding]:
         yield Finding("code mode", "failed", "A tenant has it on, and no script can run.", "Install toolcrib[code].")
 
 
+def _single_sign_on() -> Iterator[Finding]:
+    if not settings.TOOLCRIB_OIDC_ISSUER:
+        return
+    from routerapp.control.access.recheck import overdue
+    from routerapp.control.access.sso import identity_provider
+    from routerapp.upstream.oauth.openid import ProviderError
+
+    subject = "single sign-on"
+    try:
+        asyncio.run(identity_provider().check_client(f"{settings.TOOLCRIB_PUBLIC_URL}/login/sso/callback"))
+    except ProviderError as error:
+        remedy = "Check TOOLCRIB_OIDC_ISSUER. If a private CA signed its certificate, name that in SSL_CERT_FILE."
+        if error.code:
+            remedy = "Check TOOLCRIB_OIDC_CLIENT_ID, TOOLCRIB_OIDC_CLIENT_SECRET and the client's redirect URI."
+        yield Finding(subject, "failed", f"Nobody can log in with it, and leavers are not noticed: {error}.", remedy)
+        return
+    yield Finding(subject, "ok", f"{settings.TOOLCRIB_OIDC_ISSUER} answers, and does not refuse the client.")
+    if not (settings.TOOLCRIB_OIDC_OPERATOR_GROUP or any(Tenant.objects.values_list("sso_groups", flat=True))):
+        remedy = "Run `toolcrib tenant set SLUG --sso-group GROUP=member`."
+        yield Finding(subject, "warning", "No group has a role.", remedy)
+    people = Identity.objects.filter(suspended_at=None, user__is_active=True, user__last_login__isnull=False)
+    if count := people.filter(refresh_token=None).count():
+        detail = f"It has given no refresh token for {counted(count, 'user')}, who must log in every day."
+        yield Finding(subject, "warning", detail, "Allow the client the refresh token grant and offline_access.")
+    if names := list(overdue().values_list("user__username", flat=True)):
+        detail = f"It has not answered about {counted(len(names), 'user')} for over a day, such as {names[0]}."
+        yield Finding(subject, "warning", detail, "Look in the gateway's log for why, and deactivate any who has left.")
+
+
 def _operators() -> Iterator[Finding]:
-    if User.objects.exists() and not User.objects.filter(is_superuser=True, is_active=True).exists():
+    if User.objects.exists() and not operators().exists():
         yield Finding("users", "warning", "No user is an operator.", "Run `toolcrib user add NAME --superuser`.")
 
 
@@ -151,6 +198,20 @@ def _unreadable(server: Server) -> Finding | None:
             _subject(server), "failed", str(error), "Restore the key, or remove the server and add it again."
         )
     return None
+
+
+def _confinement(server: Server) -> Iterator[Finding]:
+    if server.transport != Server.Transport.STDIO:
+        return
+    change = f"Use {_command('set', server)} with"
+    if server.library_entry:
+        change = f"Use `toolcrib library set {server.library_entry}` with"
+    if not server.sandbox:
+        detail = "It is unconfined, so it can read every tenant's secrets."
+        yield Finding(_subject(server), "warning", detail, f"{change} --sandbox.")
+    elif server.has_host_network:
+        detail = "It has the host's network, loopback included."
+        yield Finding(_subject(server), "warning", detail, f"{change} --no-host-network or --allow-host.")
 
 
 def _personal_finding(server: Server) -> Finding:
@@ -168,8 +229,9 @@ def _server_findings(inspection: Inspection) -> Iterator[Finding]:
         last_words = f" Its last line on stderr: {tail.splitlines()[-1]}" if (tail := error.stderr_tail.strip()) else ""
         yield Finding(subject, "failed", f"{error}{last_words}", _remedy(server, error))
         return
-    tools = [Tool(server.name, definition["name"], definition) for definition in inspection.listing.tools]
-    exposed = [tool for tool in tools if server.tool_filter.exposes(tool.name)]
+    entry = entry_of(server)
+    tools = entry.all_tools
+    exposed = [tools[name] for name, decision in decide_each(entry).items() if not decision.is_hidden]
     yield Finding(subject, "ok", f"{counted(len(tools), 'tool')}, {len(exposed)} exposed")
     for warning in inspection.warnings:
         yield Finding(subject, "warning", warning, f"Compare it with {_command('tools', server)}.")
@@ -185,7 +247,8 @@ def _long_names(tenant: Tenant) -> Iterator[Finding]:
     except EncryptionKeyError:
         return  # reported for its server
     catalog, options = Catalog(snapshot.entries), snapshot.options
-    for view in sorted({options.view, *(key.view for key in snapshot.keys.values() if key.view)}):
+    of_keys = tenant.keys.filter(revoked_at=None).order_by().values_list("view", flat=True).distinct()
+    for view in sorted({options.view, *map(ViewName, filter(None, of_keys))}):
         if warning := cursor_warning(entry_name(tenant.slug), build_view(catalog, replace(options, view=view)).tools):
             yield Finding(f"{tenant.slug}, {view} view", "warning", warning, CURSOR_REMEDY)
 

@@ -9,11 +9,14 @@ from django.db import transaction
 
 from routerapp.control.actor import Actor
 from routerapp.control.records.history import record
+from routerapp.core.masking.settings import URL_FIELDS
 from routerapp.store.accounts import disconnect_account
+from routerapp.store.chain.head import BrokenHeadError, Head
+from routerapp.store.chain.resuming import reseal_changes, resume_chain
 from tenants import keyring
 from tenants.encryption import decrypt
 from tenants.fields import EncryptedColumn, encrypted_columns
-from tenants.models import Account, Credential, LibraryEntry, Server
+from tenants.models import Account, Change, Credential, LibraryEntry, Server
 from tenants.revisions import touch_server
 
 
@@ -22,12 +25,14 @@ class Rotation:
     rewritten: int
     discarded: int
     made_key: bool
+    # The servers whose URL or arguments were discarded, as TENANT/NAME.
+    disabled: list[str]
 
 
 def rotate_secrets(actor: Actor, discard_unreadable: bool = False) -> Rotation:
     """Makes a new key unless the operator supplies the keys. One unreadable secret stops it before any change."""
     actor.require_operator("rotate the encryption key")
-    discarded = _discard_unreadable() if discard_unreadable else 0
+    discarded, disabled = _discard_unreadable(actor) if discard_unreadable else (0, [])
     for column in encrypted_columns():
         for batch in column.batches():
             for _, ciphertext in batch:
@@ -40,7 +45,7 @@ def rotate_secrets(actor: Actor, discard_unreadable: bool = False) -> Rotation:
     while count := sum(_rewrite(column, batch) for column in encrypted_columns() for batch in column.batches()):
         rewritten += count
     record(actor, None, "rotate", "secrets", "encryption key", {"discarded": discarded} if discarded else None)
-    return Rotation(rewritten, discarded, made_key)
+    return Rotation(rewritten, discarded, made_key, disabled)
 
 
 @transaction.atomic
@@ -51,8 +56,10 @@ def _rewrite(column: EncryptedColumn, batch: list[tuple[Any, str]]) -> int:
 
 
 @transaction.atomic
-def _discard_unreadable() -> int:
+def _discard_unreadable(actor: Actor) -> tuple[int, list[str]]:
     keys = keyring.current_keys()
+    _keep_chain(actor, keys)
+    disabled = _disable_unreadable(keys)
     discarded = sum(
         column.replace(pk, ciphertext, "")
         for column in encrypted_columns()
@@ -68,7 +75,30 @@ def _discard_unreadable() -> int:
             model.objects.filter(client_key="").update(client_cert="")
         for server_id in Server.objects.values_list("pk", flat=True):
             touch_server(server_id)
-    return discarded
+    return discarded, disabled
+
+
+def _keep_chain(actor: Actor, keys: list[Fernet]) -> None:
+    """The history says wherever the chain takes something on trust."""
+    try:
+        Head.read()
+    except BrokenHeadError:
+        resume_chain()
+        record(actor, None, "resume", "chain", "audit log")
+    if erased := [
+        pk for pk, ciphertext in EncryptedColumn(Change, "details").rows() if not _readable(keys, ciphertext)
+    ]:
+        reseal_changes(erased)
+        record(actor, None, "reseal", "chain", "history", {"entries": {"old": None, "new": erased}})
+
+
+def _disable_unreadable(keys: list[Fernet]) -> list[str]:
+    """A command must not run without its arguments, one of which may be what confines it."""
+    columns = [EncryptedColumn(Server, name) for name in ("args", *URL_FIELDS)]
+    ids = {pk for column in columns for pk, ciphertext in column.rows() if not _readable(keys, ciphertext)}
+    servers = Server.objects.filter(pk__in=ids)
+    servers.update(enabled=False)
+    return [f"{slug}/{name}" for slug, name in servers.values_list("tenant__slug", "name")]
 
 
 def _readable(keys: list[Fernet], ciphertext: str) -> bool:

@@ -9,19 +9,27 @@ from typing import Literal
 
 from asgiref.sync import sync_to_async
 from django.core.handlers.asgi import ASGIRequest
-from django.db.models import Q, QuerySet
+from django.db.models import Q, QuerySet, Sum
 from django.http import HttpRequest, StreamingHttpResponse
 
-from routerapp.control.records.history import of_server
-from routerapp.control.representation import AUDIT_FIELDS, audit_json
+from routerapp.control.records.names import calls_of_key, calls_of_user, calls_to_server, calls_under_rule
+from routerapp.control.records.reading import Reader
 from routerapp.core.limits import MAX_SCRIPT_SECONDS
 from routerapp.core.statuses import ANY_ERROR, ERRORS, CallStatus
 from routerapp.core.wire import compact, storable
+from routerapp.store.logs import AUDIT_FIELDS
 from tenants.models import AuditRow
 
 Format = Literal["csv", "jsonl"]
 
 _BATCH_SIZE = 500
+_BY_NAME = {
+    "server": calls_to_server,
+    "key": calls_of_key,
+    "key_id": calls_of_key,
+    "user": calls_of_user,
+    "rule": calls_under_rule,
+}
 _CONTENT_TYPES = {"csv": "text/csv; charset=utf-8", "jsonl": "application/x-ndjson"}
 
 
@@ -31,19 +39,23 @@ def filtered(
     status: Sequence[str] = (),
     since: datetime | None = None,
     until: datetime | None = None,
-    server: str | None = None,
     **names: str | None,
 ) -> QuerySet[AuditRow]:
-    """`names` are exact matches on key, key_id, user, client, method or tool."""
-    if server:
-        rows = rows.filter(of_server(storable(server), "server"))
+    """`names` may give a server, key, key_id, user, client, method, tool or rule."""
+    for column, name in names.items():
+        if name:
+            rows = rows.filter(_BY_NAME[column](storable(name)) if column in _BY_NAME else Q((column, storable(name))))
     conditions = {
         "status__in": [*status, *ERRORS] if ANY_ERROR in status else status,
         "time__gte": since,
         "time__lt": until,
     }
-    conditions |= {column: storable(name) for column, name in names.items() if name}
     return rows.filter(**{lookup: value for lookup, value in conditions.items() if value})
+
+
+def calls_in(rows: QuerySet[AuditRow]) -> int:
+    """A row that a flood of refusals shares stands for many."""
+    return int(rows.aggregate(count=Sum("calls", default=0))["count"])
 
 
 def steps_of(script: AuditRow, log: QuerySet[AuditRow]) -> list[AuditRow]:
@@ -62,19 +74,21 @@ def batches(rows: QuerySet[AuditRow], limit: int = 0) -> Iterator[list[AuditRow]
         older = rows.filter(id__lt=batch[-1].pk)
 
 
-def export(rows: Iterable[list[AuditRow]], format: Format) -> Iterator[str]:
+def export(reader: Reader, rows: Iterable[list[AuditRow]], format: Format) -> Iterator[str]:
     if format == "csv":
-        yield _csv([AUDIT_FIELDS])
+        yield csv_lines([AUDIT_FIELDS])
     for batch in rows:
-        entries = [audit_json(row) for row in batch]
+        entries = [reader.read(row) for row in batch]
         if format == "csv":
-            yield _csv([_cell(name, value) for name, value in entry.items()] for entry in entries)
+            yield csv_lines([csv_cell(name, value) for name, value in entry.items()] for entry in entries)
         else:
             yield "".join(f"{storable(compact(entry))}\n" for entry in entries)
 
 
-def export_response(request: HttpRequest, rows: QuerySet[AuditRow], format: Format) -> StreamingHttpResponse:
-    chunks = export(batches(rows), format)
+def export_response(
+    request: HttpRequest, reader: Reader, rows: QuerySet[AuditRow], format: Format
+) -> StreamingHttpResponse:
+    chunks = export(reader, batches(rows), format)
     return StreamingHttpResponse(
         # Under ASGI, Django reads a plain iterator into memory before it sends anything.
         _one_at_a_time(chunks) if isinstance(request, ASGIRequest) else chunks,
@@ -116,14 +130,14 @@ async def _one_at_a_time(chunks: Iterator[str]) -> AsyncIterator[str]:
         yield chunk
 
 
-def _csv(lines: Iterable[Iterable[object]]) -> str:
+def csv_lines(lines: Iterable[Iterable[object]]) -> str:
     text = io.StringIO()
     csv.writer(text).writerows(lines)
     return text.getvalue()
 
 
-def _cell(name: str, value: object) -> object:
-    if name == "arguments" and value is not None:
+def csv_cell(name: str, value: object) -> object:
+    if isinstance(value, list) or (name == "arguments" and value is not None):
         value = storable(compact(value))
     # A spreadsheet would run such a cell as a formula.
     if isinstance(value, str) and (value.startswith(("\t", "\r", "\n")) or value.lstrip().startswith(tuple("=+-@"))):

@@ -12,18 +12,21 @@ from django.db.models import QuerySet
 
 from routerapp.catalog.listing import ServerStatus
 from routerapp.control.actor import Actor
-from routerapp.control.moments import timestamp
 from routerapp.control.servers.disconnecting import Revocation, record_account
-from routerapp.control.servers.inspection import Inspection, OnWait, inspect_as
+from routerapp.control.servers.inspection import Inspection, OnWait, inspect_as, try_values
 from routerapp.control.servers.sign_in import run_step
 from routerapp.core.errors import ToolcribError
-from routerapp.core.masking import mask_url
+from routerapp.core.masking import MASK
+from routerapp.core.masking.settings import mask_text, mask_url
 from routerapp.core.personal import checked_values
+from routerapp.core.timestamps import timestamp
 from routerapp.core.wire import Json, storable
 from routerapp.store.accounts import disconnect_account, save_account, spec_for
+from routerapp.store.credentials import lacks_scope
 from routerapp.store.specs import account_link
 from routerapp.upstream.spec import ServerSpec
 from tenants.fields import check_keys
+from tenants.homes import remove_account_home
 from tenants.models import Account, Server
 from tenants.models.accounts import AccountQuerySet
 from tenants.revisions import hold_tenant
@@ -35,17 +38,28 @@ if TYPE_CHECKING:
 def save_values(
     actor: Actor, server: Server, user: User, values: Mapping[str, str], on_wait: OnWait | None = None
 ) -> Inspection | None:
-    """Replaces all that the person pasted, and tests it unless the server is disabled."""
+    """Replaces what the person pasted, and tests it unless the server is disabled. `MASK` keeps a stored value."""
     _require_owner(actor, user)
     if not server.personal_names:
         link = account_link(server.tenant.slug, server.name)
         reason = f"Each person signs in to it at {link}" if server.personal else "It has no ${personal:NAME}."
         raise ToolcribError(f"{server.name} takes no values. {reason}")
+    account = server.accounts.filter(user=user).exclude(pasted="").first()
+    stored = account.values if account else {}
+    values = {name: stored.get(name, "") if value == MASK else value for name, value in values.items()}
     try:
         values = checked_values(server.personal_names, values)
     except ToolcribError as error:
         raise ValidationError({"values": str(error)}) from None
+    is_rejected = account and account.connected_at and account.status == ServerStatus.NEEDS_ACCOUNT
+    if not is_rejected and any(stored.get(name, value) != value for name, value in values.items()):
+        _require_working(server, user, values)
     return _connect(actor, server, user, values, on_wait)
+
+
+def stored_names(server: Server, user: User) -> set[str]:
+    """Of the values that the person has pasted, which an edit that disconnects them keeps."""
+    return {name for account in server.accounts.filter(user=user) for name in account.values}
 
 
 def begin_sign_in(actor: Actor, server: Server, user: User, redirect_uri: str, browser: str) -> "AuthorizationRequest":
@@ -68,16 +82,21 @@ def inspect_account(actor: Actor, server: Server, user: User) -> Inspection:
 
 
 def disconnect(actor: Actor, server: Server, user: User) -> bool:
-    """The person may, and the tenant's admins. True if the provider revoked the tokens too."""
+    """The person may, and the tenant's admins. The home goes too, since it may hold a copy of the credential.
+
+    True if the provider revoked the tokens too.
+    """
     if actor.user != user:
         actor.require_admin(server.tenant)
     with transaction.atomic():
         hold_tenant(pk=server.tenant_id)
         # With the server as it is stored now, which is where the tokens belong.
-        if (account := _connected().filter(server=server, user=user).first()) is None:
+        held = Account.objects.exclude(connected_at=None, pasted="").defer("pasted")
+        if (account := held.filter(server=server, user=user).first()) is None:
             raise ToolcribError(f"{user} is not connected to {server.name}.")
-        revocation = Revocation([account])
+        revocation = Revocation(Account.objects.filter(pk=account.pk))
         disconnect_account(account)
+        remove_account_home(account)
         record_account(actor, account, "disconnect")
     return revocation.run()
 
@@ -93,15 +112,18 @@ def seal_of(server: Server) -> str:
     return server.revision.hex
 
 
-def connected_json(server: Server) -> list[Json]:
+def connected_json(server: Server, named: str = "", most: int | None = None) -> list[Json]:
     """For admins. It has no status reason, since a server's error may quote a credential in a form that we miss."""
-    return [_json(server, str(each.user), each) for each in _connected().filter(server=server).worst_first()]
+    rows = _connected().filter(server=server, user__username__icontains=storable(named)).worst_first()
+    return [_json(server, str(each.user), each) for each in rows[:most]]
 
 
 def own_json(server: Server, user: User) -> Json:
     account = _connected().filter(server=server, user=user).first()
     return _json(server, user.username, account) | {
         "connected": account is not None,
+        "enabled": server.enabled,
+        "lacks_scope": account is not None and lacks_scope(account),
         "status_reason": account.reason if account else "",
         "url": account_link(server.tenant.slug, server.name),
         "destination": _destination(server),
@@ -123,11 +145,19 @@ def _require_owner(actor: Actor, user: User) -> None:
         raise PermissionDenied(f"Only {user} may connect or test their account.")
 
 
+def _require_working(server: Server, user: User, values: Mapping[str, str]) -> None:
+    """A provider shows a token once, so the stored one may be the only copy."""
+    problem = try_values(server, user, values) if server.enabled else f"{server.name} is disabled."
+    if problem:
+        refusal = f"The new value could not be used, so the stored one stays. {storable(mask_text(str(problem)))}"
+        raise ValidationError({"values": refusal})
+
+
 def _signing_in(actor: Actor, server: Server, user: User) -> ServerSpec:
     _require_owner(actor, user)
     if not server.personal:
         raise ToolcribError(f"People do not sign in to {server.name}.")
-    if server.host_access and "${" in server.url and not actor.is_operator:
+    if server.host_access and "${" in server.address and not actor.is_operator:
         raise ToolcribError(
             f"The URL of {server.name} holds a variable, whose value a sign-in would show you. "
             "Ask an operator to write the URL out."
@@ -166,6 +196,6 @@ def _destination(server: Server) -> str:
     """A member may not read a server's settings, and its path or arguments could hold a secret."""
     if server.transport == Server.Transport.STDIO:
         return f"the program {PurePath(server.command).name} on the gateway's machine"
-    scheme, separator, rest = server.url.partition("://")
+    scheme, separator, rest = server.address.partition("://")
     host = re.split(r"[/?#]", rest)[0].rpartition("@")[2]
-    return scheme + separator + host if separator else mask_url(server.url)
+    return scheme + separator + host if separator else mask_url(server.address)

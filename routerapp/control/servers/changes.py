@@ -1,6 +1,7 @@
 """Adds, changes and removes servers, and keeps their secrets from following them to another origin."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -8,20 +9,26 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 
 from routerapp.catalog.filters import unmatched
-from routerapp.catalog.listing import ServerStatus
+from routerapp.catalog.listing import Listing, ServerStatus
 from routerapp.control.actor import Actor
+from routerapp.control.base_url import fill_base_url
 from routerapp.control.edits import Changes, Edit, locked
 from routerapp.control.records.history import record, removed_settings
-from routerapp.control.servers.disconnecting import end_accounts, exposure_of
+from routerapp.control.servers.confining import AS_WRITTEN, Confinement
+from routerapp.control.servers.disconnecting import exposure_of, revoke_accounts
 from routerapp.control.servers.exposure import reach_warnings
 from routerapp.control.servers.from_library import LIBRARY_FIELDS, EntryLink, entry_for
 from routerapp.control.servers.renaming import RulesEdit
-from routerapp.control.servers.values import ValuesEdit, values_of
-from routerapp.core.masking import MASK, URL_FIELDS, mask_url, masked, restore_arguments
+from routerapp.control.servers.values import BLANK_SECRET, ValuesEdit, is_blank_over, values_of
+from routerapp.core.errors import ToolcribError
+from routerapp.core.masking import MASK
+from routerapp.core.masking.settings import URL_FIELDS, mask_setting, mask_url, restore_arguments
 from routerapp.core.setting import Kind
+from routerapp.core.text import quoted
 from routerapp.core.wire import Json
+from routerapp.store.accounts import reset_accounts
+from routerapp.store.snapshots import entry_of
 from routerapp.store.specs import listing_of, state_of
-from routerapp.store.states import drop_accounts
 from tenants.models import LibraryEntry, Server, ServerState
 from tenants.models.server_settings import AbstractServer
 from tenants.setting import names_of
@@ -32,11 +39,27 @@ _GLOBS = names_of(Server, kind=Kind.GLOBS)
 # Tokens are issued by one provider, to one client, for one resource.
 _SIGN_IN_FIELDS = {"url", "oauth_grant", "client_id", "issuer", "token_url", "resource"}
 
-# Starts the warning of a change that ends people's accounts.
-DISCONNECTS = "This change disconnects"
-
 # What a warning calls a setting. The CLI gives its flag.
 Label = Callable[[str], str]
+
+
+class Loss(str):
+    """A warning that a change drops something, which a person is asked about first."""
+
+    __slots__ = ()
+
+
+class DroppedSecrets(Loss):
+    """Unlike a sign-in, they may be impossible to get again."""
+
+    __slots__ = ()
+
+
+def refuse_dropping_secrets(actor: Actor, warnings: Iterable[str], *, unless: bool) -> None:
+    """For a caller who cannot be asked. Call it in the change's transaction."""
+    if not unless and (losses := [each for each in warnings if isinstance(each, DroppedSecrets)]):
+        consent = "--confirm" if actor.via == "cli" else "?confirm=true"
+        raise ToolcribError(f"Nothing was changed. {' '.join(losses)} To go on without them, add {consent}.")
 
 
 @transaction.atomic
@@ -50,9 +73,9 @@ def save_server(actor: Actor, server: Server, changes: Changes, label: Label = s
     return edit.warnings
 
 
-def check_server(actor: Actor, server: Server, changes: Changes) -> list[str]:
+def check_server(actor: Actor, server: Server, changes: Changes, label: Label = str) -> list[str]:
     """What `save_server` would raise or warn of."""
-    return ServerEdit(actor, server, changes, dry_run=True).warnings
+    return ServerEdit(actor, server, changes, dry_run=True, label=label).warnings
 
 
 @transaction.atomic
@@ -66,7 +89,7 @@ def remove_server(actor: Actor, server: Server) -> None:
     if stored.library_entry:
         details["library_entry"] = {"old": stored.library_entry.name, "new": None}
     record(actor, stored.tenant, "remove", "server", stored.name, details)
-    end_accounts(actor, server=stored)
+    revoke_accounts(actor, server=stored)
     stored.delete()
 
 
@@ -76,6 +99,12 @@ def pattern_warnings(server: Server, tool_names: list[str], label: Label = str) 
         for field in _GLOBS
         for pattern in unmatched(getattr(server, field) or (), tool_names)
     ]
+
+
+def override_warnings(server: Server, listing: Listing) -> list[str]:
+    entry = replace(entry_of(server), listing=listing)
+    problems = {tool: entry.override_problem(tool) for tool in entry.overrides}
+    return [f"The override of {quoted(tool)} does not fit. {problem}" for tool, problem in problems.items() if problem]
 
 
 class ServerEdit:
@@ -101,30 +130,35 @@ class ServerEdit:
         actor.require_admin(self.draft.tenant)
         self._values = values_of(self.draft)
         self.warnings: list[str] = []
-        # What is stored now and would be dropped as a side effect.
-        self.losses: list[str] = []
 
         entry = entry or entry_for(self.draft, changes, dry_run=dry_run)
         self._link = EntryLink(actor, self.draft, entry) if entry else None
         own = {name: value for name, value in changes.items() if name not in LIBRARY_FIELDS}
-        apply_settings(self._edit, self._values, self._link.resolved(changes) if self._link else own)
-        self.name, self.is_new = self.draft.name, self._edit.is_new
+        applied = self._link.resolved(changes) if self._link else own
+        apply_settings(self._edit, self._values, applied)
+        self.is_new = self._edit.is_new
+        confinement = Confinement(self._edit, self._values[1], applied)
         if not self._link:
             self._check_rights()
-        headers = self._values[0]
-        old, new = origins_of(self._edit.before, headers.before), origins_of(vars(self.draft), headers.after)
-        self.origin_changed = not self._edit.is_new and old != new
+            if actor.is_operator:
+                self.warnings += fill_base_url(self.draft, self._edit.before["url"])
+                confinement.grant_named_paths()
+        self.has_granted = confinement.has_granted
+        self.warnings += confinement.warnings
+        self.origin_changed = changes_origin(self._edit, self._values[0])
         if self.origin_changed and not self._link:
-            self._drop_secrets(changes)
+            self.warnings += drop_secrets(self.draft, self._values, changes, label)
         self._signs_out = self.origin_changed or bool(set(self._edit.changed) & _SIGN_IN_FIELDS)
         self._signs_out |= bool(self._link and self._link.changes_url)
         self._follow_accounts()
         self._warn_of_sign_out()
         self._edit.validate()
+        if self.is_new or not self._link:
+            confinement.refuse_what_cannot_run(on_this_host=True)
         self._rules = self._follow_rename()
         self._warn_of_patterns()
         if actor.is_operator and not self._link:
-            self.warnings += reach_warnings(self.draft, changes, label)
+            self.warnings += reach_warnings(self.draft, self._edit.changed, label)
 
     @property
     def details(self) -> Json:
@@ -133,7 +167,7 @@ class ServerEdit:
 
     def commit(self) -> None:
         if self._ends_accounts:
-            end_accounts(self._actor, server=self.draft)
+            revoke_accounts(self._actor, server=self.draft)
         if self._becomes_personal:
             self._keep_only_a_sample()
         self._edit.commit(self._actor, self.draft.tenant, "server", self.draft.name, self.details)
@@ -145,8 +179,8 @@ class ServerEdit:
             self._rules.commit()
         if self._signs_out:
             self.draft.credentials.all().delete()
-        if self._edit.before["isolation"] != self.draft.isolation and not self._is_personal:
-            drop_accounts(server=self.draft)
+        if self._ends_accounts or ("isolation" in self._edit.changed and not self._is_personal):
+            reset_accounts(Server.objects.get(pk=self.draft.pk))
         self._edit.row.refresh_from_db()
 
     def _check_rights(self) -> None:
@@ -156,15 +190,6 @@ class ServerEdit:
         reconnects = changed & set(names_of(Server, connection=True)) or any(values.details for values in self._values)
         if self.draft.host_access and reconnects:
             self._actor.require_operator("change how a server with host access connects")
-
-    def _drop_secrets(self, changes: Changes) -> None:
-        dropped = drop_secrets(self.draft, self._values, changes)
-        self.losses += dropped
-        if dropped:
-            self.warnings.append(
-                f"The origin of {self.draft.name} changed, so these secrets were dropped: "
-                f"{', '.join(map(self._label, dropped))}. Enter them again if it still needs them."
-            )
 
     def _follow_rename(self) -> RulesEdit | None:
         if self._edit.is_new or "name" not in self._edit.changed:
@@ -185,11 +210,11 @@ class ServerEdit:
         self._signs_out |= self._becomes_personal
         if self._ends_accounts and (count := self.draft.accounts.connected().count()):
             people = "1 person" if count == 1 else f"{count} people"
-            self.losses.append(f"the {'account' if count == 1 else 'accounts'} of {people}")
-            self.warnings.append(
-                f"{DISCONNECTS} {people} from {self.draft.name}, so that no credential goes to a place that its "
-                "owner has not seen. They must connect again."
+            warning = (
+                f"This change disconnects {people} from {self.draft.name}, so that no credential goes to a place "
+                "that its owner has not seen. They must connect again, and keep their pasted values and their files."
             )
+            self.warnings.append(Loss(warning))
 
     def _keep_only_a_sample(self) -> None:
         """The rest was learned with the tenant's credential."""
@@ -201,21 +226,23 @@ class ServerEdit:
     def _warn_of_sign_out(self) -> None:
         by_a_person = self._edit.before["oauth_grant"] == Server.Grant.AUTHORIZATION_CODE
         if self._signs_out and by_a_person and self.draft.credentials.filter(kind="tokens", account=None).exists():
-            self.losses.append("its sign-in")
             reason = "its tokens are for the former URL and client. Sign in again."
             if self._becomes_personal:
                 reason = "each person now connects an account of their own."
-            self.warnings.append(f"This change signs {self.draft.name} out, because {reason}")
+            self.warnings.append(Loss(f"This change signs {self.draft.name} out, because {reason}"))
 
     def _warn_of_patterns(self) -> None:
         listing = state_of(self.draft).listing
         if listing and not self.origin_changed and set(self._edit.changed) & set(_GLOBS):
             self.warnings += pattern_warnings(self.draft, [tool["name"] for tool in listing["tools"]], self._label)
+        is_overridden_anew = "overrides" in self._edit.changed or "library_entry.overrides" in self._more_details
+        if listing and not self.origin_changed and is_overridden_anew:
+            self.warnings += override_warnings(self.draft, listing_of(self.draft))
 
 
 def apply_settings(edit: Edit[Any], values: list[ValuesEdit], changes: Changes) -> None:
     """To a server or a library entry. Each mask becomes the stored secret that it stands for."""
-    edit.apply({name: value for name, value in changes.items() if name not in ("headers", "env")})
+    edit.apply({name: value for name, value in changes.items() if name not in ("headers", "env", AS_WRITTEN)})
     for each in values:
         if each.field in changes:
             each.apply(changes[each.field])
@@ -223,16 +250,20 @@ def apply_settings(edit: Edit[Any], values: list[ValuesEdit], changes: Changes) 
     _restore_masked(draft, edit.before)
     if edit.is_new and "transport" not in changes and draft.command and not draft.url:
         draft.transport = Server.Transport.STDIO.value
+    if edit.is_new and "transport" not in changes and draft.openapi:
+        draft.transport = Server.Transport.OPENAPI.value
     if "client_id" in edit.changed and draft.client_id and not draft.oauth_grant:
         draft.oauth_grant = Server.Grant.AUTHORIZATION_CODE.value
 
 
 def _restore_masked(draft: AbstractServer, before: Json) -> None:
     for name in _SECRETS:
+        if is_blank_over(getattr(draft, name), before[name]):
+            raise ValidationError({name: BLANK_SECRET})
         if getattr(draft, name) == MASK:
             setattr(draft, name, before[name] or MASK)
     for name in URL_FIELDS:
-        if getattr(draft, name) in (masked(name, before[name]), mask_url(before[name])):
+        if getattr(draft, name) in (mask_setting(name, before[name]), mask_url(before[name])):
             setattr(draft, name, before[name])
     draft.args = restore_arguments(draft.args, before["args"])
     maskable = (*_SECRETS, "args", *URL_FIELDS)
@@ -240,8 +271,8 @@ def _restore_masked(draft: AbstractServer, before: Json) -> None:
         raise ValidationError(dict.fromkeys(left, f"{MASK} stands for no stored secret here. Enter the secret."))
 
 
-def drop_secrets(draft: AbstractServer, values: list[ValuesEdit], changes: Changes) -> list[str]:
-    """Those that `changes` did not enter again. Returns their names."""
+def drop_secrets(draft: AbstractServer, values: list[ValuesEdit], changes: Changes, label: Label) -> list[str]:
+    """Those that `changes` did not enter again. Returns a warning if there were any."""
     dropped = [f"{each.field}.{name}" for each in values for name in each.drop_kept()]
     for name in _SECRETS:
         if getattr(draft, name) and changes.get(name, MASK) == MASK:
@@ -250,7 +281,13 @@ def drop_secrets(draft: AbstractServer, values: list[ValuesEdit], changes: Chang
     if "client_key" in dropped:
         draft.client_cert = ""
         dropped.append("client_cert")
-    return dropped
+    names = ", ".join(map(label, dropped))
+    warning = f"The new origin of {draft.name} drops these secrets: {names}. Enter them again if it still needs them."
+    return [DroppedSecrets(warning)] if dropped else []
+
+
+def changes_origin(edit: Edit[Any], headers: ValuesEdit) -> bool:
+    return not edit.is_new and origins_of(edit.before, headers.before) != origins_of(vars(edit.draft), headers.after)
 
 
 def origins_of(settings: dict[str, Any], headers: dict[str, str]) -> list[object]:
@@ -259,7 +296,7 @@ def origins_of(settings: dict[str, Any], headers: dict[str, str]) -> list[object
         return []
     # Behind a shared proxy or CDN, it is the Host header that picks the site.
     sites = [value for name, value in headers.items() if name.lower() == "host"]
-    return [*sites, *(_origin(settings[name]) for name in ("url", "token_url", "issuer"))]
+    return [*sites, *map(_origin, (settings["url"] or settings["openapi"], settings["token_url"], settings["issuer"]))]
 
 
 def _origin(text: str) -> object:

@@ -3,24 +3,26 @@
 import asyncio
 import logging
 import re
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import suppress
-from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
+from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet, TextField
+from django.db.models.functions import Cast
 
 from routerapp.control.actor import Actor
 from routerapp.control.records.history import record
 from routerapp.core.personal import names_in
-from routerapp.store.credentials import account_of
+from routerapp.store.credentials import oauth_session_of
+from routerapp.store.roster import pasted_values
 from routerapp.store.specs import spec_of, this_host
-from routerapp.store.states import drop_accounts
 from routerapp.upstream.errors import UpstreamError
 from routerapp.upstream.spec import Owner, ServerSpec
 from routerapp.upstream.variables import expand
-from tenants.encryption import EncryptionKeyError
+from tenants.encryption import EncryptionKeyError, decrypt
 from tenants.models import Account, Server
 
 if TYPE_CHECKING:
@@ -29,9 +31,13 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _AT_ONCE = 8
+_MOST_NAMED = 20
 _REVOCATION_SECONDS = 30
 # A proxy in front of the server may pick the site by one of these.
 _ROUTING_HEADER = re.compile(r".*(host|forward|url|uri|upstream|target|destination).*", re.IGNORECASE)
+_HARMLESS_VARIABLE = re.compile(
+    r"(\w+_)?(LOG_?LEVEL|LOG_FORMAT|DEBUG|VERBOSE|TIMEOUT(_MS|_SECONDS)?)|RUST_LOG|TZ|LANG|LC_ALL|(NO|FORCE)_COLOR"
+)
 
 
 def exposure_of(settings: Mapping[str, Any], headers: Mapping[str, str], env: Mapping[str, str]) -> list[object]:
@@ -40,22 +46,29 @@ def exposure_of(settings: Mapping[str, Any], headers: Mapping[str, str], env: Ma
         return []
     places = {name.lower(): value for name, value in (*headers.items(), *env.items()) if names_in([value])}
     if settings["transport"] == Server.Transport.STDIO:
-        # Any variable may name a proxy, a library to load or the service's address.
-        return [places, dict(env), *(settings[name] for name in ("command", "args", "cwd"))]
+        # Almost any variable may name a proxy, a library to load or the service's address.
+        steering = {name: value for name, value in env.items() if not _HARMLESS_VARIABLE.fullmatch(name)}
+        return [places, steering, *(settings[name] for name in ("command", "args", "cwd"))]
     routing = {name.lower(): value for name, value in headers.items() if _ROUTING_HEADER.fullmatch(name)}
     return [places, routing, *(settings[name] for name in ("personal", "ca_cert", "host_access", "lenient_issuer"))]
 
 
-def end_accounts(actor: Actor, **lookup: object) -> None:
-    """The caller holds the tenant's row, and has not yet saved a change to the server.
-
-    Providers are asked to revoke the tokens once the transaction is committed.
-    """
-    connected = list(Account.objects.filter(**lookup).connected().select_related("server__tenant", "user"))
+def revoke_accounts(actor: Actor, **lookup: object) -> None:
+    """Providers are asked to revoke the tokens once the transaction is committed. Call it before a server changes."""
+    connected = Account.objects.filter(**lookup).connected()
     transaction.on_commit(Revocation(connected).run, robust=True)
-    for account in connected:
-        record_account(actor, account, "disconnect")
-    drop_accounts(**lookup)
+    for server in _servers_of(connected):
+        accounts = connected.filter(server=server)
+        # A row for each of thousands would hold the database's write lock for seconds.
+        if (count := accounts.count()) > _MOST_NAMED:
+            record(actor, server.tenant, "disconnect", "account", f"{count} people at {server}")
+        else:
+            for account in accounts.select_related("server__tenant", "user"):
+                record_account(actor, account, "disconnect")
+
+
+def _servers_of(accounts: QuerySet[Account]) -> QuerySet[Server]:
+    return Server.objects.filter(pk__in=accounts.values("server"))
 
 
 def record_account(actor: Actor, account: Account, action: str) -> None:
@@ -65,18 +78,13 @@ def record_account(actor: Actor, account: Account, action: str) -> None:
 class Revocation:
     """Copies of accounts' tokens and of their servers' settings, so that the rows can go before a provider is asked."""
 
-    def __init__(self, accounts: Iterable[Account]) -> None:
-        self._copies: list[tuple[ServerSpec, _CopiedStore]] = []
+    def __init__(self, accounts: QuerySet[Account]) -> None:
+        """It decrypts no account's rows, because its caller holds a lock and there may be thousands."""
+        self._copies: list[_Copy] = []
         self._revoked = 0
-        spec_for_server = cache(spec_of)
-        for account in accounts:
-            with suppress(EncryptionKeyError, UpstreamError):  # an account ends even if its tokens cannot be used
-                if account.server.personal and account.credentials.filter(kind="tokens").exists():
-                    owner = Owner(account.pk, account.generation.hex, account.values)
-                    spec = expand(spec_for_server(account.server).owned_by(owner), this_host())
-                    # The rows of no account hold the client that the people share.
-                    rows = account.server.credentials.filter(Q(account=account) | Q(account=None))
-                    self._copies.append((spec, _CopiedStore(dict(rows.values_list("key", "value")))))
+        for server in _servers_of(accounts).filter(personal=True):
+            with suppress(EncryptionKeyError):  # an account ends even if its tokens cannot be used
+                self._copies += _copies_at(server, accounts.filter(server=server))
 
     def run(self) -> bool:
         """True if there were tokens, and all were revoked. It reaches the network: call it outside a transaction."""
@@ -88,15 +96,42 @@ class Revocation:
         return 0 < self._revoked == len(self._copies)
 
     async def _revoke_all(self) -> None:
-        turns = asyncio.Semaphore(_AT_ONCE)
+        waiting = iter(self._copies)
 
-        async def revoke(spec: ServerSpec, store: _CopiedStore) -> None:
-            async with turns:
-                with suppress(UpstreamError):
-                    if await account_of(spec, store).revoke():
+        async def take_turns() -> None:
+            for copy in waiting:
+                with suppress(EncryptionKeyError, UpstreamError):
+                    if await copy.revoke():
                         self._revoked += 1
 
-        await asyncio.gather(*(revoke(*copy) for copy in self._copies))
+        await asyncio.gather(*(take_turns() for _ in range(_AT_ONCE)))
+
+
+class _Copy(NamedTuple):
+    """What the person pasted and the credentials' values are still encrypted."""
+
+    spec: ServerSpec
+    account_id: int
+    generation: UUID
+    pasted: str
+    credentials: Mapping[str, str]
+
+    async def revoke(self) -> bool:
+        owner = Owner(self.account_id, self.generation.hex, pasted_values(self.pasted))
+        store = _CopiedStore({key: decrypt(value) for key, value in self.credentials.items()})
+        return await oauth_session_of(expand(self.spec.owned_by(owner), this_host()), store).revoke()
+
+
+def _copies_at(server: Server, accounts: QuerySet[Account]) -> list[_Copy]:
+    rows = server.credentials.filter(Q(account__in=accounts) | Q(account=None))
+    by_account: defaultdict[int | None, dict[str, str]] = defaultdict(dict)
+    for account_id, key, value in rows.values_list("account", "key", Cast("value", TextField())):
+        by_account[account_id][key] = value
+    signed_in = accounts.filter(credentials__kind="tokens").distinct()
+    owners = signed_in.values_list("pk", "generation", Cast("pasted", TextField()))
+    spec = spec_of(server)
+    # The rows of no account hold the client that the people share.
+    return [_Copy(spec, pk, generation, pasted, by_account[None] | by_account[pk]) for pk, generation, pasted in owners]
 
 
 class _CopiedStore:

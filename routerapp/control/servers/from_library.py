@@ -21,7 +21,7 @@ from tenants.setting import masked_setting, names_of, settings_of
 
 LIBRARY_FIELDS = ("library_entry", "inputs")
 # The entry alone decides these.
-ENTRY_OWNED = (*names_of(Server, connection=True), "headers", "env")
+ENTRY_OWNED = (*(name for name in names_of(Server, connection=True) if name != "isolation"), "headers", "env")
 # A tenant may turn these on, but not off while the entry has them on.
 _GUARD_SWITCHES = ("pin_tools", "validate")
 
@@ -51,6 +51,11 @@ def entry_for(server: Server, changes: Changes, *, dry_run: bool) -> LibraryEntr
     return entry
 
 
+def isolations_within(entry: LibraryEntry) -> list[str]:
+    """The entry's own, and those that are narrower."""
+    return Server.Isolation.values[Server.Isolation.values.index(entry.isolation) :]
+
+
 def shown_inputs(entry: LibraryEntry | None, values: Mapping[str, str]) -> dict[str, str]:
     declared = entry.inputs if entry else {}
     return {name: MASK if declared.get(name, {}).get("secret", True) else value for name, value in values.items()}
@@ -67,11 +72,18 @@ class EntryLink:
         old_values = self._old_entry.filled(self._before) if self._old_entry else {}
         self._old_values: dict[str, str] = old_values
         draft.library_entry = entry
+        self._sort_inputs()
+
+    def _sort_inputs(self) -> None:
+        """No change to the entry erases a value. One that it has no use for is set aside."""
+        draft, asked = self._draft, self._entry.inputs
+        shown = shown_inputs(self._old_entry, self._before)
+        in_use = {name: {"value": value, "secret": shown[name] == MASK} for name, value in self._before.items()}
+        held = draft.unused_inputs | in_use
         # What was entered as a secret is never shown, even if the entry no longer calls it one.
-        was, now = shown_inputs(self._old_entry, self._before), shown_inputs(entry, self._before)
-        draft.inputs = {
-            name: self._before[name] for name in was if name in entry.inputs and now[name] in (was[name], MASK)
-        }
+        usable = [name for name in held if name in asked and (asked[name]["secret"] or not held[name]["secret"])]
+        draft.inputs = {name: held[name]["value"] for name in usable}
+        draft.unused_inputs = {name: each for name, each in held.items() if name not in usable}
 
     def resolved(self, changes: Changes) -> Json:
         """The tenant's changes, with the entry's connection. A setting may be sent back just as it is shown."""
@@ -81,6 +93,7 @@ class EntryLink:
         guards = {name: True for name in _GUARD_SWITCHES if getattr(self._entry, name)}
         if refused := [name for name in guards if changes.get(name) not in (None, True)]:
             self._refuse(refused, "turns on")
+        connection["isolation"] = self._isolation(changes)
         if "inputs" in changes or not self._draft.pk:
             self._take_inputs(changes.get("inputs"))
         return {name: value for name, value in changes.items() if name not in LIBRARY_FIELDS} | connection | guards
@@ -116,18 +129,32 @@ class EntryLink:
         elif not self._was_ready:
             ServerState.objects.filter(server=server).update(status=ServerStatus.UNKNOWN.value, reason="")
 
+    def _isolation(self, changes: Changes) -> str:
+        """The entry's, or a narrower one that the tenant has chosen."""
+        widest, old = self._entry.isolation, self._old_entry
+        allowed = isolations_within(self._entry)
+        if "isolation" in changes:
+            chosen = changes["isolation"] or widest
+            if chosen in Server.Isolation.values and chosen not in allowed:
+                self._refuse(["isolation"], "allows no wider")
+            return str(chosen)
+        has_chosen = old is not None and self._draft.isolation != old.isolation
+        return self._draft.isolation if has_chosen and self._draft.isolation in allowed else widest
+
     def _connection(self) -> Json:
         entry, settings = self._entry, settings_of(Server)
         copied = {
             name: getattr(entry, name) if settings[name].is_used_by(entry.transport) else settings[name].default
             for name in names_of(Server, connection=True)
         }
+        if entry.transport != Server.Transport.STDIO:
+            copied["sandbox"] = self._draft.sandbox  # unused, and stored as off by earlier releases
         # Signing in sets the grant on the server alone.
         old = self._old_entry
         if (
             old
             and not (old.oauth_grant or entry.oauth_grant)
-            and (old.url, old.transport) == (entry.url, entry.transport)
+            and (old.address, old.transport) == (entry.address, entry.transport)
         ):
             copied["oauth_grant"] = self._draft.oauth_grant
         return copied | {"headers": entry.headers, "env": entry.env}
@@ -149,12 +176,27 @@ class EntryLink:
             raise ValidationError({"inputs": f"{entry} does not ask for {quoted(strays[0])}. It asks for: {asked}."})
         values = {name: stored.get(name, "") if value == MASK else value.strip() for name, value in given.items()}
         self._draft.inputs = {name: value for name, value in values.items() if value}
+        unused = self._draft.unused_inputs
+        self._draft.unused_inputs = {name: each for name, each in unused.items() if name not in self._draft.inputs}
         # A server that an entry's change has left short of a value can still be renamed or disabled.
         if self._draft.pk and self._draft.inputs == stored:
             return
         problems = dict.fromkeys(self._draft.missing_inputs, "Give a value.") | entry.value_problems(self._draft.inputs)
-        if problems:
+        if problems := problems or self._taken_paths(stored):
             raise ValidationError({"inputs": [f"{name}: {problem}" for name, problem in problems.items()]})
+
+    def _taken_paths(self, stored: Mapping[str, str]) -> dict[str, str]:
+        entry, values = self._entry, self._draft.inputs
+        ours = {name: path for name, path in entry.paths_for(values).items() if values.get(name) != stored.get(name)}
+        others = entry.servers.exclude(tenant=self._draft.tenant_id) if ours and entry.pk else Server.objects.none()
+        theirs = [
+            path for inputs in others.values_list("inputs", flat=True) for path in entry.paths_for(inputs).values()
+        ]
+        return {
+            name: "It leads to files that another tenant has."
+            for name, path in ours.items()
+            if any(path.is_relative_to(other) or other.is_relative_to(path) for other in theirs)
+        }
 
 
 def _is_as_shown(name: str, given: Any, value: Any) -> bool:

@@ -7,18 +7,20 @@ wait, so it gets a `StillStartingError`, and a thread stores the outcome later.
 import asyncio
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 
 from django.contrib.auth.models import User
 from django.db import connections
 
+from routerapp.catalog.decision import decide_each
 from routerapp.catalog.listing import Listing
 from routerapp.control.actor import Actor
-from routerapp.control.servers.changes import pattern_warnings
-from routerapp.core.text import well_formed_json
-from routerapp.core.wire import Json, as_text
+from routerapp.control.servers.changes import override_warnings, pattern_warnings
+from routerapp.core.protocol import LEFT_OUT_KEY
+from routerapp.core.text import label, well_formed_json
+from routerapp.core.wire import Json, as_object, as_text
 from routerapp.store.accounts import spec_for
 from routerapp.store.credentials import auth_for
 from routerapp.store.snapshots import entry_of
@@ -57,7 +59,12 @@ class Inspection:
 
     @property
     def warnings(self) -> list[str]:
-        return [] if self.error else pattern_warnings(self.server, [tool["name"] for tool in self.listing.tools])
+        if self.error:
+            return []
+        left_out = left_out_operations(self.server, self.listing)
+        omissions = [f"{label(name)} is left out. {reason}" for name, reason in left_out.items()]
+        patterns = pattern_warnings(self.server, [tool["name"] for tool in self.listing.tools])
+        return patterns + override_warnings(self.server, self.listing) + omissions
 
     def as_json(self) -> Json:
         return {
@@ -96,18 +103,37 @@ def inspect_as(user: User | None, servers: Sequence[Server], on_wait: OnWait | N
     return inspections
 
 
+def try_values(server: Server, user: User, values: Mapping[str, str]) -> UpstreamError | None:
+    """Why the server does not work with these values of the person's. Nothing is stored."""
+    spec = spec_for(server, user, values)
+    try:
+        asyncio.run(asyncio.wait_for(probe(spec, this_host(), auth_for), 2 * spec.connect_timeout))
+    except TimeoutError:
+        return UpstreamError("It did not answer in time.")
+    except UpstreamError as error:
+        return error
+    return None
+
+
+def left_out_operations(server: Server, listing: Listing) -> Json:
+    """The operations of its OpenAPI document that are not tools, each with the reason."""
+    return as_object(listing.server_info.get(LEFT_OUT_KEY)) if server.transport == Server.Transport.OPENAPI else {}
+
+
 def tools_json(server: Server) -> list[Json]:
     """Each tool as last listed, or as accepted if it is pinned, with the rule that exposes or hides it."""
     entry = entry_of(server)
+    decisions = decide_each(entry)
     tools = [
         {
-            "name": tool["name"],
-            "description": as_text(tool.get("description")),
-            "exposed": entry.exposes(tool["name"]),
-            "rule": entry.rule(tool["name"]),
-            "input_schema": tool.get("inputSchema"),
+            "name": name,
+            "shown_name": tool.shown_name,
+            "description": as_text(tool.definition.get("description")),
+            "exposed": not decisions[name].is_hidden,
+            "rule": decisions[name].basis,
+            "input_schema": tool.definition.get("inputSchema"),
         }
-        for tool in entry.listing.tools
+        for name, tool in entry.all_tools.items()
     ]
     return [well_formed_json(tool) for tool in tools]
 
@@ -123,9 +149,9 @@ def _record_personal(spec: ServerSpec, outcome: Probe | UpstreamError) -> None:
     if account is None or account.user is None:
         return
     if not isinstance(outcome, Probe):
-        record_failure(spec, outcome, account.holder)
+        record_failure(spec, outcome, account.principal_id)
         return
-    record_listing(spec, outcome.listing, outcome.era, outcome.transport, account.holder)
+    record_listing(spec, outcome.listing, outcome.era, outcome.transport, account.principal_id)
     if Tenant.objects.managed_by(account.user).filter(pk=account.tenant_id).exists():
         record_listing(spec, outcome.listing, outcome.era, outcome.transport)
 

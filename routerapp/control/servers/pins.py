@@ -17,10 +17,6 @@ from tenants.models import Server
 from tenants.revisions import touch_tenant
 
 
-class NotWaitingError(ToolcribError):
-    pass
-
-
 def waiting_changes(server: Server) -> dict[str, Redefinition]:
     """By their IDs."""
     accepted = accepted_of(server)
@@ -34,7 +30,7 @@ def accept_changes(actor: Actor, server: Server, ids: Collection[str]) -> int:
     actor.require_admin(stored.tenant)
     waiting = waiting_changes(stored)
     if gone := [each for each in ids if each not in waiting]:
-        raise NotWaitingError(
+        raise ToolcribError(
             f"Nothing was accepted: no change {quoted(gone[0])} waits at {stored.name}. "
             "It has been accepted already, or the server has changed again. Review the changes anew."
         )

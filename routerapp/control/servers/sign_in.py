@@ -15,7 +15,7 @@ from routerapp.control.servers.auth_state import has_authorization_header
 from routerapp.control.servers.inspection import inspect_server
 from routerapp.core.errors import ToolcribError
 from routerapp.core.wire import Json
-from routerapp.store.credentials import account_of, auth_for, document_url
+from routerapp.store.credentials import auth_for, document_url, oauth_session_of
 from routerapp.store.specs import account_link, oauth_of, spec_of, this_host
 from routerapp.store.states import record_failure, record_listing
 from routerapp.upstream.errors import SignInNeededError, UpstreamError
@@ -29,7 +29,7 @@ from tenants.revisions import touch_server
 if TYPE_CHECKING:
     from mcp.client.oauth import AuthorizationRequest
 
-    from routerapp.upstream.oauth.account import Account, Provider
+    from routerapp.upstream.oauth.session import OAuthSession, Provider
 
 T = TypeVar("T")
 
@@ -40,14 +40,11 @@ LOOPBACK_REDIRECT_URI = f"http://127.0.0.1{CALLBACK_PATH}"
 
 def client_document() -> Json | None:
     """What a provider fetches to learn who we are, if our client ID is a URL."""
-    from routerapp.upstream.oauth.account import ClientDocument
+    from routerapp.upstream.oauth.session import ClientDocument
 
-    url = document_url()
-    return (
-        ClientDocument(url).content(settings.TOOLCRIB_PUBLIC_URL + CALLBACK_PATH, LOOPBACK_REDIRECT_URI)
-        if url
-        else None
-    )
+    if not (url := document_url()):
+        return None
+    return ClientDocument(url).content(settings.TOOLCRIB_PUBLIC_URL + CALLBACK_PATH, LOOPBACK_REDIRECT_URI)
 
 
 def offers_sign_in(server: Server) -> Literal["required", "optional"] | None:
@@ -73,7 +70,7 @@ def offers_sign_in(server: Server) -> Literal["required", "optional"] | None:
         except SignInNeededError as error:
             record_failure(spec, error)
             is_refused = True
-        if _run(server, lambda account: asyncio.wait_for(account.provider(""), seconds)).is_advertised:
+        if _run(server, lambda session: asyncio.wait_for(session.provider(""), seconds)).is_advertised:
             return "required" if is_refused else "optional"
     return None
 
@@ -90,13 +87,13 @@ def require_rights(actor: Actor, server: Server) -> None:
     if (server.host_access or server.library_entry) and not server.oauth_grant and has_authorization_header(server):
         kind = "from the library" if server.library_entry else "with host access"
         actor.require_operator(f"replace the Authorization header of a server {kind} by a sign-in")
-    if server.host_access and "${" in server.url:  # the browser would be shown the expanded URL
+    if server.host_access and "${" in server.address:  # the browser would be shown the expanded URL
         actor.require_operator("sign in to a server whose URL holds a variable")
 
 
 def find_provider(actor: Actor, server: Server, redirect_uri: str) -> "Provider":
     require_rights(actor, server)
-    return _run(server, lambda account: account.provider(redirect_uri))
+    return _run(server, lambda session: session.provider(redirect_uri))
 
 
 def begin(actor: Actor, server: Server, redirect_uri: str, browser: str) -> "AuthorizationRequest":
@@ -105,12 +102,12 @@ def begin(actor: Actor, server: Server, redirect_uri: str, browser: str) -> "Aut
     if server.oauth_grant == Server.Grant.CLIENT_CREDENTIALS:
         raise ToolcribError(f"{server.name} uses client credentials, so nobody signs in to it in a browser.")
     check_keys()
-    return _run(server, lambda account: account.begin(redirect_uri, browser))
+    return _run(server, lambda session: session.begin(redirect_uri, browser))
 
 
 def finish(actor: Actor, server: Server, callback_url: str, browser: str) -> None:
     require_rights(actor, server)
-    _run(server, lambda account: account.finish(callback_url, browser))
+    _run(server, lambda session: session.finish(callback_url, browser))
     Server.objects.filter(pk=server.pk, oauth_grant="").update(oauth_grant=Server.Grant.AUTHORIZATION_CODE)
     _changed(actor, server, "sign in")
 
@@ -119,7 +116,7 @@ def fetch_token(actor: Actor, server: Server) -> None:
     """A sign-in for the client credentials grant, which otherwise happens by itself at the first call."""
     actor.require_admin(server.tenant)
     _require_shared_http(server)
-    _run(server, lambda account: account.fetch_token())
+    _run(server, lambda session: session.fetch_token())
     _changed(actor, server, "sign in")
 
 
@@ -131,7 +128,7 @@ def sign_out(actor: Actor, server: Server, reset_client: bool = False) -> bool:
     revoked = False
     if server.credentials.filter(kind__in=["tokens", "grant_tokens"]).exists():
         with suppress(UpstreamError):  # the tokens go even if the provider cannot be told
-            revoked = _run(server, lambda account: account.revoke())
+            revoked = _run(server, lambda session: session.revoke())
     server.credentials.exclude(kind__in=[] if reset_client else ["issuer"]).delete()
     _changed(actor, server, "reset client" if reset_client else "sign out")
     return revoked
@@ -150,22 +147,22 @@ def _signing_in(server: Server) -> ServerSpec:
     return replace(spec_of(server), oauth=oauth_of(server))
 
 
-def _run(server: Server, step: Callable[["Account"], Awaitable[T]]) -> T:
+def _run(server: Server, step: Callable[["OAuthSession"], Awaitable[T]]) -> T:
     return run_step(_signing_in(server), step)
 
 
-def run_step(spec: ServerSpec, step: Callable[["Account"], Awaitable[T]]) -> T:
+def run_step(spec: ServerSpec, step: Callable[["OAuthSession"], Awaitable[T]]) -> T:
     """One step of a sign-in, for the account that `spec` is for. Its errors hold no secret."""
     expansion = Expansion(spec, this_host())
     expanded = expansion.expanded()
 
     async def run() -> T:
-        return await step(account_of(expanded))
+        return await step(oauth_session_of(expanded))
 
     try:
         return asyncio.run(run())
     except UpstreamError as error:
-        raise error.reworded(expanded.mask(expansion.values)(str(error)), "") from None
+        raise error.reworded(expansion.known_secrets(expanded)(str(error)), "") from None
 
 
 def _changed(actor: Actor, server: Server, action: str) -> None:

@@ -11,6 +11,12 @@ from tenants.models import EnvironmentValue, Header, Server
 
 _ONLY_PLACEHOLDER = re.compile(r"((Bearer|Basic|[Tt]oken) )?\$\{(personal|input):\w+\}")
 
+BLANK_SECRET = "The new value is only spaces, so it would erase the stored one. Enter a value, or remove it."
+
+
+def is_blank_over(given: str, stored: str) -> bool:
+    return given.isspace() and bool(stored.strip())
+
 
 def values_of(server: Server) -> list["ValuesEdit"]:
     """Its headers, then its environment."""
@@ -37,6 +43,9 @@ class ValuesEdit:
             raise ValidationError({self.field: "Two headers have the same name."})
         if missing := [name for name, value in given.items() if value == MASK and self._identity(name) not in stored]:
             raise ValidationError({self.field: f"{missing[0]!r} has no stored value to keep. Enter its value."})
+        for name, value in given.items():
+            if is_blank_over(value, stored.get(self._identity(name), "")):
+                raise ValidationError({self.field: f"{name}: {BLANK_SECRET}"})
         self._entered = {name for name, value in given.items() if value != MASK}
         self.after = {name: given[name] if name in self._entered else stored[self._identity(name)] for name in given}
         self._validate()

@@ -1,33 +1,27 @@
-"""A call as data: who asks, what is asked, where progress goes, and what the call has come to mean."""
+"""A call as data, and the shape of the stages that it passes through."""
 
-import hashlib
-import json
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import KW_ONLY, astuple, dataclass, field
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from django.core import signing
-from mcp_types import CLIENT_CAPABILITIES_META_KEY, CLIENT_INFO_META_KEY, LOG_LEVEL_META_KEY, PROTOCOL_VERSION_META_KEY
-
+from routerapp.catalog.decision import ALLOWED, Decision
 from routerapp.catalog.tools import Tool
 from routerapp.catalog.views import View
+from routerapp.core import protocol
 from routerapp.core.errors import RpcError, ToolcribError
-from routerapp.core.masking import Mask
-from routerapp.core.protocol import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND
 from routerapp.core.results import error_result
 from routerapp.core.statuses import CallStatus
-from routerapp.core.wire import Json, as_object, encode, is_small
+from routerapp.core.wire import Json, as_object
 from routerapp.gateway.sessions.sessions import Client, Exchange
 from routerapp.gateway.tenants.catalogs import LiveCatalog
 from routerapp.gateway.tenants.live import LiveTenant
 from routerapp.gateway.tracing import Span
-from routerapp.store.approvals import Verdict
+from routerapp.store.audit import AuditEntry
 from routerapp.store.snapshots import Principal
 from routerapp.upstream.parties import Caller
-from routerapp.upstream.spec import Account
+from routerapp.upstream.spec import AccountSpec
 
-STATE_LIFETIME_SECONDS = 15 * 60
-
-_ENVELOPE = {PROTOCOL_VERSION_META_KEY, CLIENT_INFO_META_KEY, CLIENT_CAPABILITIES_META_KEY, LOG_LEVEL_META_KEY}
+_ENVELOPE = {protocol.VERSION_KEY, protocol.CLIENT_INFO_KEY, protocol.CAPABILITIES_KEY, protocol.LOG_LEVEL_KEY}
 
 
 @dataclass(frozen=True)
@@ -41,20 +35,51 @@ class _Unattended:
         pass
 
     async def ask(self, method: str, params: Json) -> Json:
-        raise RpcError(METHOD_NOT_FOUND, "This caller cannot answer questions.")
+        raise RpcError(protocol.METHOD_NOT_FOUND, "This caller cannot answer questions.")
+
+
+@dataclass(frozen=True)
+class RoundState:
+    """What a stateless client carries between the rounds of a call, signed, as its `requestState`."""
+
+    # A stateless upstream's own state, which the pool may have wrapped.
+    upstream: object = None
+    # The call that waits for its answers at a handshake-era upstream.
+    parked: str | None = None
+    # The approval on which the call runs, and how many of its rounds have.
+    approval: str | None = None
+    rounds: int = 0
+    # The round asked the person to open links for an upstream that had refused the call, and expects no answers.
+    links: bool = False
+
+
+FIRST_ROUND = RoundState()
 
 
 @dataclass(slots=True)
-class Step:
-    """Ties a call to the script that makes it, which learns here how the call ended."""
+class Trail:
+    """What has become of a call. Later stages note it here for earlier ones, and for the script that made the call."""
 
-    script_row: int | None
-    status: CallStatus = CallStatus.RUNNING
+    # Unset for a completion or a subscription, which has no audit row.
+    entry: AuditEntry = field(init=False)
+    # False only while it is certain that the upstream has not run the call.
+    may_have_run: bool = False
+
+    @property
+    def is_audited(self) -> bool:
+        return hasattr(self, "entry")
+
+    def note(self, decision: Decision) -> None:
+        if (decision.rules or decision.watched) and self.is_audited:
+            self.entry.rules = tuple(rule.name for rule in decision.rules)
+            self.entry.watched = tuple(rule.name for rule in decision.watched)
 
 
-@dataclass(slots=True)
-class Call:
-    """One attempt to use an upstream: a tool call, a prompt get or a resource read."""
+class Call(NamedTuple):
+    """One attempt to use a tool, a prompt or a resource. A stage that changes it passes on a copy.
+
+    A frozen dataclass of this size is slower to make and to copy.
+    """
 
     tenant: LiveTenant
     principal: Principal
@@ -62,47 +87,46 @@ class Call:
     method: str
     # As the client sent them, with the names that the principal's view exposes.
     params: Json
+    trail: Trail
     # Takes the upstream's progress, log messages and questions.
-    caller: Caller = field(default_factory=_Unattended)
-    # A stateless request's, over HTTP.
+    caller: Caller = _Unattended()
+    # A stateless HTTP request's, where they can mirror the tool's arguments.
     headers: Mapping[str, str] | None = None
+    address: str | None = None
+    # While traces are on: its request's span, and its own once it has an audit row.
+    span: Span | None = None
+    # The id of the audit row of the script that makes it.
+    script_row: int | None = None
 
-    _: KW_ONLY
+    # Empty for a tool that the gateway runs itself.
     server: str = ""
     # The tool's name, the prompt's name or the resource's URI, as the upstream knows it.
     name: str = ""
     arguments: object = None
     tool: Tool | None = None
-    step: Step | None = None
-    # While traces are on: its request's span, and its own once it has an audit row.
-    span: Span | None = None
-    # Whether work that reads all its params belongs off the loop.
-    is_large: bool = field(init=False)
 
-    # Of what is asked, to which a `requestState` is tied. It is worked out when it is first needed.
-    digest: str = ""
-    # Set when this repeats a call that was answered with `input_required`.
-    state: "RoundState | None" = None
-    # The approval that this call has asked for, used or been denied.
-    verdict: Verdict | None = None
-    # The approval that this call has used, and for which of its rounds.
-    approval: str | None = None
-    rounds: int = 0
-    # False only while it is certain that the upstream has not run the call.
-    may_have_run: bool = False
-    # What the guards must undo or release before the caller is answered, however the call ends.
-    afterwards: list[Callable[[], Awaitable[None]]] = field(default_factory=list)
-    # The secrets of each connection that the call was sent on, with variables expanded and OAuth tokens included.
-    masks: list[Mask] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        self.is_large = not is_small(self.params)
+    # The labels that its principal's earlier calls have left.
+    seen: tuple[str, ...] = ()
+    decision: Decision = ALLOWED
+    state: RoundState = FIRST_ROUND
 
     @classmethod
     def of(cls, exchange: Exchange, *, server: str = "", name: str = "", arguments: object = None) -> "Call":
-        asked = exchange.tenant, exchange.principal, exchange.client, exchange.method, exchange.params
-        headers = exchange.headers if exchange.client.stateless else None
-        return cls(*asked, exchange, headers, server=server, name=name, arguments=arguments, span=exchange.span)
+        return cls(
+            tenant=exchange.tenant,
+            principal=exchange.principal,
+            client=exchange.client,
+            method=exchange.method,
+            params=exchange.params,
+            trail=Trail(),
+            caller=exchange,
+            headers=exchange.headers if exchange.client.stateless else None,
+            address=exchange.address,
+            span=exchange.span,
+            server=server,
+            name=name,
+            arguments=arguments,
+        )
 
     @property
     def catalog(self) -> LiveCatalog:
@@ -111,16 +135,16 @@ class Call:
     @property
     def view(self) -> View:
         """A script names a server and a tool, as the router does, whatever its principal's view."""
-        return self.catalog.compiled.router if self.step else self.catalog.view
+        return self.catalog.compiled.router if self.script_row else self.catalog.view
 
     @property
     def takes_whole_results(self) -> bool:
-        return self.principal.whole_results or self.step is not None
+        return self.principal.whole_results or self.script_row is not None
 
     @property
-    def account(self) -> Account:
+    def account(self) -> AccountSpec:
         """Looked up each time, since the server may be edited or disabled while the call waits."""
-        if (account := self.tenant.account(self.principal, self.server)) is None:
+        if (account := self.catalog.accounts.get(self.server)) is None:
             raise CallError(CallStatus.FAILED, f"Server {self.server} has just been disabled or removed.")
         return account
 
@@ -133,62 +157,27 @@ class Call:
         return {"_meta": meta} if meta else {}
 
 
+Handler = Callable[[Call], Awaitable[Json]]
+# It may refuse the call with a `CallError`, change it, or change its result. The handler is the rest of the pipeline.
+Stage = Callable[[Call, Handler], Awaitable[Json]]
+
+
 class CallError(ToolcribError):
     """Ends a call. The message is for the audit row, and for the caller too unless there is an `answer`."""
 
-    def __init__(self, status: CallStatus, reason: str, answer: Json | RpcError | None = None) -> None:
+    def __init__(
+        self, status: CallStatus, reason: str, answer: Json | RpcError | None = None, *, quotes_arguments: bool = False
+    ) -> None:
         super().__init__(reason)
+        # Such a reason stays out of the row of a tenant that logs no arguments.
+        self.quotes_arguments = quotes_arguments
         self.status = status
-        self._answer = answer
+        self.own_answer = answer
 
     def answer(self, method: str) -> Json:
         """A model can act on a tool result, so that is how a tool call fails."""
-        if isinstance(self._answer, dict):
-            return self._answer
-        if self._answer is None and method == "tools/call":
+        if isinstance(self.own_answer, dict):
+            return self.own_answer
+        if self.own_answer is None and method == "tools/call":
             return error_result(str(self))
-        raise self._answer or RpcError(INTERNAL_ERROR, str(self))
-
-
-class StaleStateError(RpcError):
-    def __init__(self) -> None:
-        super().__init__(INVALID_PARAMS, "The requestState has expired or is not this call's. Call again without it.")
-
-
-@dataclass(frozen=True)
-class RoundState:
-    """The `requestState` that a stateless client carries between rounds. It is signed for one principal and call."""
-
-    # A stateless upstream's own state, which the pool may have wrapped.
-    upstream: object = None
-    # The call that waits for its answers at a handshake-era upstream.
-    parked: str | None = None
-    # The approval on which the call runs, and how many of its rounds have.
-    approval: str | None = None
-    rounds: int = 0
-    # The round asked the person to open links for an upstream that had refused the call, and expects no answers.
-    links: bool = False
-
-    def seal(self, call: Call) -> str:
-        return _signer(call).sign_object(astuple(self))
-
-    @classmethod
-    def open(cls, call: Call) -> "RoundState | None":
-        if (sealed := call.params.get("requestState")) is None:
-            return None
-        try:
-            return cls(*_signer(call).unsign_object(str(sealed), max_age=STATE_LIFETIME_SECONDS))
-        except (signing.BadSignature, UnicodeError):
-            raise StaleStateError from None
-
-
-def digest_of(call: Call) -> str:
-    params = call.params
-    asked = [call.method, params.get("name"), params.get("uri"), params.get("arguments") or {}]
-    # Only the standard encoder sorts keys, and it cannot take turns with other threads.
-    return hashlib.sha256(json.dumps(asked, sort_keys=True).encode() if is_small(asked) else encode(asked)).hexdigest()
-
-
-def _signer(call: Call) -> signing.TimestampSigner:
-    digest = call.digest or digest_of(call)
-    return signing.TimestampSigner(salt=f"toolcrib.round.{call.tenant.snapshot.id}.{call.principal.id}.{digest}")
+        raise self.own_answer or RpcError(protocol.INTERNAL_ERROR, str(self))

@@ -3,26 +3,26 @@
 import asyncio
 import itertools
 import secrets
-from collections.abc import Callable, Coroutine
-from typing import Any
+from collections.abc import Awaitable, Callable
 
 from django.conf import settings
 
 from routerapp.core.errors import RpcError
+from routerapp.core.statuses import CallStatus
 from routerapp.core.tasks import Background
 from routerapp.core.wire import Json, as_object
 from routerapp.gateway.bus import Bus
-from routerapp.gateway.calls.call import STATE_LIFETIME_SECONDS, Call, RoundState, StaleStateError
-from routerapp.upstream.parties import Caller
+from routerapp.gateway.calls.call import Call, CallError, Handler, RoundState
+from routerapp.gateway.calls.request_state import STATE_LIFETIME_SECONDS, StaleStateError, seal, unseal
 
 Notify = Callable[[str, Json], None]
-Run = Callable[[Caller], Coroutine[Any, Any, Json]]
+Refuse = Callable[[Call, CallError], Awaitable[Json]]
 
 
 class ParkedCall:
     """The upstream's caller throughout, while each round belongs to a different request of the client's."""
 
-    def __init__(self, call: Call, run: Run) -> None:
+    def __init__(self, call: Call, run: Handler) -> None:
         self.tenant, self.principal = call.tenant, call.principal
         self.capabilities = call.caller.capabilities
         self.log_level = call.caller.log_level
@@ -33,7 +33,7 @@ class ParkedCall:
         self._questions: dict[str, tuple[Json, asyncio.Future[Json]]] = {}
         self._numbers = itertools.count(1)
         self._news = asyncio.Event()
-        self.task = asyncio.create_task(run(self))
+        self.task = asyncio.create_task(self._run(call, run))
         self.task.add_done_callback(self._finished)
 
     def notify(self, method: str, params: Json) -> None:
@@ -70,6 +70,9 @@ class ParkedCall:
         requests = {name: question for name, (question, _) in self._questions.items()}
         return {"resultType": "input_required", "inputRequests": requests}
 
+    async def _run(self, call: Call, run: Handler) -> Json:
+        return await run(call._replace(caller=self))
+
     def _finished(self, task: "asyncio.Task[Json]") -> None:
         self._news.set()
         if not task.cancelled():
@@ -81,8 +84,9 @@ _SILENCE_SECONDS = 5
 
 
 class Parking:
-    def __init__(self, bus: Bus, background: Background) -> None:
+    def __init__(self, bus: Bus, background: Background, refuse: Refuse) -> None:
         self._bus = bus
+        self._refuse = refuse
         self._background = background
         # Begins the name of each call that is parked here, so that one worker answers for it even once it is gone.
         self._prefix = secrets.token_hex(8)
@@ -92,10 +96,21 @@ class Parking:
         bus.on("round", self._heard_of_round)
         bus.on("abandon", self._abandon)
 
-    async def start(self, call: Call, run: Run) -> Json:
+    async def take_rounds(self, call: Call, call_next: Handler) -> Json:
+        """The outermost stage, since a parked call has one audit row however many requests it takes."""
+        if call.params.get("requestState") is not None:
+            try:
+                call = call._replace(state=await unseal(call))
+                if call.state.parked:
+                    return await self.resume(call, call.state.parked)
+            except StaleStateError as error:
+                return await self._refuse(call, CallError(CallStatus.INVALID, str(error), error))
+        return await (self.start(call, call_next) if _may_have_to_park(call) else call_next(call))
+
+    async def start(self, call: Call, run: Handler) -> Json:
         name = self._prefix + secrets.token_hex(8)
         self._calls[name] = ParkedCall(call, run)
-        return _with_state(await self._round(name, None, call.caller.notify), name, call)
+        return await _with_state(await self._round(name, None, call.caller.notify), name, call)
 
     async def resume(self, call: Call, name: str) -> Json:
         meta = as_object(call.params.get("_meta"))
@@ -109,7 +124,7 @@ class Parking:
 
         is_elsewhere = settings.TOOLCRIB_REDIS_URL and not name.startswith(self._prefix)
         run_round = self._round_elsewhere if is_elsewhere else self._round
-        return _with_state(await run_round(name, call.params.get("inputResponses"), notify), name, call)
+        return await _with_state(await run_round(name, call.params.get("inputResponses"), notify), name, call)
 
     def drop_unauthorised(self) -> None:
         for name in [name for name, call in self._calls.items() if call.tenant.current(call.principal) is None]:
@@ -183,7 +198,14 @@ class Parking:
             call.task.cancel()
 
 
-def _with_state(result: Json, name: str, call: Call) -> Json:
+def _may_have_to_park(call: Call) -> bool:
+    if not (call.client.stateless and call.client.capabilities):
+        return False
+    account = call.catalog.accounts.get(call.server)
+    return account is not None and account.spec.detected_era != "stateless"
+
+
+async def _with_state(result: Json, name: str, call: Call) -> Json:
     if result.get("resultType") == "input_required" and "requestState" not in result:
-        return result | {"requestState": RoundState(parked=name).seal(call)}
+        return result | {"requestState": await seal(call, RoundState(parked=name))}
     return result

@@ -1,16 +1,23 @@
-"""The cap on a tenant's calls in flight. In Redis a slot is a lease, so a killed worker's slots come free."""
+"""The cap on a tenant's calls in flight. In Redis a slot is a lease, so a killed worker's slots come free.
 
+A task takes a place too. Tasks are counted in the database, since any worker may end one.
+"""
+
+import asyncio
 import secrets
 from collections import defaultdict
 from collections.abc import Collection
-from functools import partial
+from contextlib import suppress
 
+from routerapp.core import mcp_tasks
 from routerapp.core.statuses import CallStatus
 from routerapp.core.tasks import Background
 from routerapp.core.text import counted
-from routerapp.gateway.calls.call import Call, CallError
+from routerapp.core.wire import Json
+from routerapp.gateway.calls.call import Call, CallError, Handler
 from routerapp.gateway.guards.shared import SharedCounts
-from routerapp.store.snapshots import Principal, TenantSnapshot
+from routerapp.store import tasks
+from routerapp.store.thread import DatabaseAwayError, StoreThread
 
 _LEASE_SECONDS = 8
 _RENEWAL_SECONDS = 2
@@ -27,26 +34,34 @@ return redis.call('EXPIRE', KEYS[1], ARGV[1])
 
 
 class InFlight:
-    def __init__(self, shared: SharedCounts, background: Background) -> None:
+    def __init__(self, shared: SharedCounts, background: Background, writer: StoreThread) -> None:
         self._shared = shared
+        # Tasks are stored on this thread, so a call that has just become one is never missed.
+        self._writer = writer
         self._held: defaultdict[int, set[str]] = defaultdict(set)
         background.repeat(_RENEWAL_SECONDS, self._renew)
 
-    def is_on(self, tenant: TenantSnapshot, principal: Principal) -> bool:
-        return bool(tenant.settings["max_in_flight"])
-
-    async def admit(self, call: Call) -> None:
-        tenant_id, cap = call.tenant.snapshot.id, call.tenant.snapshot.settings["max_in_flight"]
-        if cap is None:  # removed while an earlier guard waited
-            return
-        if len(self._held[tenant_id]) < cap:
+    async def limit(self, call: Call, call_next: Handler) -> Json:
+        tenant_id = call.tenant.snapshot.id
+        cap = call.tenant.snapshot.settings["max_in_flight"] or _NO_CAP  # it may have been removed since the call began
+        room = cap - await self._count_tasks(call)
+        if len(self._held[tenant_id]) < room:
             slot = secrets.token_hex(8)
             self._held[tenant_id].add(slot)
-            call.afterwards.append(partial(self._release, tenant_id, [slot]))
-            if await self._lease(tenant_id, cap, [slot]) != 0:
-                return
+            try:
+                if await self._lease(tenant_id, room, [slot]) != 0:
+                    return await call_next(call)
+            finally:
+                await asyncio.shield(self._release(tenant_id, [slot]))
         reason = f"This tenant's limit of {counted(cap, 'call')} in flight is reached, so the call was not made."
         raise CallError(CallStatus.RATE_LIMITED, f"{reason} Try again in 1 second, or once another call has ended.")
+
+    async def _count_tasks(self, call: Call) -> int:
+        """They never keep out a request about a task, which is how one ends."""
+        if call.method not in mcp_tasks.METHODS and call.catalog.compiled.has_tasks:
+            with suppress(DatabaseAwayError):
+                return await self._writer.run(tasks.count_in_flight, call.tenant.snapshot.id)
+        return 0
 
     async def _lease(self, tenant_id: int, cap: int, slots: Collection[str]) -> int | None:
         key = self._key(tenant_id)

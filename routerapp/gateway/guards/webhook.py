@@ -1,93 +1,96 @@
-"""Announces a new approval to its tenant's webhook, signed as Standard Webhooks lays down."""
+"""Announces a new approval, or a server's outage, to its tenant's webhook, signed as Standard Webhooks lays down."""
 
-import asyncio
 import base64
 import hmac
 import html
 import logging
+import re
 import time
+from urllib.parse import urlsplit
 
 from routerapp.core import wire
 from routerapp.core.tasks import Background
 from routerapp.core.text import clip, label
-from routerapp.store.approvals import Announcement, claim_announcement, due_announcements, record_delivery
+from routerapp.store.announcements import (
+    APPROVAL,
+    Announcement,
+    Subject,
+    claim_announcement,
+    due_announcements,
+    record_delivery,
+)
 from routerapp.store.specs import this_host
 from routerapp.store.thread import StoreThread
-from routerapp.upstream.errors import AddressRefusedError, UpstreamError
 
 logger = logging.getLogger(__name__)
 
 _MAX_NAME_LENGTH = 200
 _PATIENCE_SECONDS = 10
 _PATIENCE_AT_STOP_SECONDS = 3
+_MATTERMOST_PATH = re.compile(r".*/hooks/[a-z0-9]{26}")
 
 
 class Announcer:
-    def __init__(self, background: Background, thread: StoreThread) -> None:
-        self._background = background
+    def __init__(self, thread: StoreThread) -> None:
         self._thread = thread
-        self._deliveries: set[asyncio.Task[None]] = set()
+        self._deliveries = Background()
 
     def announce(self, approval_id: str) -> None:
-        delivery = self._background.start(self._deliver(approval_id))
-        self._deliveries.add(delivery)
-        delivery.add_done_callback(self._deliveries.discard)
+        self._deliveries.start(self._deliver(APPROVAL, approval_id))
 
     async def settle(self) -> None:
         """`toolcrib call` stops as soon as it has its answer."""
-        if self._deliveries:
-            await asyncio.wait(self._deliveries, timeout=_PATIENCE_AT_STOP_SECONDS)
+        await self._deliveries.wait(_PATIENCE_AT_STOP_SECONDS)
+        await self._deliveries.cancel()
 
     async def announce_due(self) -> None:
         """Retries are stored, so that any worker makes them, even after a restart."""
-        for approval_id in await self._thread.run(due_announcements):
-            self.announce(approval_id)
+        for model, pk in await self._thread.run(due_announcements):
+            self._deliveries.start(self._deliver(model, pk))
 
-    async def _deliver(self, approval_id: str) -> None:
-        if announcement := await self._thread.run(claim_announcement, approval_id):
+    async def _deliver(self, model: type[Subject], pk: str) -> None:
+        if announcement := await self._thread.run(claim_announcement, model, pk):
             error = await _post(announcement)
-            await self._thread.run(record_delivery, approval_id, error)
+            await self._thread.run(record_delivery, model, pk, error)
             if error:
-                logger.warning("The webhook of %s failed. %s", announcement.approval["tenant"], error)
+                logger.warning("The webhook of %s failed. %s", announcement.data["tenant"], error)
 
 
 async def _post(announcement: Announcement) -> str:
-    """What went wrong, if anything. It quotes neither the URL's path nor the answer, which is not even read."""
     # A gateway with only stdio servers and no webhook never loads an HTTP client.
-    import httpx2
-
-    from routerapp.upstream.network.as_httpx import open_client
+    from routerapp.upstream.network.as_httpx import post
 
     if not announcement.secret:
         return "Its secret was discarded. Set the webhook again."
-    body = wire.encode({"type": "approval.requested", "text": _text(announcement), "data": announcement.approval})
-    headers = {"content-type": "application/json"} | _signed(announcement.approval["id"], body, announcement.secret)
-    try:
-        async with (
-            asyncio.timeout(_PATIENCE_SECONDS),
-            open_client(this_host(), host_access=False, timeout=None) as client,
-            client.stream("POST", announcement.url, content=body, headers=headers) as response,
-        ):
-            return "" if response.is_success else f"It answered with status {response.status_code}."
-    except AddressRefusedError:
-        return "Its address is private. An operator can add the network to TOOLCRIB_ALLOWED_NETWORKS."
-    except UpstreamError as error:
-        return f"It could not be reached. {error}"
-    except (TimeoutError, httpx2.HTTPError, httpx2.InvalidURL) as error:
-        return f"It could not be reached ({type(error).__name__})."
+    body = wire.encode(_message(announcement))
+    headers = {"content-type": "application/json"} | _signed(announcement.data["id"], body, announcement.secret)
+    return await post(this_host(), announcement.url, body, headers, _PATIENCE_SECONDS, host_access=False)
 
 
-def _text(announcement: Announcement) -> str:
-    """The message that Slack shows. It rejects a post that has none."""
-    about = announcement.approval
+def _message(announcement: Announcement) -> wire.Json:
+    """Slack shows `text`, and rejects a post that has none."""
+    about = announcement.data
+    text = _approval_text(about) if "tool" in about else _server_text(about, announcement.type == "server.up")
+    # Slack reads <...> as a link or a mention, even in a code span.
+    message = {"text": html.escape(text, quote=False), "data": about}
+    # Mattermost takes `type` for the kind of its own post, and refuses one that it does not know.
+    is_for_mattermost = _MATTERMOST_PATH.fullmatch(urlsplit(announcement.url).path)
+    return message if is_for_mattermost else {"type": announcement.type, **message}
+
+
+def _server_text(about: wire.Json, is_up: bool) -> str:
+    state = "is up again" if is_up else "is down"
+    return f"The server {_code_span(about['server'])} of {_code_span(about['tenant'])} {state}: {about['url']}"
+
+
+def _approval_text(about: wire.Json) -> str:
     key, server, tool, tenant = (_code_span(about[field]) for field in ("key", "server", "tool", "tenant"))
     caller = (
         f"{_code_span(about['user'])}, with the key {key} of {tenant},"
         if about["user"]
         else f"The key {key} of {tenant}"
     )
-    text = f"{caller} needs approval to call {tool} on {server}: {about['url']}"
-    return html.escape(text, quote=False)  # Slack reads <...> as a link or a mention, even in a code span
+    return f"{caller} needs approval to call {tool} on {server}: {about['url']}"
 
 
 def _code_span(name: str) -> str:

@@ -2,7 +2,6 @@
 
 import math
 import time
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
@@ -16,22 +15,6 @@ if TYPE_CHECKING:
 # An exact window remembers each call. Past this many, two counters estimate it.
 _MOST_REMEMBERED = 10_000
 
-
-@dataclass(frozen=True)
-class Limit:
-    holder: str
-    identity: str
-    rate: str
-
-    @property
-    def item(self) -> RateLimitItem:
-        return _parse(self.rate)
-
-    @property
-    def is_exact(self) -> bool:
-        return self.item.amount <= _MOST_REMEMBERED
-
-
 _parse = lru_cache(maxsize=1024)(parse)
 
 
@@ -40,35 +23,37 @@ class Windows:
         self._shared = shared
         self._on_redis: aio.storage.RedisStorage | None = None
 
-    async def wait(self, limit: Limit, count: bool) -> int:
-        """The seconds until the limit allows a call, or 0 if it does now. With `count`, such a call is counted."""
-        wait = await self._shared.attempt(lambda redis: self._wait_together(redis, limit, count))
+    async def wait(self, rate: str, key: tuple[str, str], spend: bool) -> int:
+        """The seconds until the rate allows a call, or 0 if it does now. With `spend`, such a call is counted."""
+        item = _parse(rate)
+        wait = await self._shared.attempt(lambda redis: self._wait_together(redis, item, key, spend))
         if wait is None:
-            wait = self._wait_alone(limit, count)
+            wait = self._wait_alone(item, key, spend)
         elif not wait:
-            self._wait_alone(limit, count)  # so that this worker does not start from zero if Redis goes
+            self._wait_alone(item, key, spend)  # so that this worker does not start from zero if Redis goes
         return wait
 
-    def _wait_alone(self, limit: Limit, count: bool) -> int:
-        kind = strategies.MovingWindowRateLimiter if limit.is_exact else strategies.SlidingWindowCounterRateLimiter
+    def _wait_alone(self, item: RateLimitItem, key: tuple[str, str], spend: bool) -> int:
+        is_exact = item.amount <= _MOST_REMEMBERED
+        kind = strategies.MovingWindowRateLimiter if is_exact else strategies.SlidingWindowCounterRateLimiter
         limiter = kind(self._in_memory)
-        if (limiter.hit if count else limiter.test)(limit.item, limit.holder, limit.identity):
+        if (limiter.hit if spend else limiter.test)(item, *key):
             return 0
-        return _seconds_until(limiter.get_window_stats(limit.item, limit.holder, limit.identity).reset_time)
+        return _seconds_until(limiter.get_window_stats(item, *key).reset_time)
 
-    async def _wait_together(self, redis: "Redis", limit: Limit, count: bool) -> int:
+    async def _wait_together(self, redis: "Redis", item: RateLimitItem, key: tuple[str, str], spend: bool) -> int:
         self._on_redis = self._on_redis or aio.storage.RedisStorage(
             "async+redis://",
             implementation="redispy",
             key_prefix=self._shared.prefix,
             connection_pool=redis.connection_pool,  # type: ignore[arg-type]
         )
-        kinds = aio.strategies
-        kind = kinds.MovingWindowRateLimiter if limit.is_exact else kinds.SlidingWindowCounterRateLimiter
+        is_exact = item.amount <= _MOST_REMEMBERED
+        kind = aio.strategies.MovingWindowRateLimiter if is_exact else aio.strategies.SlidingWindowCounterRateLimiter
         limiter = kind(self._on_redis)
-        if await (limiter.hit if count else limiter.test)(limit.item, limit.holder, limit.identity):
+        if await (limiter.hit if spend else limiter.test)(item, *key):
             return 0
-        return _seconds_until((await limiter.get_window_stats(limit.item, limit.holder, limit.identity)).reset_time)
+        return _seconds_until((await limiter.get_window_stats(item, *key)).reset_time)
 
     @cached_property
     def _in_memory(self) -> storage.MemoryStorage:

@@ -8,7 +8,7 @@ from functools import partial
 from mcp_types import SERVER_INFO_META_KEY
 from mcp_types.methods import CACHEABLE_METHODS, INPUT_REQUIRED_METHODS
 
-from routerapp.core import wire
+from routerapp.core import mcp_tasks, wire
 from routerapp.core.errors import RpcError, ToolcribError
 from routerapp.core.protocol import (
     INTERNAL_ERROR,
@@ -25,6 +25,7 @@ from routerapp.gateway.methods.lifecycle import SERVER_INFO
 from routerapp.gateway.methods.listen import Listener
 from routerapp.gateway.methods.prompts import Prompts
 from routerapp.gateway.methods.resources import Resources
+from routerapp.gateway.methods.tasks import Tasks
 from routerapp.gateway.methods.tools import Tools
 from routerapp.gateway.sessions.questions import Questions
 from routerapp.gateway.sessions.sessions import Client, Exchange, Sessions, Work
@@ -34,6 +35,7 @@ logger = logging.getLogger(__name__)
 
 # The stateless era forbids these codes of the handshake era: resource not found, and URL elicitation required.
 _RETIRED_CODES = {RESOURCE_NOT_FOUND: INVALID_PARAMS, URL_ELICITATION_REQUIRED: INTERNAL_ERROR}
+_STATELESS_FIELDS = ("resultType", "ttlMs", "cacheScope")
 
 Method = Callable[[Exchange], Awaitable[Json]]
 
@@ -50,6 +52,7 @@ class Dispatcher:
         prompts: Prompts,
         resources: Resources,
         listener: Listener,
+        tasks: Tasks,
         tracer: Tracer | None,
     ) -> None:
         self._tracer = tracer
@@ -79,13 +82,14 @@ class Dispatcher:
             **both_eras,
             "server/discover": lifecycle.discover,
             "subscriptions/listen": listener.listen,
+            **dict.fromkeys(mcp_tasks.METHODS, tasks.answer),
         }
 
-    async def answer(self, exchange: Exchange) -> Json | None:
+    def answer(self, exchange: Exchange) -> Awaitable[Json | None]:
         """The response to a request, or None if its client cancelled it."""
         if self._tracer and (exchange.method in self._handshake or exchange.method in self._stateless):
-            return await self._traced(self._tracer, exchange)
-        return await self._answer(exchange)
+            return self._traced(self._tracer, exchange)
+        return self._answer(exchange)
 
     async def _traced(self, tracer: Tracer, exchange: Exchange) -> Json | None:
         attributes = {
@@ -127,7 +131,7 @@ class Dispatcher:
             result = await self._run(Work(call.tenant, call.principal), call.method, self._tools.call_tool(call))
         except RpcError as error:
             return error_result(error.message)
-        return error_result("The call was cancelled.") if result is None else _without_result_type(result)
+        return error_result("The call was cancelled.") if result is None else _for_handshake(result)
 
     async def _result(self, exchange: Exchange) -> Json:
         methods = self._stateless if exchange.client.stateless else self._handshake
@@ -136,8 +140,8 @@ class Dispatcher:
         result = await methods[exchange.method](exchange)
         needs_object = exchange.method == "tools/call" and not exchange.client.stateless
         if needs_object and not isinstance(result.get("structuredContent", {}), dict):
-            result = await wire.fairly(exchange.tenant.snapshot.slug, result, partial(with_object_content, result))
-        return _for_era(exchange, result)
+            result = await exchange.tenant.work(with_object_content, result, on=result)
+        return wire.sized_like(result, _for_era(exchange, result))
 
     async def _run(self, work: Work, method: str, result: Awaitable[Json]) -> Json | None:
         """`Work.cancel` interrupts this task, and None says that the client did so. Every failure is an `RpcError`."""
@@ -171,17 +175,17 @@ def _error_type(response: Json | None) -> str:
     return "tool_error" if response["result"].get("isError") is True else ""
 
 
-def _without_result_type(result: Json) -> Json:
-    return {name: value for name, value in result.items() if name != "resultType"}
+def _for_handshake(result: Json) -> Json:
+    return {name: value for name, value in result.items() if name not in _STATELESS_FIELDS}
 
 
 def _for_era(exchange: Exchange, result: Json) -> Json:
     if not exchange.client.stateless:
-        return _without_result_type(result)
+        return _for_handshake(result)
     result = {"resultType": "complete", **result}
     if exchange.method in CACHEABLE_METHODS and result["resultType"] == "complete":
         # What a principal sees is its own, and an edit may change it at any moment.
         result = {"ttlMs": 0, **result, "cacheScope": "private"}
-    if exchange.method not in INPUT_REQUIRED_METHODS:  # those are an upstream's results, relayed untouched
+    if exchange.method not in INPUT_REQUIRED_METHODS:  # those are an upstream's results
         result["_meta"] = as_object(result.get("_meta")) | {SERVER_INFO_META_KEY: SERVER_INFO}
     return result

@@ -4,6 +4,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from routerapp import __version__
 from routerapp.catalog import apps
+from routerapp.core import mcp_tasks
 from routerapp.core.errors import RpcError
 from routerapp.core.protocol import INVALID_PARAMS, LOG_LEVELS
 from routerapp.core.wire import Json
@@ -46,6 +47,9 @@ async def _introduction(exchange: Exchange) -> Json:
     introduction: Json = {"capabilities": {"tools": {"listChanged": True}, "logging": {}, **relayed}}
     if apps.is_host(exchange.client.capabilities):
         introduction["capabilities"] |= apps.CAPABILITY
+    has_tasks = any(mcp_tasks.is_declared(entry.listing.capabilities) for entry in catalog.entries)
+    if exchange.client.stateless and (has_tasks or (unsure and mcp_tasks.is_declared(exchange.client.capabilities))):
+        introduction["capabilities"] = mcp_tasks.declaring(introduction["capabilities"])
     if instructions := catalog.view.instructions:
         introduction["instructions"] = instructions
     return introduction

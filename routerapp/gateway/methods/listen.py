@@ -2,25 +2,22 @@
 
 from contextlib import suppress
 
+from routerapp.core import mcp_tasks
 from routerapp.core.errors import RpcError, ToolcribError
 from routerapp.core.limits import MAX_SUBSCRIPTIONS, TOO_MANY_SUBSCRIPTIONS
-from routerapp.core.protocol import INVALID_PARAMS, INVALID_REQUEST
+from routerapp.core.protocol import INVALID_PARAMS, INVALID_REQUEST, SUBSCRIPTION_KEY
 from routerapp.core.wire import Json
 from routerapp.gateway.calls.call import Call
-from routerapp.gateway.calls.invoke import Invoker
 from routerapp.gateway.methods.routing import Router
 from routerapp.gateway.sessions.sessions import Exchange
 from routerapp.gateway.sessions.streams import LISTS, Stream, Streams
 from routerapp.gateway.tenants.live import LiveTenant
 from routerapp.upstream.pool.pool import Pool
 
-_SUBSCRIPTION_ID = "io.modelcontextprotocol/subscriptionId"
-
 
 class Listener:
-    def __init__(self, router: Router, invoker: Invoker, streams: Streams, pool: Pool) -> None:
+    def __init__(self, router: Router, streams: Streams, pool: Pool) -> None:
         self._router = router
-        self._invoker = invoker
         self._streams = streams
         self._pool = pool
 
@@ -29,7 +26,9 @@ class Listener:
             raise RpcError(INVALID_REQUEST, "subscriptions/listen needs an Accept header that lists text/event-stream.")
         self._streams.check_room(exchange.tenant, exchange.principal)
         lists, uris = _wanted(exchange.params.get("notifications"))
-        tag = {"_meta": {_SUBSCRIPTION_ID: exchange.id}}
+        if exchange.params["notifications"].get("taskIds"):  # never acknowledged, so the client polls
+            mcp_tasks.require_declared(exchange.client.capabilities)
+        tag = {"_meta": {SUBSCRIPTION_KEY: exchange.id}}
 
         def notify(method: str, params: Json) -> None:
             exchange.notify(method, params | tag)
@@ -50,14 +49,17 @@ class Listener:
     async def _follow(self, exchange: Exchange, stream: Stream, uri: str) -> bool:
         """A resource that cannot be followed is left out of the acknowledgement, but a limit refuses the request."""
         try:
-            account, own_uri = await self._router.locate(exchange, LiveTenant.resource, uri)
+            account, _ = await self._router.locate(exchange, LiveTenant.resource, uri)
         except RpcError:
             return False
-        async with self._invoker.within_limits(Call.of(exchange, server=account.spec.name, name=own_uri)):
+
+        async def follow(call: Call) -> Json:
             with suppress(ToolcribError):
                 await stream.follow(uri)
-                return True
-        return False
+            return {}
+
+        await self._router.within_limits(exchange, account, follow)
+        return stream.follows(uri)
 
 
 def _wanted(wanted: object) -> tuple[list[str], list[str]]:

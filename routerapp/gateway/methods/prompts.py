@@ -4,7 +4,6 @@ from routerapp.core.errors import RpcError
 from routerapp.core.protocol import INVALID_PARAMS, METHOD_NOT_FOUND
 from routerapp.core.wire import Json, as_object, text_param
 from routerapp.gateway.calls.call import Call
-from routerapp.gateway.calls.invoke import Invoker
 from routerapp.gateway.methods.routing import Router
 from routerapp.gateway.sessions.sessions import Exchange
 from routerapp.gateway.tenants.listings import Listings
@@ -13,9 +12,8 @@ from routerapp.upstream.pool.pool import Pool
 
 
 class Prompts:
-    def __init__(self, router: Router, invoker: Invoker, listings: Listings, pool: Pool) -> None:
+    def __init__(self, router: Router, listings: Listings, pool: Pool) -> None:
         self._router = router
-        self._invoker = invoker
         self._listings = listings
         self._pool = pool
 
@@ -32,14 +30,15 @@ class Prompts:
             raise RpcError(INVALID_PARAMS, 'Invalid params: "ref" must name a prompt or a resource template.')
         field, route = ("name", LiveTenant.prompt) if ref["type"] == "ref/prompt" else ("uri", LiveTenant.resource)
         account, own_name = await self._router.locate(exchange, route, text_param(ref, field))
-        call = Call.of(exchange, server=account.spec.name, name=own_name)
         params = {name: value for name, value in exchange.params.items() if name != "_meta"}
-        params |= {"ref": ref | {field: own_name}} | call.passed_on
+        params["ref"] = ref | {field: own_name}
+
+        async def send(call: Call) -> Json:
+            caller_id = call.principal.caller_id
+            return await self._pool.request(account, call.method, params | call.passed_on, None, caller_id=caller_id)
+
         try:
-            async with self._invoker.within_limits(call):
-                return await self._pool.request(
-                    account, exchange.method, params, None, principal_id=exchange.principal.id
-                )
+            return await self._router.within_limits(exchange, account, send)
         except RpcError as error:
             # We offer completion when any one server does.
             if error.code != METHOD_NOT_FOUND:

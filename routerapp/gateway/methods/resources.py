@@ -4,7 +4,6 @@ from routerapp.core.errors import RpcError
 from routerapp.core.protocol import INVALID_PARAMS, INVALID_REQUEST, RESOURCE_NOT_FOUND
 from routerapp.core.wire import Json, as_object, storable, text_param
 from routerapp.gateway.calls.call import Call
-from routerapp.gateway.calls.invoke import Invoker
 from routerapp.gateway.methods.routing import Router
 from routerapp.gateway.sessions.sessions import Exchange
 from routerapp.gateway.sessions.streams import Streams
@@ -13,9 +12,8 @@ from routerapp.gateway.tenants.live import LiveTenant
 
 
 class Resources:
-    def __init__(self, router: Router, invoker: Invoker, listings: Listings, streams: Streams) -> None:
+    def __init__(self, router: Router, listings: Listings, streams: Streams) -> None:
         self._router = router
-        self._invoker = invoker
         self._listings = listings
         self._streams = streams
 
@@ -40,10 +38,13 @@ class Resources:
 
     async def subscribe(self, exchange: Exchange) -> Json:
         uri = _subscription_uri(exchange)
-        account, own_uri = await self._router.locate(exchange, LiveTenant.resource, uri)
-        async with self._invoker.within_limits(Call.of(exchange, server=account.spec.name, name=own_uri)):
+        account, _ = await self._router.locate(exchange, LiveTenant.resource, uri)
+
+        async def follow(call: Call) -> Json:
             await self._streams.set_following(exchange, uri, True)
-        return {}
+            return {}
+
+        return await self._router.within_limits(exchange, account, follow)
 
     async def unsubscribe(self, exchange: Exchange) -> Json:
         await self._streams.set_following(exchange, _subscription_uri(exchange), False)

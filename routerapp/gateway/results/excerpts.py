@@ -1,6 +1,7 @@
 """What a model gets in place of a result that is too long: its start, its shape, and then pages."""
 
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from routerapp.core import wire
@@ -83,8 +84,8 @@ def _text_of(result: Json) -> str:
 
 def _is_text(block: object) -> bool:
     fields = as_object(block)
-    holder = as_object(fields.get("resource")) if fields.get("type") == "resource" else fields
-    return fields.get("type") in ("text", "resource") and isinstance(holder.get("text"), str)
+    source = as_object(fields.get("resource")) if fields.get("type") == "resource" else fields
+    return fields.get("type") in ("text", "resource") and isinstance(source.get("text"), str)
 
 
 def _adds_nothing(structured: object, text: str) -> bool:
@@ -118,7 +119,7 @@ def _shape(value: Any, depth: int, room: list[int]) -> str:
         return f"[{len(value)} x {_shape(value[0], depth, room)}]" if value else "[]"
     if not isinstance(value, dict):
         return {str: "string", bool: "boolean", type(None): "null"}.get(type(value), "number")
-    names = [name for name, _ in zip(value, range(_SHAPE_FIELDS if opened else 0), strict=False)]
+    names = list(islice(value, _SHAPE_FIELDS)) if opened else []
     fields = [f"{_field_name(name)}: {_shape(value[name], depth - 1, room)}" for name in names]
     rest = [counted(len(value) - len(names), "more field" if names else "field")] if len(names) < len(value) else []
     return "{" + ", ".join(fields + rest) + "}"

@@ -12,9 +12,8 @@ from routerapp.core import wire
 from routerapp.core.errors import ToolcribError
 from routerapp.core.results import error_result
 from routerapp.core.statuses import CallStatus
-from routerapp.core.tasks import off_loop
 from routerapp.core.wire import Json
-from routerapp.gateway.calls.call import Call, CallError
+from routerapp.gateway.calls.call import Call, CallError, Handler
 from routerapp.gateway.results import query
 from routerapp.gateway.results.excerpts import CHARACTERS_PER_TOKEN, LongResult, page
 from routerapp.store import results
@@ -35,8 +34,13 @@ class LargeResults:
         # A tenant's queries run one at a time, so that it cannot take every thread.
         self._locks: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    async def shorten(self, call: Call, result: Json, limit: int) -> Json:
-        if (long := await off_loop(call.tenant.snapshot.slug, LongResult.of, result, limit)) is None:
+    async def page(self, call: Call, call_next: Handler) -> Json:
+        result = await call_next(call)
+        limit = call.tenant.snapshot.options.max_result_tokens
+        # A token is a byte at least, so most results need no counting.
+        if limit is None or wire.size_of(result) <= limit or not _can_be_paged(call, result):
+            return result
+        if (long := await call.tenant.work(LongResult.of, result, limit)) is None:
             return result
         try:
             handle = await self._thread.run(results.keep, call.tenant.snapshot.id, call.principal.id, long.text)
@@ -44,9 +48,12 @@ class LargeResults:
             # The call has run, and may not be safe to repeat.
             logger.warning("A long result could not be stored, and was passed on whole. %s", error)
             return result
-        return await off_loop(call.tenant.snapshot.slug, long.stand_in, handle)
+        return wire.sized_like(result, await call.tenant.work(long.stand_in, handle))
 
-    async def read(self, call: Call, request: Json, limit: int) -> Json:
+    async def read(self, call: Call) -> Json:
+        if (limit := call.tenant.snapshot.options.max_result_tokens) is None:
+            raise CallError(CallStatus.FAILED, "Results are no longer cut short. Call the tool again.")
+        request = wire.as_object(call.arguments)
         offset, length = int(request.get("offset", 0)), limit * CHARACTERS_PER_TOKEN
         if request.get("query") or request.get("search"):
             async with self._locks[call.tenant.snapshot.id]:
@@ -57,7 +64,7 @@ class LargeResults:
             excerpt = await self._stored(call, request["handle"], offset, length)
         if offset > excerpt.total:
             raise CallError(CallStatus.INVALID, f"The offset is past the end, which is at {excerpt.total}.")
-        return await off_loop(call.tenant.snapshot.slug, page, excerpt.text, offset, excerpt.total, limit)
+        return await call.tenant.work(page, excerpt.text, offset, excerpt.total, limit)
 
     async def _stored(self, call: Call, handle: str, start: int, length: int | None) -> Excerpt:
         tenant_id, owner = call.tenant.snapshot.id, call.principal.id
@@ -70,6 +77,12 @@ class LargeResults:
             reason = "No result of this key has that handle. Results expire: call the tool again for a new one."
             raise CallError(CallStatus.INVALID, reason)
         return excerpt
+
+
+def _can_be_paged(call: Call, result: Json) -> bool:
+    if call.takes_whole_results or not (call.tool and call.tool.for_model):  # an MCP App cannot page
+        return False
+    return result.get("isError") is not True and result.get("resultType") != "input_required"
 
 
 def _run_query(text: str, request: Json) -> Excerpt:

@@ -3,11 +3,11 @@
 import asyncio
 import os
 import sys
-from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 from typing import TYPE_CHECKING
 
+from routerapp.catalog.views.run_code import MODULES
 from routerapp.core.errors import ToolcribError
 from routerapp.core.limits import (
     MAX_SCRIPT_CALLS,
@@ -17,13 +17,16 @@ from routerapp.core.limits import (
     MIB,
 )
 from routerapp.core.text import clip
+from routerapp.gateway.scripts.adapting import PRELUDE, Adapted
+from routerapp.gateway.scripts.awaiting import ADVICE
+from routerapp.gateway.scripts.places import AT_ONCE, Places
 
 if TYPE_CHECKING:
     from pydantic_monty import AsyncMonty, MontyError, ResourceLimits
 
-# In one worker. Further scripts wait.
-_SCRIPTS_AT_ONCE, _SCRIPTS_OF_A_TENANT = 32, 4
 _NICENESS = 10
+# The interpreter numbers the pieces of code that it is fed.
+_PRELUDE_FILE = "<python-input-0>"
 _MAX_MESSAGE_LENGTH = 4000
 _MAX_PAUSES = 25 * MAX_SCRIPT_CALLS
 _LIMITS: "ResourceLimits" = {
@@ -47,6 +50,10 @@ class LimitError(ScriptError):
         super().__init__(f"The script passed the limit of {limit}.", line=line)
 
 
+class ShapeError(ScriptError):
+    """The script may have taken a result for something else."""
+
+
 class Interpreter:
     """It starts with the first script."""
 
@@ -54,23 +61,28 @@ class Interpreter:
         self._stack = AsyncExitStack()
         self._pool: AsyncMonty | None = None
         self._starting = asyncio.Lock()
-        self._places: defaultdict[int, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(_SCRIPTS_OF_A_TENANT))
+        self._places = Places()
 
     async def run(
-        self, tenant_id: int, code: str, invoke: Callable[..., Awaitable[object]], on_print: Callable[[str, str], None]
+        self,
+        tenant_id: int,
+        script: Adapted,
+        invoke: Callable[..., Awaitable[object]],
+        on_print: Callable[[str, str], None],
     ) -> object:
         """The last expression. Cancelling this kills the script's process."""
         pool = self._pool or await self._start()
         from pydantic_monty import MontyError
 
         try:
-            async with self._places[tenant_id], pool.checkout(limits=_LIMITS) as session:
+            async with self._places.take(tenant_id), pool.checkout(limits=_LIMITS) as session:
                 if pid := session.worker_pid:
                     with suppress(OSError):  # it has just died, which running it will report
                         os.setpriority(os.PRIO_PROCESS, pid, _NICENESS)
-                return await session.feed_run(code, external_lookup={"invoke": invoke}, print_callback=on_print)
+                await session.feed_run(PRELUDE)
+                return await session.feed_run(script.code, external_lookup={"invoke": invoke}, print_callback=on_print)
         except MontyError as error:
-            raise _explained(error) from None
+            raise _explained(error, script) from None
 
     async def close(self) -> None:
         await self._stack.aclose()
@@ -83,7 +95,7 @@ class Interpreter:
         async with self._starting:
             self._pool = self._pool or await self._stack.enter_async_context(
                 AsyncMonty(
-                    max_processes=_SCRIPTS_AT_ONCE,
+                    max_processes=AT_ONCE,
                     # A process runs one script, so nothing of one tenant's is ever in another's.
                     max_checkouts_per_worker=1,
                     pre_warm=1,
@@ -94,13 +106,19 @@ class Interpreter:
         return self._pool
 
 
-def _explained(error: "MontyError") -> ScriptError:
+def _explained(error: "MontyError", script: Adapted) -> ScriptError:
     frames = error.traceback() if hasattr(error, "traceback") else []
-    line, cause = frames[-1].line if frames else None, error.exception()
+    lines = [script.lines.get(frame.line, frame.line) for frame in frames if frame.filename != _PRELUDE_FILE]
+    line, cause = lines[-1] if lines else None, error.exception()
     if getattr(error, "timed_out", False) or (isinstance(cause, TimeoutError) and "time limit exceeded" in str(cause)):
         return LimitError(f"{MAX_SCRIPT_CPU_SECONDS} seconds of CPU time", line)
     if isinstance(cause, MemoryError):
         return LimitError(f"{MAX_SCRIPT_MEMORY_BYTES // MIB} MiB of memory", line)
     if isinstance(cause, RuntimeError) and str(cause).startswith("suspension limit"):
         return LimitError(f"{_MAX_PAUSES:,} waits for a call or a sleep", line)
-    return ScriptError(type(cause).__name__, str(cause), line)
+    if isinstance(cause, TypeError | AttributeError) and "coroutine" in str(cause):
+        return ScriptError(type(cause).__name__, f"{cause}. {ADVICE}", line)
+    if isinstance(cause, ImportError):
+        return ScriptError(type(cause).__name__, f"{cause}. Scripts have {', '.join(MODULES)} and io.StringIO.", line)
+    kind = ShapeError if isinstance(cause, TypeError | AttributeError | LookupError | ValueError) else ScriptError
+    return kind(type(cause).__name__, str(cause), line)

@@ -13,10 +13,10 @@ from mcp_types import CLIENT_CAPABILITIES_META_KEY, LOG_LEVEL_META_KEY, PROTOCOL
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, LATEST_HANDSHAKE_VERSION, MODERN_PROTOCOL_VERSIONS
 
 from routerapp.catalog import apps
-from routerapp.core import wire
+from routerapp.core import mcp_tasks, wire
 from routerapp.core.errors import RpcError
 from routerapp.core.protocol import INTERNAL_ERROR, INVALID_PARAMS, LOG_LEVELS
-from routerapp.core.tasks import Background
+from routerapp.core.tasks import Background, computed_once
 from routerapp.core.wire import Json, RequestId, as_object, as_text, storable, text_param
 from routerapp.gateway.bus import Bus
 from routerapp.gateway.sessions.questions import Questions
@@ -46,7 +46,7 @@ class Client:
     capabilities: Json = field(default_factory=dict)
     session: str = ""
 
-    @property
+    @computed_once
     def stateless(self) -> bool:
         return self.version in MODERN_PROTOCOL_VERSIONS
 
@@ -62,12 +62,16 @@ class Client:
 
     @classmethod
     def from_envelope(cls, message: Json, headers: Mapping[str, str] | None = None) -> "Client":
-        route = classify_inbound_request(message, headers=headers)
+        name_param = "taskId" if message.get("method") in mcp_tasks.METHODS else None
+        route = classify_inbound_request(message, headers=headers, name_param=name_param)
         if isinstance(route, InboundLadderRejection):
             raise RpcError(route.code, route.message, route.data)
         if not isinstance(route.client_capabilities, dict):
             raise RpcError(INVALID_PARAMS, f"Invalid params: {CLIENT_CAPABILITIES_META_KEY} must be an object.")
-        return cls(route.protocol_version, _name(route.client_info), _relayed(route.client_capabilities))
+        capabilities = _relayed(route.client_capabilities)
+        if mcp_tasks.is_declared(route.client_capabilities):
+            capabilities = mcp_tasks.declaring(capabilities)
+        return cls(route.protocol_version, _name(route.client_info), capabilities)
 
 
 def has_envelope(message: Json) -> bool:
@@ -122,6 +126,7 @@ class Exchange(Work):
     _log_level_of: Callable[[str], str | None]
     # If it came over HTTP.
     headers: Mapping[str, str] | None = None
+    address: str | None = None
     span: Span | None = None
     # The ids of the questions that the client has yet to answer.
     unanswered: set[str] = field(default_factory=set)
@@ -207,8 +212,17 @@ class Sessions:
     def new_exchange(
         self, tenant: LiveTenant, principal: Principal, client: Client, request: Json, outlet: Outlet | None
     ) -> Exchange:
-        asked = request["id"], request["method"], request.get("params") or {}
-        return Exchange(tenant, principal, client, *asked, outlet, self._questions, self._log_level)
+        return Exchange(
+            tenant,
+            principal,
+            client=client,
+            id=request["id"],
+            method=request["method"],
+            params=request.get("params") or {},
+            outlet=outlet,
+            _questions=self._questions,
+            _log_level_of=self._log_level,
+        )
 
     def id_for(self, principal: Principal, client: Client) -> str:
         return _signer(principal.id, principal.generation).sign_object(astuple(client))
@@ -255,14 +269,10 @@ class Sessions:
                 exchange.cancel()
 
 
-def _signer(*owner: str) -> signing.Signer:
-    return signing.Signer(salt=".".join(("toolcrib.session", *owner)), sep=".")
+def _signer(principal_id: str, generation: str) -> signing.Signer:
+    return signing.Signer(salt=f"toolcrib.session.{principal_id}.{generation}", sep=".")
 
 
 @lru_cache(maxsize=_REMEMBERED)
 def _verified(principal_id: str, generation: str, session_id: str) -> Client:
-    try:
-        return Client(*_signer(principal_id, generation).unsign_object(session_id))
-    except signing.BadSignature:
-        # Release 0.1.0 signed with the key's digest alone.
-        return Client(*_signer(generation).unsign_object(session_id))
+    return Client(*_signer(principal_id, generation).unsign_object(session_id))

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 
+from routerapp.catalog.rules import Effect
 from routerapp.core import wire
 from routerapp.core.errors import RpcError, ToolcribError
 from routerapp.core.limits import MAX_STREAMS, MAX_SUBSCRIPTIONS, TOO_MANY_SUBSCRIPTIONS
@@ -16,12 +17,12 @@ from routerapp.gateway.bus import Bus
 from routerapp.gateway.sessions.sessions import Client, Exchange, Outlet
 from routerapp.gateway.tenants.directory import Directory
 from routerapp.gateway.tenants.listings import Listings
-from routerapp.gateway.tenants.live import LiveTenant
+from routerapp.gateway.tenants.live import Affected, LiveTenant
 from routerapp.store import subscriptions
 from routerapp.store.snapshots import Principal
 from routerapp.store.thread import DatabaseAwayError, StoreThread
 from routerapp.upstream.pool.pool import Pool
-from routerapp.upstream.spec import Account
+from routerapp.upstream.spec import AccountSpec
 
 LISTS = ("tools", "prompts", "resources")
 
@@ -50,7 +51,7 @@ class Stream:
         self._pool = pool
         self._lists = lists
         self._seen = tenant.catalog_for(principal).compiled
-        self._followed: dict[str, tuple[Account, str] | None] = {}
+        self._followed: dict[str, tuple[AccountSpec, str] | None] = {}
 
     def check_principal(self) -> None:
         if (principal := self.tenant.current(self.principal)) is None:
@@ -71,14 +72,18 @@ class Stream:
     def follows_resources(self) -> bool:
         return bool(self._followed)
 
-    def resource_updated(self, account: Account, uri: str) -> None:
-        routes = filter(None, self._followed.values())
-        followed = (
-            parent for each, parent in routes if (each.spec.id, each.holder) == (account.spec.id, account.holder)
-        )
-        if any(_is_within(uri, parent) for parent in followed):
-            exposed = self.tenant.catalog_for(self.principal).namespace.expose_uri(account.spec.name, uri)
-            self.notify("notifications/resources/updated", {"uri": exposed})
+    def follows(self, exposed_uri: str) -> bool:
+        return bool(self._followed.get(exposed_uri))
+
+    def resource_updated(self, account: AccountSpec, uri: str) -> None:
+        followed = (parent for each, parent in filter(None, self._followed.values()) if each.key == account.key)
+        if not (parents := [parent for parent in followed if _is_within(uri, parent)]):
+            return
+        live = self.tenant.catalog_for(self.principal)
+        # What the server adds to the URI is its own text, which a client under a rule that redacts may not see.
+        is_redacted = Effect.REDACT in live.compiled.catalog.scope.effects
+        for named in parents if is_redacted else [uri]:
+            self.notify("notifications/resources/updated", {"uri": live.namespace.expose_uri(account.spec.name, named)})
 
     async def follow(self, exposed_uri: str) -> None:
         if self._followed.get(exposed_uri):
@@ -114,12 +119,12 @@ class Stream:
         for exposed_uri in list(self._followed):
             await self.unfollow(exposed_uri)
 
-    async def _release(self, route: tuple[Account, str]) -> None:
+    async def _release(self, route: tuple[AccountSpec, str]) -> None:
         with suppress(ToolcribError):
             await self._pool.unsubscribe(*route)
 
 
-def _is_same_connection(one: Account, other: Account) -> bool:
+def _is_same_connection(one: AccountSpec, other: AccountSpec) -> bool:
     return (one.spec.revision, one.spec.generation) == (other.spec.revision, other.spec.generation)
 
 
@@ -148,8 +153,8 @@ class Streams:
         self._open: set[Stream] = set()
         # By the tenant's slug, and then by the principal's id.
         self._of_tenant: defaultdict[str, defaultdict[str, set[Stream]]] = defaultdict(lambda: defaultdict(set))
-        # The tenants whose streams are catching up, and whether they have changed again since that began.
-        self._catching_up: dict[str, bool] = {}
+        # The tenants whose streams are catching up, each with the streams that have yet to.
+        self._catching_up: dict[str, set[Stream]] = {}
         self._by_session: dict[str, Stream] = {}
         bus.on("follow", self._follow_changed)
 
@@ -210,20 +215,19 @@ class Streams:
             await self._writer.run(subscriptions.remove, session, uri)
         await self._bus.publish("follow", session=session, uri=uri, following=following)
 
-    def tenant_changed(self, tenant: LiveTenant) -> None:
+    def tenant_changed(self, tenant: LiveTenant, affected: Affected) -> None:
         slug = tenant.snapshot.slug
-        for stream in (streams := self._streams_of(slug)):
+        for stream in (streams := self._streams_of(slug, affected)):
             stream.check_principal()
         if slug in self._catching_up:
-            self._catching_up[slug] = True
+            self._catching_up[slug].update(streams)
         elif streams:
-            self._catching_up[slug] = True
+            self._catching_up[slug] = set(streams)
             self._background.start(self._catch_up(slug))
 
-    def resource_updated(self, account: Account, uri: str) -> None:
+    def resource_updated(self, account: AccountSpec, uri: str) -> None:
         for stream in self._streams_of(account.spec.tenant):
-            if stream.follows_resources:
-                stream.resource_updated(account, uri)
+            stream.resource_updated(account, uri)
 
     async def check(self) -> None:
         """Finds the changes that come with no edit: a principal expires, or a server comes up."""
@@ -236,16 +240,16 @@ class Streams:
 
     async def close_unrefreshed(self) -> None:
         """Ends the streams of apps whose token has expired, unless it was refreshed, perhaps through another worker."""
-        waiting = [stream for stream in self._open if stream.tenant.awaits_refresh(stream.principal)]
+        waiting = [stream for stream in self._open if stream.tenant.principals.awaits_refresh(stream.principal)]
         apps: dict[str, set[int]] = {}
         for stream in waiting:
             apps.setdefault(stream.tenant.snapshot.slug, set()).add(stream.principal.app_pk or 0)
         try:
             for slug, app_pks in apps.items():
-                await self._directory.load_apps(slug, app_pks)
+                await self._directory.load(slug, app_pks)
         finally:
             for stream in waiting:
-                if stream.tenant.awaits_refresh(stream.principal):
+                if stream.tenant.principals.awaits_refresh(stream.principal):
                     stream.closed.set()
 
     def close_session(self, session: str) -> None:
@@ -258,14 +262,16 @@ class Streams:
         for stream in self._open:
             stream.closed.set()
 
-    def _streams_of(self, slug: str) -> list[Stream]:
-        return [stream for streams in self._of_tenant[slug].values() for stream in streams]
+    def _streams_of(self, slug: str, principal_ids: Affected = None) -> list[Stream]:
+        of_tenant = self._of_tenant[slug]
+        ids = of_tenant if principal_ids is None else principal_ids
+        return [stream for id_ in ids for stream in of_tenant.get(id_, ())]
 
     async def _catch_up(self, slug: str) -> None:
         try:
-            while self._catching_up[slug]:
-                self._catching_up[slug] = False
-                for stream in self._streams_of(slug):
+            while streams := self._catching_up[slug]:
+                self._catching_up[slug] = set()
+                for stream in streams:
                     if not stream.closed.is_set():
                         await stream.catch_up()
                     if stream.follows_resources:

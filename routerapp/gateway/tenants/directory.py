@@ -7,23 +7,15 @@ import time
 from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
-from uuid import UUID
 
 from routerapp.catalog.listing import Listing
 from routerapp.core import wire
 from routerapp.core.errors import ToolcribError
-from routerapp.gateway.tenants.live import LiveTenant
+from routerapp.gateway.tenants.live import Affected, LiveTenant
 from routerapp.store.apps import find_app, is_access_token
-from routerapp.store.snapshots import (
-    Principal,
-    key_exists,
-    load_accounts,
-    load_tenant_at,
-    load_tokens,
-    oauth_is_on,
-    revisions_of,
-    unread_listings,
-)
+from routerapp.store.roster import Revisions, load_changes, revisions_of
+from routerapp.store.snapshots import Principal, key_exists, oauth_is_on, unread_listings
+from routerapp.store.suspension import is_of_suspended_person
 from routerapp.store.thread import DatabaseAwayError, StoreThread
 
 logger = logging.getLogger(__name__)
@@ -31,11 +23,18 @@ logger = logging.getLogger(__name__)
 POLL_SECONDS = 0.5
 _TRUST_SECONDS = 2
 _LOOK_UP_SECONDS = 12
+# More than one, so that an edit does not wait for another tenant's large listings. Few, so that a call which must load
+# its own tenant does not queue behind all the others after a rule for all tenants has changed.
+_LOADS_AT_ONCE = 4
 
 
 class Directory:
-    def __init__(self, reader: StoreThread, on_change: Callable[[LiveTenant], None]) -> None:
+    def __init__(
+        self, reader: StoreThread, loader: StoreThread, on_change: Callable[[LiveTenant, Affected], None]
+    ) -> None:
         self._reader = reader
+        # For a tenant's first load, which may take seconds, so that the poll does not wait for it.
+        self._loader = loader
         self._on_change = on_change
         self._tenants: dict[str, LiveTenant] = {}
         # Unknown keys are looked up one at a time, so that a flood of them cannot queue ahead of the poll.
@@ -46,11 +45,19 @@ class Directory:
         return self._tenants.get(slug)
 
     async def authenticate(self, slug: str, secret: str) -> tuple[LiveTenant, Principal] | None:
-        digest = hashlib.sha256(secret.encode("utf-8", "surrogatepass")).hexdigest()  # as a key's row stores it
+        digest = _digest_of(secret)
         if not self._knows(slug, digest):
             await self._look_up(slug, digest, is_access_token(secret))
         tenant = self._tenants.get(slug)
-        return (tenant, principal) if tenant and (principal := tenant.principal_for(digest)) else None
+        return (tenant, principal) if tenant and (principal := tenant.principals.with_secret(digest)) else None
+
+    async def is_suspended(self, slug: str, secret: str) -> bool:
+        """Whether a key or token that was refused will work again once its person logs in."""
+        digest = _digest_of(secret)
+        if self.is_stale or not (is_access_token(secret) or self._knows(slug, digest)):
+            return False
+        async with self._turn_to_look_up():
+            return await self._reader.run(is_of_suspended_person, slug, digest)
 
     async def has_oauth(self, slug: str) -> bool:
         """For a caller that has not been let in, so it loads no tenant."""
@@ -60,14 +67,6 @@ class Directory:
             raise DatabaseAwayError("The database is unavailable.")
         async with self._turn_to_look_up():
             return await self._reader.run(oauth_is_on, slug)
-
-    async def load_apps(self, slug: str, app_pks: Collection[int]) -> None:
-        """Learn these apps' new tokens. Nothing else is loaded, unless the tenant has changed too."""
-        revision, tokens = await self._reader.run(load_tokens, slug, app_pks)
-        if (tenant := self._tenants.get(slug)) and tenant.snapshot.revision == revision:
-            tenant.add_tokens(tokens)
-        else:
-            await self.reload(slug)
 
     @property
     def is_stale(self) -> bool:
@@ -80,49 +79,64 @@ class Directory:
         self._polled_at = max(self._polled_at, began)
 
     async def catch_up(self, *slugs: str) -> None:
-        """Load what has changed in these tenants: all of a tenant after an edit, or else only some accounts."""
+        """Load what has changed in these tenants, and nothing else."""
         revisions = await self._reader.run(revisions_of, slugs) if slugs else {}
+        turns = asyncio.Semaphore(_LOADS_AT_ONCE)
         behind = [
-            self._catch_up(tenant, revisions.get(slug, (None, 0))[0])
+            self._catch_up(tenant, revisions.get(slug, Revisions()), turns)
             for slug in slugs
-            if (tenant := self._tenants.get(slug))
-            and (tenant.snapshot.revision, tenant.accounts_revision) != revisions.get(slug)
+            if (tenant := self._tenants.get(slug)) and tenant.revisions != revisions.get(slug)
         ]
-        # Side by side, so that an edit does not wait for another tenant's large listings.
         await asyncio.gather(*behind)
 
-    async def _catch_up(self, tenant: LiveTenant, revision: UUID | None) -> None:
-        if tenant.snapshot.revision != revision:
-            await self._reload_or_remove(tenant.snapshot.slug)
-        else:
-            tenant.update_accounts(await self._reader.run(load_accounts, tenant.snapshot.id, tenant.accounts_revision))
-            self._on_change(tenant)
+    async def _catch_up(self, tenant: LiveTenant, latest: Revisions, turns: asyncio.Semaphore) -> None:
+        slug = tenant.snapshot.slug
+        try:
+            async with turns:
+                await (self.load if tenant.revisions.settings == latest.settings else self.reload)(slug)
+        except DatabaseAwayError:
+            raise
+        except ToolcribError as error:
+            # The edit that cannot be read may have revoked a key.
+            logger.error("Tenant %s cannot be loaded: %s", slug, error)
+            self._remove(slug)
 
     async def reload(self, slug: str) -> LiveTenant | None:
+        """For a tenant that is not loaded, or whose settings have changed."""
         texts = await self._reader.run(unread_listings, slug)
         # The snapshot finds these in memory, so the thread that all tenants share does not parse them.
-        held = await wire.fairly(slug, texts, partial(_parse_listings, texts))
-        # One thread does all the reading, so snapshots arrive here in the order in which they were taken.
-        snapshot = await self._reader.run(load_tenant_at, slug)
-        held.clear()
-        tenant = self._tenants.get(slug)
-        if tenant and snapshot and tenant.snapshot.id == snapshot.id:
-            tenant.update(snapshot)
-            self._on_change(tenant)
-            return tenant
-        self._remove(slug)
-        if snapshot:
-            self._tenants[slug] = LiveTenant(snapshot)
-        return self._tenants.get(slug)
+        _kept_in_memory = await wire.fairly(slug, texts, partial(_parse_listings, texts))
+        return await self._apply_changes(slug)
+
+    async def load(self, slug: str, app_pks: Collection[int] = ()) -> LiveTenant | None:
+        """Takes in what has changed, and these apps' new tokens."""
+        return await (self._apply_changes(slug, app_pks) if slug in self._tenants else self.reload(slug))
+
+    async def _apply_changes(self, slug: str, app_pks: Collection[int] = ()) -> LiveTenant | None:
+        known = self._tenants.get(slug)
+        if (tenant := known or await self._loader.run(_first_load, slug)) is None:
+            return None
+        # One thread reads all changes, so they arrive here in the order in which they were read.
+        changes = await self._reader.run(load_changes, slug, tenant.revisions, app_pks)
+        if self._tenants.get(slug) is not known:  # it has been dropped or loaded meanwhile
+            return await self._apply_changes(slug, app_pks)
+        if changes is None or (changes.snapshot or tenant.snapshot).id != tenant.snapshot.id:
+            self._remove(slug)
+            return None if changes is None else await self._apply_changes(slug, app_pks)  # another has its slug
+        affected = tenant.update(*changes)
+        self._tenants[slug] = tenant
+        if known:
+            self._on_change(tenant, affected)
+        return tenant
 
     async def _look_up(self, slug: str, digest: str, of_app: bool) -> None:
         async with self._turn_to_look_up():
             if self._knows(slug, digest):
                 return
             if of_app and (app_pk := await self._reader.run(find_app, slug, digest)):
-                await self.load_apps(slug, [app_pk])
+                await self.load(slug, [app_pk])
             elif not of_app and await self._reader.run(key_exists, slug, digest):
-                await self.reload(slug)
+                await self.load(slug)
 
     @asynccontextmanager
     async def _turn_to_look_up(self) -> AsyncIterator[None]:
@@ -133,22 +147,22 @@ class Directory:
             raise DatabaseAwayError("The database did not answer in time.") from None
 
     def _knows(self, slug: str, digest: str) -> bool:
-        return slug in self._tenants and self._tenants[slug].knows(digest)
-
-    async def _reload_or_remove(self, slug: str) -> None:
-        try:
-            await self.reload(slug)
-        except DatabaseAwayError:
-            raise
-        except ToolcribError as error:
-            # The edit that cannot be read may have revoked a key.
-            logger.error("Tenant %s cannot be loaded: %s", slug, error)
-            self._remove(slug)
+        return slug in self._tenants and self._tenants[slug].principals.knows(digest)
 
     def _remove(self, slug: str) -> None:
         if tenant := self._tenants.pop(slug, None):
             tenant.removed = True
-            self._on_change(tenant)
+            self._on_change(tenant, None)
+
+
+def _first_load(slug: str) -> LiveTenant | None:
+    changes = load_changes(slug, Revisions())
+    return LiveTenant(changes.snapshot, changes.roster) if changes and changes.snapshot else None
+
+
+def _digest_of(secret: str) -> str:
+    """As a key's row stores it."""
+    return hashlib.sha256(secret.encode("utf-8", "surrogatepass")).hexdigest()
 
 
 def _parse_listings(texts: Mapping[str, str]) -> list[Listing]:

@@ -1,36 +1,45 @@
 """A tenant as this worker serves it, and what each principal sees of it."""
 
-import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Container, Iterable
 from dataclasses import replace
+from typing import NamedTuple, TypeVar, TypeVarTuple
 from weakref import WeakValueDictionary
 
+from routerapp.catalog.decision import Scope, decide
 from routerapp.catalog.listing import ServerStatus
 from routerapp.catalog.options import ViewName
 from routerapp.catalog.tools import ServerEntry
 from routerapp.core.errors import RpcError
 from routerapp.core.protocol import INVALID_PARAMS
+from routerapp.core.tasks import off_loop
+from routerapp.core.wire import is_small
 from routerapp.gateway.tenants.catalogs import Compiled, LiveCatalog
-from routerapp.store.snapshots import (
-    AccessToken,
-    AccountChanges,
-    AccountState,
-    Person,
-    Principal,
-    TenantSnapshot,
-)
+from routerapp.gateway.tenants.principals import Principals
+from routerapp.store.roster import NEVER_USED, Revisions, Roster
+from routerapp.store.snapshots import AccountState, Person, Principal, TenantSnapshot
 from routerapp.store.specs import account_link
-from routerapp.upstream.spec import Account
+from routerapp.upstream.spec import AccountSpec
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
+# The ids of the principals for which a change matters, or None for all of them.
+Affected = set[str] | None
 
 _LIST_ATTEMPTS = 5
-_NEVER_USED = AccountState()
 _NOT_CONNECTED = AccountState(ServerStatus.NEEDS_ACCOUNT)
 
 
-class LiveTenant:
-    """Its latest snapshot, its accounts, and the catalogs made from them."""
+class _CatalogKey(NamedTuple):
+    # Equal entries are one object, so their ids stand for them.
+    entry_ids: tuple[int, ...]
+    view: ViewName
+    scope: Scope
 
-    def __init__(self, snapshot: TenantSnapshot) -> None:
+
+class LiveTenant:
+    """Its latest snapshot, its roster, and the catalogs made from them."""
+
+    def __init__(self, snapshot: TenantSnapshot, roster: Roster) -> None:
         self.snapshot = snapshot
         self.removed = False
         self._local_ids: set[str] = set()
@@ -38,12 +47,22 @@ class LiveTenant:
         self._catalogs: dict[str, LiveCatalog] = {}
         # These two hold what is in use, so that whatever is equal is compiled once.
         self._own_entries: WeakValueDictionary[object, ServerEntry] = WeakValueDictionary()
-        self._compiled: WeakValueDictionary[object, Compiled] = WeakValueDictionary()
+        self._compiled: WeakValueDictionary[_CatalogKey, Compiled] = WeakValueDictionary()
         # Keeps each principal's last one in use, so that it outlasts an edit that changes none of it.
         self._last_compiled: dict[str, Compiled] = {}
-        self.update(snapshot)
+        self._states: dict[tuple[int, str], AccountState] = {}
+        self._personal: dict[tuple[int, str], AccountSpec] = {}
+        self.principals = Principals()
+        self.update(snapshot, roster)
 
-    def update(self, snapshot: TenantSnapshot) -> None:
+    def update(self, snapshot: TenantSnapshot | None, roster: Roster) -> Affected:
+        if snapshot:
+            self._update_settings(snapshot)
+        affected = self._update_roster(roster)
+        self.revisions = Revisions(self.snapshot.revision, roster.revision)
+        return None if snapshot or roster.is_whole else affected
+
+    def _update_settings(self, snapshot: TenantSnapshot) -> None:
         if snapshot.options != self.snapshot.options:
             self._compiled.clear()
         entries = {new.name: old if (old := self._entries.get(new.name)) == new else new for new in snapshot.entries}
@@ -55,80 +74,58 @@ class LiveTenant:
         self._own_entries = WeakValueDictionary(
             {key: own for key, own in self._own_entries.items() if own.name in unchanged}
         )
+        if removed := set(self.snapshot.server_ids.values()) - set(snapshot.server_ids.values()):
+            self._states = {key: state for key, state in self._states.items() if key[0] not in removed}
         self.snapshot, self._entries = snapshot, entries
-        self._principals = {principal.id: principal for principal in snapshot.keys.values()}
-        self._tokens: dict[str, AccessToken] = {}
-        # The token of each grant that lasts longest, by its principal's generation.
-        self._grants: dict[str, AccessToken] = {}
-        self.add_tokens(snapshot.tokens)
-        self.shared_accounts = {name: Account(spec) for name, spec in snapshot.specs.items()}
-        self._states: dict[tuple[int, str], AccountState] = {}
-        self._personal: dict[tuple[int, str], Account] = {}
+        self.shared_accounts = {name: AccountSpec(spec) for name, spec in snapshot.specs.items()}
+        self._personal.clear()
         self._catalogs.clear()
-        self._last_compiled = {id_: last for id_, last in self._last_compiled.items() if self._is_known(id_)}
-        self.update_accounts(snapshot.accounts)
 
-    def update_accounts(self, changes: AccountChanges) -> None:
-        self.accounts_revision = changes.revision
-        self._states |= changes.states
-        for key in changes.states:
+    def _update_roster(self, roster: Roster) -> set[str]:
+        if roster.is_whole:
+            self.principals, self._states, self._personal, self._catalogs = Principals(), {}, {}, {}
+        replaced = self.principals.update(roster)
+        for id_ in list(self._last_compiled) if roster.is_whole else replaced:
+            self._catalogs.pop(id_, None)
+            if not self.has_principal(id_):
+                self._last_compiled.pop(id_, None)
+        self._states.update(roster.accounts)
+        for key in roster.accounts:
             self._personal.pop(key, None)
-        holders = {holder for _, holder in changes.states}
+        if not (roster.accounts or roster.people):
+            return replaced
+        return replaced | self._drop_catalogs({principal_id for _, principal_id in roster.accounts}, roster.people)
+
+    def _drop_catalogs(self, principal_ids: Container[str], user_ids: Container[int]) -> set[str]:
+        dropped = set()
         for id_, catalog in list(self._catalogs.items()):
-            if id_ in holders or (catalog.principal.person and catalog.principal.person.holder in holders):
+            principal = catalog.principal
+            if id_ in principal_ids or principal.caller_id in principal_ids or principal.answerable_id in user_ids:
                 del self._catalogs[id_]
+                dropped.add(id_)
+        return dropped
 
-    def add_tokens(self, tokens: Mapping[str, AccessToken]) -> None:
-        """Every token of some apps, read at this snapshot's revision."""
-        now = time.time()
-        self._tokens = {digest: token for digest, token in self._tokens.items() if token.expires_at > now} | {**tokens}
-        for token in sorted(tokens.values(), key=lambda each: each.expires_at):
-            self._grants[token.principal.generation] = token
-            self._principals[token.principal.id] = token.principal
+    def has_principal(self, principal_id: str) -> bool:
+        """Whether it is a principal or a person who may have connections of their own."""
+        return principal_id in self._local_ids or self.principals.has(principal_id)
 
-    @property
-    def holders(self) -> set[str]:
-        """The principals and people who may have connections of their own."""
-        people = (f"{Person.HOLDER_PREFIX}{user_id}" for user_id in self.snapshot.callers)
-        return self._local_ids.union(self._principals, people)
+    async def work(self, job: Callable[[*Arguments], T], *arguments: *Arguments, on: object = None) -> T:
+        """Runs long work off the loop, in turn with the tenant's other jobs. Work `on` a small value runs at once."""
+        if on is not None and is_small(on):
+            return job(*arguments)
+        return await off_loop(self.snapshot.slug, job, *arguments)
 
-    def knows(self, digest: str) -> bool:
-        return digest in self.snapshot.keys or digest in self._tokens
-
-    def principal_for(self, digest: str) -> Principal | None:
-        """Of a key, or of an app's access token."""
-        if token := self._tokens.get(digest):
-            return self.current(token.principal) if token.expires_at > time.time() else None
-        principal = self.snapshot.keys.get(digest)
-        return principal and self.current(principal)
-
-    def awaits_refresh(self, principal: Principal) -> bool:
-        """Whether every token that this worker knows of an app's grant has expired."""
-        latest = self._grants.get(principal.generation)
-        return latest is not None and latest.expires_at <= time.time()
-
-    def local_principal(self, name: str, view: ViewName | None = None) -> Principal:
-        """For a caller whose rights were checked elsewhere: a command, or a signed-in admin."""
-        principal = Principal(f"local:{name}", name, view=view)
+    def local_principal(self, name: str, view: ViewName | None = None, person: Person | None = None) -> Principal:
+        """For a caller whose rights were checked elsewhere: a command, or an admin who is logged in."""
+        principal = Principal(f"local:{person.principal_id if person else name}", name, view=view, person=person)
         self._local_ids.add(principal.id)
         return principal
 
     def current(self, principal: Principal) -> Principal | None:
-        """The principal with its present settings, or None once it is revoked, rotated or expired, or has left.
-
-        An app outlasts its access token, so that a call which began in time is not cancelled.
-        """
-        grant = self._grants.get(principal.generation)
-        now = grant.principal if grant else self._principals.get(principal.id)
-        now = now or (principal if principal.is_local else None)
-        if self.removed or now is None or now.generation != principal.generation:
-            return None
-        if now.person and self.snapshot.callers.get(now.person.id, 0) <= time.time():
-            return None
-        return now if now.expires_at is None or now.expires_at > time.time() else None
+        return None if self.removed else self.principals.current(principal)
 
     def catalog_for(self, principal: Principal) -> LiveCatalog:
-        principal = self._principals.get(principal.id, principal)
+        principal = self.principals.by_id.get(principal.id, principal)
         catalog = self._catalogs.get(principal.id)
         if catalog is None or catalog.principal is not principal:
             catalog = self._catalogs[principal.id] = self._build_catalog(principal)
@@ -142,20 +139,22 @@ class LiveTenant:
             await compiled.make_lists(self.snapshot.slug)
         return self.catalog_for(principal)
 
-    def account(self, principal: Principal, server: str) -> Account | None:
+    def account(self, principal: Principal, server: str) -> AccountSpec | None:
         """As whom the principal calls the server. None if it is disabled, removed or not among the principal's."""
-        allowed = self._principals.get(principal.id, principal).servers
-        shared = self.shared_accounts.get(server)
-        if shared is None or (allowed is not None and server not in allowed):
-            return None
-        if shared.spec.is_personal:
-            return self._personal_account(shared, principal.person.holder) if principal.person else shared
-        if shared.spec.isolation == "tenant":
-            return shared
-        person = principal.person if shared.spec.isolation == "person" else None
-        return Account(shared.spec, person.holder if person else principal.id)
+        return self.catalog_for(principal).accounts.get(server)
 
-    def is_current(self, account: Account) -> bool:
+    def account_of(self, server_id: int, principal_id: str) -> AccountSpec | None:
+        """For a call that another worker has let in. None if the server is disabled or removed."""
+        shared = next((each for each in self.shared_accounts.values() if each.spec.id == server_id), None)
+        if shared is None:
+            return None
+        if principal_id.startswith("local:"):
+            self._local_ids.add(principal_id)
+        if shared.spec.is_personal and principal_id:
+            return self._personal_account(shared, principal_id)
+        return AccountSpec(shared.spec, principal_id)
+
+    def is_current(self, account: AccountSpec) -> bool:
         """False once a person has connected this account again, or disconnected it."""
         owner = self._state(account).owner
         return account.spec.owner is None or (owner is not None and owner.generation == account.spec.generation)
@@ -164,69 +163,90 @@ class LiveTenant:
         """Empty for a principal that is not a person, and so can have no account."""
         return account_link(self.snapshot.slug, server) if principal.person else ""
 
-    def accounts_behind(self, principal: Principal, servers: Iterable[str]) -> list[Account]:
+    def accounts_behind(self, principal: Principal, servers: Iterable[str]) -> list[AccountSpec]:
         """The accounts whose listings decide what the principal sees of these servers."""
-        own = [account for server in servers if (account := self.account(principal, server))]
-        # Until an admin accepts more, what is accepted of a pinned server is what it listed for the tenant.
-        pinned = (each.spec.name for each in own if each.holder and self._entries[each.spec.name].pinned)
-        return [each for each in own + [self.shared_accounts[name] for name in pinned] if not each.spec.lacks_account]
+        accounts = self.catalog_for(principal).accounts
+        return self._behind([accounts[server] for server in servers if server in accounts])
 
-    def is_listed(self, account: Account) -> bool:
+    def is_listed(self, account: AccountSpec) -> bool:
         """Whether it has a listing for the server's present settings."""
-        if account.holder:
+        if account.principal_id:
             return self._state(account).listed_revision == account.spec.revision
         return account.spec.detected_era is not None
 
-    def status(self, account: Account) -> ServerStatus:
-        return (self._state(account) if account.holder else self._entries[account.spec.name]).status
+    def status(self, account: AccountSpec) -> ServerStatus:
+        return (self._state(account) if account.principal_id else self._entries[account.spec.name]).status
 
-    def resource(self, principal: Principal, exposed_uri: str) -> tuple[Account, str]:
+    def resource(self, principal: Principal, exposed_uri: str) -> tuple[AccountSpec, str]:
         route = self.catalog_for(principal).namespace.resource(exposed_uri)
         if route and (account := self.account(principal, route[0])):
             return account, route[1]
         raise RpcError(INVALID_PARAMS, "Resource not found", {"uri": exposed_uri})
 
-    def prompt(self, principal: Principal, exposed_name: str) -> tuple[Account, str]:
+    def prompt(self, principal: Principal, exposed_name: str) -> tuple[AccountSpec, str]:
         route = self.catalog_for(principal).namespace.prompt(exposed_name)
         if route and (account := self.account(principal, route[0])):
             return account, route[1]
         raise RpcError(INVALID_PARAMS, f"Unknown prompt: {exposed_name[:100]!r}")
 
-    def _is_known(self, principal_id: str) -> bool:
-        return principal_id in self._principals or principal_id in self._local_ids
+    def _state(self, account: AccountSpec) -> AccountState:
+        return self._states.get(account.key, NEVER_USED)
 
-    def _state(self, account: Account) -> AccountState:
-        return self._states.get((account.spec.id, account.holder), _NEVER_USED)
+    def _account(self, principal: Principal, shared: AccountSpec) -> AccountSpec:
+        if shared.spec.is_personal:
+            return self._personal_account(shared, principal.person.principal_id) if principal.person else shared
+        principal_id = shared.spec.principal_id_for(
+            principal.id, principal.person.principal_id if principal.person else ""
+        )
+        return AccountSpec(shared.spec, principal_id) if principal_id else shared
 
-    def _personal_account(self, shared: Account, holder: str) -> Account:
+    def _behind(self, own: list[AccountSpec]) -> list[AccountSpec]:
+        # Until an admin accepts more, what is accepted of a pinned server is what it listed for the tenant.
+        pinned = (each.spec.name for each in own if each.principal_id and self._entries[each.spec.name].pinned)
+        return [each for each in own + [self.shared_accounts[name] for name in pinned] if not each.spec.lacks_account]
+
+    def _personal_account(self, shared: AccountSpec, principal_id: str) -> AccountSpec:
         """Until the person connects it, its spec has no owner, and nothing can be sent with it."""
-        key = shared.spec.id, holder
+        key = shared.spec.id, principal_id
         if (account := self._personal.get(key)) is None:
-            owner = self._states.get(key, _NEVER_USED).owner
-            account = self._personal[key] = Account(shared.spec.owned_by(owner) if owner else shared.spec, holder)
+            owner = self._states.get(key, NEVER_USED).owner
+            spec = shared.spec.owned_by(owner) if owner else shared.spec
+            account = self._personal[key] = AccountSpec(spec, principal_id)
         return account
 
     def _build_catalog(self, principal: Principal) -> LiveCatalog:
-        entries = tuple(self._entry(account) for name in self._entries if (account := self.account(principal, name)))
-        unconnected = (each.name for each in entries if each.account_link and each.status == ServerStatus.NEEDS_ACCOUNT)
+        who = self.principals.who(principal)
+        scope = principal.scope.under(self.snapshot.rules, who)
+        usable = [name for name, entry in self._entries.items() if not decide(scope, entry).is_hidden]
+        accounts = {name: self._account(principal, self.shared_accounts[name]) for name in usable}
+        entries = tuple(
+            self._entry(accounts[name]) if name in accounts else each for name, each in self._entries.items()
+        )
         options = replace(self.snapshot.options, view=principal.view or self.snapshot.options.view)
-        # Equal entries are one object, so their ids stand for them.
-        choice = (tuple(map(id, entries)), options.view, principal.scope)
-        compiled = self._compiled.setdefault(choice, Compiled(entries, options, principal.scope))
+        key = _CatalogKey(tuple(map(id, entries)), options.view, scope)
+        compiled = self._compiled.setdefault(key, Compiled(entries, options, scope))
         self._last_compiled[principal.id] = compiled
-        accounts = self.accounts_behind(principal, self._entries)
-        unlisted = frozenset(each.spec.name for each in accounts if not self.is_listed(each))
-        is_settled = not unlisted and all(self.status(each) == ServerStatus.OK for each in accounts)
-        return LiveCatalog(principal, unlisted, frozenset(unconnected), is_settled, compiled)
+        behind = self._behind(list(accounts.values()))
+        unlisted = frozenset(each.spec.name for each in behind if not self.is_listed(each))
+        unconnected = (each.name for each in entries if each.account_link and each.status == ServerStatus.NEEDS_ACCOUNT)
+        return LiveCatalog(
+            principal=principal,
+            who=who,
+            accounts=accounts,
+            unlisted=unlisted,
+            unconnected=frozenset(unconnected),
+            is_settled=not unlisted and all(self.status(each) == ServerStatus.OK for each in behind),
+            compiled=compiled,
+        )
 
-    def _entry(self, account: Account) -> ServerEntry:
+    def _entry(self, account: AccountSpec) -> ServerEntry:
         name = account.spec.name
         shared = self._entries[name]
         is_personal = account.spec.is_personal
-        if not (account.holder or is_personal):
+        if not (account.principal_id or is_personal):
             return shared
         state = _NOT_CONNECTED if account.spec.lacks_account else self._state(account)
-        link = account_link(self.snapshot.slug, name) if is_personal and account.holder else ""
+        link = account_link(self.snapshot.slug, name) if is_personal and account.principal_id else ""
         choice = (name, state.digest, state.status, state.reason, is_personal, link)
         if (entry := self._own_entries.get(choice)) is None:
             own = replace(state.entry(shared, self.snapshot.accepted.get(name)), account_link=link)

@@ -1,6 +1,16 @@
 // Small behaviours, each switched on by a data attribute.
 "use strict";
 
+// Posts what is typed in a fieldset to a URL that only reads. Null stands for no answer.
+function ask(url, fieldset) {
+  // As a header, so that the post does not count as the form's one submission.
+  const headers = { "X-CSRFToken": fieldset.form.elements.csrfmiddlewaretoken.value };
+  // The baseline tells what was edited here from what the page opened with.
+  const typed = [...new FormData(fieldset.form)].filter(([name]) => fieldset.elements[name] || name === "_baseline");
+  const body = new URLSearchParams(typed);
+  return fetch(url, { method: "POST", headers, body, redirect: "manual" }).catch(() => null);
+}
+
 const behaviours = {
   // Copies the text beside the button. Without HTTPS there is no clipboard, so the text is left selected.
   "[data-copy]"(button) {
@@ -33,6 +43,8 @@ const behaviours = {
         row.hidden = !words.every((word) => row.textContent.toLowerCase().includes(word));
       }
     });
+    // In a form that saves, Enter would save it.
+    if (box.form?.method === "post") box.addEventListener("keydown", (event) => event.key === "Enter" && event.preventDefault());
   },
 
   // Shows each part of the form only for the values that use it: data-reveals='{"selector": ["value"]}'.
@@ -53,12 +65,8 @@ const behaviours = {
     const fieldset = output.closest("fieldset");
     let timer, latest;
     const update = async () => {
-      const wanted = ([name]) => fieldset.elements[name];
-      // As a header, so that the post does not count as the form's one submission.
-      const headers = { "X-CSRFToken": fieldset.form.elements.csrfmiddlewaretoken.value };
-      const body = new URLSearchParams([...new FormData(fieldset.form)].filter(wanted));
-      const request = (latest = fetch(output.dataset.preview, { method: "POST", headers, body, redirect: "manual" }));
-      const response = await request.catch(() => null);
+      const request = (latest = ask(output.dataset.preview, fieldset));
+      const response = await request;
       const html = response?.ok ? await response.text() : "The preview could not be loaded.";
       if (request === latest) Object.assign(output, { innerHTML: html, inert: false });
     };
@@ -69,8 +77,61 @@ const behaviours = {
       timer = setTimeout(update, 200);
     };
     fieldset.addEventListener("input", schedule);
+    if ("atOnce" in output.dataset) schedule();
     // The admin's search menus report only to jQuery.
     window.django?.jQuery?.(fieldset).on("select2:select", schedule);
+    // A sealed preview is renewed before it is acted on. If it then differs, the page stays, with all that was typed.
+    let isCurrent = false;
+    fieldset.form.addEventListener("submit", async (event) => {
+      const seal = fieldset.elements.seal?.value;
+      if (!seal || isCurrent) return;
+      event.preventDefault();
+      output.inert = true;
+      await update();
+      if (output.inert || fieldset.elements.seal?.value !== seal) return;
+      isCurrent = true;
+      [...output.querySelectorAll("button")].find((button) => button.value === event.submitter.value).click();
+      isCurrent = false;
+    });
+  },
+
+  // Under each box of lines, offers the names that the server has for it. A click adds one as a line.
+  "[data-offers]"(fieldset) {
+    let timer, latest;
+    const show = (box, { names, more, completes }) => {
+      const row = Object.assign(document.createElement("div"), { className: "offers" });
+      for (const name of names) {
+        const button = Object.assign(document.createElement("button"), { type: "button", textContent: name });
+        button.addEventListener("click", () => {
+          const kept = box.value.split("\n").filter((line) => line.trim() && line.trim() !== completes);
+          box.value = [...new Set([...kept, name]), ""].join("\n");
+          box.dispatchEvent(new Event("input", { bubbles: true }));
+        });
+        row.append(button);
+      }
+      if (more) row.append(`Type to search ${more} more.`);
+      box.parentElement.querySelector(".offers")?.remove();
+      box.after(row);
+    };
+    const update = async () => {
+      const request = (latest = ask(fieldset.dataset.offers, fieldset));
+      const response = await request;
+      const offers = response?.ok ? await response.json() : {};
+      if (request !== latest) return;
+      for (const [name, offer] of Object.entries(offers)) show(fieldset.elements[name], offer);
+    };
+    fieldset.addEventListener("input", () => {
+      clearTimeout(timer);
+      timer = setTimeout(update, 100);
+    });
+    update();
+  },
+
+  // Sends the ticked boxes of this name as the lines of one field, since a post may have only 1,000 fields.
+  "[data-joins]"(part) {
+    part.closest("form").addEventListener("formdata", ({ formData }) => {
+      formData.set(part.dataset.joins, formData.getAll(part.dataset.joins).join("\n"));
+    });
   },
 
   // Ticks the checkbox that a choice cannot do without, for as long as it is chosen: data-ticks='{"value": "name"}'.
@@ -84,9 +145,22 @@ const behaviours = {
     });
   },
 
-  // Keeps Save in sight from the first edit on.
+  // From the first edit on, keeps Save in sight and asks before a link or another button drops the edit.
   ".settings .submit-row"(row) {
-    row.closest("form").addEventListener("input", () => row.classList.add("unsaved"));
+    const form = row.closest("form");
+    let isUnsaved = false;
+    form.addEventListener("input", (event) => {
+      if (event.target.type === "search") return;
+      isUnsaved = true;
+      row.classList.add("unsaved");
+    });
+    form.addEventListener("submit", () => (isUnsaved = false));
+    addEventListener("beforeunload", (event) => isUnsaved && event.preventDefault());
+  },
+
+  // Gives a button another label once its form is edited.
+  "[data-when-edited]"(button) {
+    button.form.addEventListener("input", () => (button.textContent = button.dataset.whenEdited));
   },
 
   // Follows a log's search into older rows, until the list has this many or the log ends.

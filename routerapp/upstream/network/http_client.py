@@ -4,6 +4,7 @@ import errno
 import io
 import socket
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from http import HTTPStatus
 from ipaddress import ip_address
 from typing import Any
@@ -17,7 +18,7 @@ from routerapp.core.limits import MIB
 from routerapp.upstream.errors import AddressRefusedError, UnreachableError, UpstreamError
 from routerapp.upstream.network.addresses import is_permitted
 from routerapp.upstream.network.proxies import Proxy, environment_proxy
-from routerapp.upstream.network.tls import Certificates, explain_without_options, ssl_context
+from routerapp.upstream.network.tls import Certificates, explain_without_options, is_not_tls, ssl_context
 from routerapp.upstream.spec import Host
 
 Response = aiohttp.ClientResponse
@@ -40,12 +41,21 @@ class HttpClient:
     unless there is an egress proxy to decide that. A proxy or a certificate that fails raises `UnreachableError`.
 
     `certificates` is None where there are no such options to suggest, as for a webhook. A `raw` client keeps no cookies
-    and decompresses nothing. No client follows a redirect.
+    and decompresses nothing. A `one_shot` client keeps none either, and never sends a request again. No client follows
+    a redirect.
     """
 
-    def __init__(self, host: Host, host_access: bool, certificates: Certificates | None, raw: bool = False) -> None:
+    def __init__(
+        self,
+        host: Host,
+        host_access: bool,
+        certificates: Certificates | None,
+        raw: bool = False,
+        one_shot: bool = False,
+    ) -> None:
         self.is_closed = False
-        self._host, self._host_access, self._certificates, self._raw = host, host_access, certificates, raw
+        self._host, self._host_access = host, host_access
+        self._route = partial(_Route, certificates, raw, one_shot)
         self._routes: dict[tuple[str, str | None, int | None], _Route] = {}
 
     async def send(
@@ -73,11 +83,11 @@ class HttpClient:
 
     def _route_to(self, url: URL) -> "_Route":
         if self._host_access:
-            return _Route(self._certificates, self._raw, environment_proxy(str(url.origin())))
+            return self._route(environment_proxy(str(url.origin())))
         if self._host.egress_proxy:
-            return _Route(self._certificates, self._raw, Proxy("TOOLCRIB_EGRESS_PROXY", self._host.egress_proxy))
+            return self._route(Proxy("TOOLCRIB_EGRESS_PROXY", self._host.egress_proxy))
         # Any other proxy would resolve the name itself, where the guard cannot check it.
-        return _Route(self._certificates, self._raw, None, socket_factory=self._guarded_socket)
+        return self._route(None, socket_factory=self._guarded_socket)
 
     def _guarded_socket(self, target: AddrInfoType) -> socket.socket:
         """Asked for each address as it is dialled, so a name cannot change after its check."""
@@ -105,7 +115,9 @@ class _PrivateAddressError(OSError):
 class _Route:
     """The connections to one origin. When a proxy or a certificate fails, the error names its setting."""
 
-    def __init__(self, certificates: Certificates | None, raw: bool, proxy: Proxy | None, **options: Any) -> None:
+    def __init__(
+        self, certificates: Certificates | None, raw: bool, one_shot: bool, proxy: Proxy | None, **options: Any
+    ) -> None:
         self._certificates, self._proxy = certificates, proxy
         self._has_answered = False
         self._connect_errors: tuple[type[Exception], ...] = (aiohttp.ClientConnectorError, aiohttp.ClientHttpProxyError)
@@ -122,11 +134,17 @@ class _Route:
             connector=connector,
             proxy=proxy_url,
             # A balancer may keep a session on one machine by a cookie.
-            cookie_jar=aiohttp.DummyCookieJar() if raw else aiohttp.CookieJar(unsafe=True, quote_cookie=False),
+            cookie_jar=aiohttp.DummyCookieJar()
+            if raw or one_shot
+            else aiohttp.CookieJar(unsafe=True, quote_cookie=False),
             auto_decompress=not raw,
             max_line_size=_LONGEST_HEADER,
             max_field_size=_LONGEST_HEADER,
+            # It would call a POST with no body an octet stream.
+            skip_auto_headers=["Content-Type"] if one_shot else None,
         )
+        # aiohttp repeats a PUT or a DELETE whose connection breaks, and has no option for that.
+        self._session._retry_connection = not one_shot
 
     async def send(
         self, method: str, url: URL, headers: Mapping[str, str], content: bytes | None, timeout: aiohttp.ClientTimeout
@@ -170,14 +188,28 @@ class _Route:
         if problem := self._certificates.explain(error) if self._certificates else explain_without_options(error):
             return UnreachableError(f"Cannot connect to {target}: {problem}")
         if isinstance(error, (*self._connect_errors, aiohttp.InvalidURL)):
-            return UnreachableError(f"Cannot connect to {target}: {reason_of(error)}")
+            return UnreachableError(f"Cannot connect to {target}: {_slip_behind(error) or reason_of(error)}")
         # In TLS 1.3 a client certificate is checked after the handshake, and many servers refuse it with no alert.
         if self._certificates and url.scheme == "https" and not self._has_answered:
             return UpstreamError(
                 f"The connection to {target} broke before any answer ({reason_of(error).rstrip('.')}). "
                 f"If it wants a client certificate, {self._certificates.client_advice}."
             )
+        if url.scheme == "http" and not (self._has_answered or self._proxy):
+            return UpstreamError(f"{str(broken(error)).rstrip('.')}. Check the port, and whether it needs https://.")
         return broken(error)
+
+
+def _slip_behind(error: Exception) -> str:
+    """The part of a URL that is probably wrong, in place of an errno."""
+    cause = getattr(error, "os_error", error)
+    if is_not_tls(error):
+        return "that port does not speak TLS. Check the port, or try http:// in place of https://."
+    if isinstance(cause, socket.gaierror):
+        return "the host's name could not be resolved. Check its spelling."
+    if getattr(cause, "errno", None) == errno.ECONNREFUSED:
+        return "the connection was refused. Check the port, and that the server is running."
+    return ""
 
 
 def broken(error: BaseException) -> UpstreamError:

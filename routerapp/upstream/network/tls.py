@@ -55,6 +55,11 @@ def explain_without_options(error: BaseException | None) -> str:
     return _untrusted(error) + (remedy if error.verify_code in _UNKNOWN_AUTHORITY else "")
 
 
+def is_not_tls(error: BaseException) -> bool:
+    """Whether the peer answered the handshake in some other protocol."""
+    return getattr(_tls_error(error), "reason", None) in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE")
+
+
 def _tls_error(error: BaseException | None) -> BaseException | None:
     """The innermost, because aiohttp's wrappers are of the same classes and have none of the details."""
     if error is None:

@@ -6,16 +6,16 @@ import httpx2
 from mcp.client.oauth import AuthorizationRequiredError, Challenge, OAuthError, Tokens, UserAuth
 
 from routerapp.upstream.network.http_client import Response, Send
-from routerapp.upstream.oauth.account import Account
 from routerapp.upstream.oauth.errors import translated
+from routerapp.upstream.oauth.session import OAuthSession
 
 # The token in memory, a newer one that another worker stored, and one that was issued for this request.
 _MAX_ATTEMPTS = 3
 
 
 class TokenAuth:
-    def __init__(self, account: Account) -> None:
-        self._account = account
+    def __init__(self, session: OAuthSession) -> None:
+        self._session = session
         self._stored: UserAuth | None = None
         self._tokens: Tokens | None = None
         self._loaded = False
@@ -44,7 +44,7 @@ class TokenAuth:
         if response.ok:
             return None
         as_httpx = httpx2.Response(response.status, headers=list(response.raw_headers))
-        return Challenge.from_response(as_httpx, self._account.url)
+        return Challenge.from_response(as_httpx, self._session.url)
 
     async def _load(self) -> None:
         stored = await self._open()
@@ -64,21 +64,21 @@ class TokenAuth:
             gave_up = error.reason in ("token_rejected", "new_token_rejected")
             if not (gave_up and sent and sent == self._accepted):
                 if isinstance(error, AuthorizationRequiredError):
-                    await self._account.remember_challenge(challenge)
+                    await self._session.remember_challenge(challenge)
                 raise
             self._accepted = None
             await stored.refresh()
         self._tokens = await stored.get_tokens()
 
     async def _still_rejected(self, challenge: Challenge) -> OAuthError:
-        if self._account.is_machine:
+        if self._session.is_machine:
             return OAuthError("The server rejected a new access token. Check the client's scope and rights")
-        await self._account.remember_challenge(challenge)
+        await self._session.remember_challenge(challenge)
         reason = "insufficient_scope" if challenge.insufficient_scope else "token_rejected"
         return AuthorizationRequiredError("The server rejected a new access token", reason=reason)
 
     async def _open(self) -> UserAuth:
         if self._stored is None:
-            stored = await self._account.tokens()
+            stored = await self._session.tokens()
             self._stored = self._stored or stored  # requests that start together must share its locks
         return self._stored

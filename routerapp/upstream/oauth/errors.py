@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from mcp.client.oauth import AuthorizationRequiredError, OAuthError, PreRegistrationRequiredError
 
 from routerapp.core.errors import ToolcribError
-from routerapp.upstream.errors import NeverRanError, SignInNeededError, UpstreamError
+from routerapp.upstream.errors import NeverRanError, ScopeNeededError, SignInNeededError, UpstreamError
 
 _OWN_WORDS = {
     "no_tokens": "The server requires a sign-in.",
@@ -42,7 +42,8 @@ def translated() -> Iterator[None]:
     try:
         yield
     except AuthorizationRequiredError as error:
-        raise SignInNeededError(_OWN_WORDS.get(error.reason) or f"Sign in again. {error}.") from None
+        needed = ScopeNeededError if error.reason == "insufficient_scope" else SignInNeededError
+        raise needed(_OWN_WORDS.get(error.reason) or f"Sign in again. {error}.") from None
     except OAuthError as error:
         # A new connection expands the client's secret again, and its variable may have changed.
         kind = NeverRanError if error.reason == "client_rejected" else UpstreamError

@@ -22,7 +22,7 @@ def server_settings(oauth: OAuthSpec, issuer: str, redirect_uri: str = "") -> Se
     """`issuer` is the one that a pre-registered client belongs to."""
     without_resource = {} if oauth.send_resource else {"resource": None}
     options: dict[str, Any] = {
-        "issuer": oauth.issuer or None,
+        "issuer": None if _has_token_url(oauth) else oauth.issuer or None,
         "client": _client(oauth, issuer) if oauth.client_id else None,
         "scopes": oauth.scope.split() or None,
         "redirect_uri": redirect_uri or None,
@@ -36,8 +36,6 @@ def server_settings(oauth: OAuthSpec, issuer: str, redirect_uri: str = "") -> Se
         # This grant has no authorization request, so the extra parameters go with its token request.
         token_params = {name: value or None for name, value in oauth.auth_params.items()} | without_resource
         options |= {"grant": client_credentials, "scopes": oauth.scope.split(), "token_params": token_params}
-    if _has_token_url(oauth):
-        options["issuer"] = None
     return _settings(oauth, **options)
 
 

@@ -9,6 +9,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import httpx2
 from mcp.client.oauth import (
+    Challenge,
     Discovery,
     OAuthError,
     OAuthSteps,
@@ -29,6 +30,8 @@ _ANY_TENANT = "{tenantid}"
 # Google gives a refresh token only when it asks for consent. Entra does not need to ask, and asking stops those
 # whose organization consents for them.
 _PROMPTS = {"accounts.google.com": "consent", _ENTRA: ""}
+# No server has this tool, so nothing runs.
+_PROBE = wire.request(0, "tools/call", {"name": "toolcrib-sign-in-probe"})
 
 
 class Steps(OAuthSteps):
@@ -47,6 +50,28 @@ class Steps(OAuthSteps):
         self._auth_params = {"access_type": "offline", **oauth.auth_params}
 
     async def discover(self, ctx: StepContext, /) -> Discovery:
+        """Some servers name their metadata only when they refuse a call. A person makes none before signing in."""
+        try:
+            return await self._discover(ctx)
+        except OAuthError as error:
+            may_ask = self._shared_client and error.reason in ("metadata_not_found", "issuer_not_listed")
+            challenge = await self._challenge_to_a_call(ctx.server_url) if may_ask else None
+            if not (challenge and challenge.resource_metadata_url):
+                raise
+        discovery = await self._discover(replace(ctx, challenge=challenge))
+        return discovery.model_copy(update={"scopes": challenge.scopes or discovery.scopes})
+
+    async def _challenge_to_a_call(self, url: str) -> Challenge | None:
+        headers = {"Accept": "application/json, text/event-stream"}
+        with suppress(httpx2.HTTPError):
+            async with (
+                self._transport.client() as client,
+                client.stream("POST", url, headers=headers, json=_PROBE) as reply,
+            ):
+                return Challenge.from_response(reply, url)
+        return None
+
+    async def _discover(self, ctx: StepContext) -> Discovery:
         fetched = _Fetched(self._transport)
         # With a grant the SDK refuses metadata that names the server's origin as the resource, as many servers do.
         settings = replace(ctx.settings, grant=None)

@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl
 import httpx2
 from mcp.client.oauth import OAuthUnavailableError
 
-from routerapp.core.wire import encode
+from routerapp.core.wire import decode, encode
 from routerapp.upstream.errors import UpstreamError
 from routerapp.upstream.network.as_httpx import open_client
 from routerapp.upstream.network.tls import Certificates
@@ -62,4 +62,13 @@ async def _body(response: httpx2.Response) -> bytes:
             break
     if media_type.startswith("application/x-www-form-urlencoded"):  # GitHub's token reply; the SDK reads only JSON
         return encode(dict(parse_qsl(body.decode(errors="replace"))))
-    return body
+    return _slacks_user_token(body) or body
+
+
+def _slacks_user_token(body: bytes) -> bytes | None:
+    """Slack puts a person's token one level down, and separates its scopes with commas."""
+    with suppress(ValueError):
+        match decode(body):
+            case {"authed_user": {"access_token": str()} as user, **rest} if not rest.get("access_token"):
+                return encode(user | {"scope": str(user.get("scope") or "").replace(",", " ") or None})
+    return None

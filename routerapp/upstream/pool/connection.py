@@ -12,6 +12,7 @@ from routerapp.catalog.pins import Accepted
 from routerapp.core.tasks import is_set_within
 from routerapp.core.wire import Json
 from routerapp.upstream.errors import RedefinedError, UpstreamError
+from routerapp.upstream.pool.open_tasks import OpenTasks
 from routerapp.upstream.session.lists import read_listing
 from routerapp.upstream.session.session import Session
 from routerapp.upstream.session.watch import Watch
@@ -40,6 +41,7 @@ class Connection:
         self.listing = Listing()
         self.opened_at = time.monotonic()
         self.calls = 0
+        self.open_tasks = OpenTasks()
         self.dismissed = asyncio.Event()
         self._observer = observer
         self._list_timeout = list_timeout

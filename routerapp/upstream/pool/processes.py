@@ -1,7 +1,8 @@
-"""The limit on child processes."""
+"""The limit on child processes, and each tenant's share of it."""
 
 import asyncio
 import os
+from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cache
@@ -9,9 +10,11 @@ from typing import Protocol
 from weakref import WeakValueDictionary
 
 from routerapp.upstream.errors import NoRoomError
+from routerapp.upstream.spec import ServerSpec
 
 
 class ProcessOwner(Protocol):
+    spec: ServerSpec
     last_used: float
 
     @property
@@ -26,6 +29,7 @@ class Permit:
     def __init__(self, held: set["Permit"], owner: ProcessOwner) -> None:
         self._held = held
         self.owner = owner
+        self.tenant = owner.spec.tenant
         self.is_stopping = False
         self.is_awaited = False
         self.released = asyncio.Event()
@@ -40,32 +44,44 @@ class Permit:
 
 
 class ProcessLimit:
+    """A tenant may pass its equal share while there is room, but then takes nothing that a smaller one needs."""
+
     def __init__(self, limit: int) -> None:
         self._limit = limit
+        # For tenants below their share, since a busy process cannot be stopped for them.
+        self._reserve = limit // 10
         self._held: set[Permit] = set()
 
     def __len__(self) -> int:
         return len(self._held)
 
     async def acquire(self, owner: ProcessOwner) -> Permit:
-        """At the limit, it waits for a child that is stopping, or stops the one that has been idle longest."""
-        while len(self._held) >= self._limit:
-            permit = self._next_free()
+        """With no room, it waits for a child that is stopping, or stops the one that has been idle longest."""
+        while permit := self._in_the_way(owner.spec.tenant):
             permit.is_awaited = True
             await permit.released.wait()
         return Permit(self._held, owner)
 
-    def _next_free(self) -> Permit:
-        candidates = [permit for permit in self._held if not permit.is_awaited]
+    def _in_the_way(self, tenant: str) -> Permit | None:
+        """The child that must end before the tenant starts one, or None if there is room."""
+        counts = Counter(permit.tenant for permit in self._held)
+        share = max(self._limit // max(2, len({tenant, *counts})), self._reserve, 1)
+        is_below_share = counts[tenant] < share
+        if len(self._held) < self._limit - (0 if is_below_share else self._reserve):
+            return None
+        larger = {other for other, count in counts.items() if count > max(share, counts[tenant] + 1)}
+        yielding = {*counts} if is_below_share else {tenant, *larger}
+        candidates = [permit for permit in self._held if permit.tenant in yielding and not permit.is_awaited]
         if stopping := next((permit for permit in candidates if permit.is_stopping), None):
             return stopping
         if idle := [permit for permit in candidates if permit.owner.is_idle]:
-            permit = min(idle, key=lambda permit: permit.owner.last_used)
+            permit = min(idle, key=lambda permit: (permit.tenant not in larger, permit.owner.last_used))
             permit.owner.disconnect()
             return permit
+        whose = "The gateway is at its limit" if is_below_share else "This tenant has its share of the gateway's limit"
         raise NoRoomError(
-            f"The gateway is at its limit of {self._limit} server processes (TOOLCRIB_MAX_CHILDREN), and all of them "
-            "are busy. Try again shortly."
+            f"{whose} of {self._limit} server processes (TOOLCRIB_MAX_CHILDREN), and all of them are busy. "
+            "Try again shortly."
         )
 
 

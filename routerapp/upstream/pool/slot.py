@@ -14,6 +14,7 @@ from routerapp.upstream.errors import (
     NeverRanError,
     NoRoomError,
     RejectedError,
+    ScopeNeededError,
     SessionLostError,
     SignInNeededError,
     StillStartingError,
@@ -25,9 +26,11 @@ from routerapp.upstream.pool.backoff import Backoff
 from routerapp.upstream.pool.connection import Connection
 from routerapp.upstream.pool.processes import ProcessLimit, Starts
 from routerapp.upstream.pool.subscriptions import Subscriptions
+from routerapp.upstream.secret_files import content_of
 from routerapp.upstream.session.dialer import AuthFor, Dialer
 from routerapp.upstream.session.features import LocalClient
-from routerapp.upstream.spec import Account, Host
+from routerapp.upstream.spec import AccountSpec, Host
+from routerapp.upstream.variables import files_read_by
 
 logger = logging.getLogger(__name__)
 Attempt = asyncio.Future[Connection | UpstreamError]
@@ -57,7 +60,7 @@ class Shared:
 
 
 class Slot:
-    def __init__(self, account: Account, shared: Shared) -> None:
+    def __init__(self, account: AccountSpec, shared: Shared) -> None:
         self.account = account
         self.spec = spec = account.spec
         self.connection: Connection | None = None
@@ -76,10 +79,23 @@ class Slot:
         self._is_starting = False
         self._is_slow = False
         self._is_reported_down = False
+        # The files of `${file:...}`, as they were when the last attempt began.
+        self._files: dict[str, bytes | str] = {}
 
     @property
     def is_idle(self) -> bool:
-        return self.connection is not None and not self.users and not self.subscriptions
+        if self.connection is None or self.users or self.subscriptions:
+            return False
+        return not self.connection.open_tasks.any_left()
+
+    @property
+    def is_alive(self) -> bool:
+        """Whether it has a connection, or one that is starting or stopping."""
+        return self._life is not None and not self._life.done()
+
+    async def ended(self) -> None:
+        if self._life:
+            await asyncio.wait([self._life])
 
     def disconnect(self) -> None:
         """Take the connection out of service. It closes once its calls have ended."""
@@ -87,6 +103,12 @@ class Slot:
             self.connection.dismissed.set()
             self.connection = None
             self._shared.personal.get(self.spec.id, set()).discard(self)
+
+    def notice_changed_files(self) -> None:
+        """A new secret needs a new connection, at once even if the old one had failed."""
+        if self._attempt is None and any(content_of(path) != content for path, content in self._files.items()):
+            self._backoff = Backoff()
+            self.disconnect()
 
     def retire(self) -> None:
         self.is_retired = True
@@ -104,13 +126,16 @@ class Slot:
             )
 
     def failed(self, connection: Connection, error: UpstreamError) -> None:
-        if connection is not self.connection:
+        if not self._speaks_for_server(connection):
             return
         if isinstance(error, NeverRanError | SessionLostError):
             self.disconnect()
             # It is back after an outage, and only a listing will clear its status.
             if self._is_reported_down:
                 self._shared.tasks.start(self._reconnect(0))
+            return
+        # The account works for its other tools, and its page tells the person what this one needs.
+        if isinstance(error, ScopeNeededError) and self.spec.is_personal:
             return
         connection.doubt_listing()
         self._report(error)
@@ -120,12 +145,17 @@ class Slot:
             self.disconnect()
 
     def lost(self, connection: Connection, error: UpstreamError) -> None:
-        if connection is self.connection:
+        if self._speaks_for_server(connection):
             if time.monotonic() - connection.opened_at > _STABLE_SECONDS:
                 self._backoff.reset()
             self._backoff.record(error)
             self._report(error)
             self.disconnect()
+
+    def _speaks_for_server(self, connection: Connection) -> bool:
+        """The failure of one that has been replaced, or whose secret has, says nothing about the server."""
+        self.notice_changed_files()
+        return connection is self.connection
 
     def resource_updated(self, uri: str) -> None:
         if self.subscriptions:
@@ -202,12 +232,13 @@ class Slot:
             if self.spec.transport == "stdio":
                 permit = await shared.processes.acquire(self)
                 stack.callback(permit.release)
+            self._files = files_read_by(self.spec, shared.host)
             session = await Dialer(
                 self._as_detected,
                 shared.host,
                 shared.auth_for,
                 self._still_starting,
-                holder=self.account.holder,
+                principal_id=self.account.principal_id,
                 slow=self._is_slow,
                 local_client=shared.local_client,
             ).connect()

@@ -6,22 +6,25 @@ import re
 import shutil
 import subprocess
 import sys
-import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
+from routerapp.core.confinement.hosts import PUBLIC_WEB, Destination
 from routerapp.core.personal import home_name
 from routerapp.upstream.errors import SandboxError
+from routerapp.upstream.sandbox.etc import HOSTNAME, own_files, user_id
 from routerapp.upstream.sandbox.mounts import HOME, Mounts
 from routerapp.upstream.sandbox.programs import Program
+from routerapp.upstream.sandbox.registries import registry_hosts, registry_variables
+from routerapp.upstream.sandbox.shims import behind_shim
 from routerapp.upstream.spec import Host, ServerSpec
 
 CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
 
 # Not --die-with-parent, which kills when the starting thread ends and leaves no time to exit. Not --new-session:
 # `Child` starts one, and ends the sandbox by its process group. When its first process dies, so do all the others.
-_ISOLATION = ("--unshare-all", "--cap-drop", "ALL")
+_ISOLATION = ("--unshare-all", "--unshare-user", "--cap-drop", "ALL")
 _LOCALE = ("TZ", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE")
 _USUAL_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 _FORBIDDEN = re.compile(r"namespace|[ug]id map|RTM_NEW|mount proc|make / slave|pivot_root|mount tmpfs")
@@ -29,68 +32,103 @@ _APPARMOR_RULE = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 _CHECK_SECONDS = 10
 
 
+@dataclass(frozen=True)
+class Plan:
+    """Bytes among the `options` are a file's content, which bubblewrap takes from a descriptor."""
+
+    bubblewrap: str
+    options: list[str | bytes]
+    command: list[str]
+    home: Path
+    mounts: Mounts
+    # What the server may reach. None gives it the host's network.
+    rules: list[Destination] | None
+
+
 class Sandbox:
     """Of one account at one server, whose spec is expanded."""
 
-    def __init__(self, spec: ServerSpec, host: Host, holder: str) -> None:
-        self._spec = spec
-        self._host = host
-        self._home_name = home_name(holder, spec.owner.account_id if spec.owner else None)
+    def __init__(self, spec: ServerSpec, host: Host, principal_id: str) -> None:
+        self.spec = spec
+        self.host = host
+        self._command_line = " ".join((spec.command, *spec.args))
+        self._person_name = home_name(principal_id)
+        self._home_name = home_name(principal_id, spec.owner.account_id if spec.owner else None)
 
-    @contextmanager
-    def command(self, command: str, cwd: str) -> Iterator[tuple[list[str], int]]:
-        """The words to run, with no environment, and a descriptor that they must inherit.
-
-        The options go by that descriptor. So no variable shows in the process list, or acts on bubblewrap itself.
-        """
-        bubblewrap = _bubblewrap()
-        search_path = self._spec.env.get("PATH", os.environ.get("PATH", os.defpath))
-        executable = _find(command, cwd, search_path)
-        options = self._options(executable, cwd, search_path)
-        if any("\0" in word for word in options):  # it would start another option
-            raise ValueError("embedded null byte")
-        # In memory, since variables hold secrets. Python from conda has no `memfd_create`.
-        with tempfile.TemporaryFile(dir="/dev/shm") as file:
-            file.writelines(os.fsencode(word) + b"\0" for word in options)
-            file.seek(0)
-            yield [bubblewrap, "--args", str(file.fileno()), "--", str(executable), *self._spec.args], file.fileno()
-
-    def _options(self, executable: Path, cwd: str, search_path: str) -> list[str]:
-        spec, mounts, program = self._spec, Mounts(self._host), Program(executable, search_path)
-        for path in spec.read_paths:
-            mounts.give(path, writable=False)
-        for path in spec.write_paths:
-            mounts.give(path, writable=True)
-        certificates = {name: os.environ[name] for name in CERTIFICATES if os.environ.get(name)}
-        mounts.show(Path(path) for paths in certificates.values() for path in paths.split(os.pathsep) if path)
+    def plan(self) -> Plan:
+        """Raises `SandboxError`, or what `Popen` would."""
+        spec, bubblewrap, mounts = self.spec, _bubblewrap(), self._given_mounts()
+        cwd = os.path.expanduser(spec.cwd)  # noqa: PTH111 - pathlib's raises for an unknown user
+        search_path = spec.env.get("PATH", os.environ.get("PATH", os.defpath))
+        found = _find(os.path.expanduser(spec.command), cwd, search_path)  # noqa: PTH111
+        program = Program(found, search_path, lambda shim: behind_shim(shim, cwd, mounts.is_writable))
         mounts.show(program.files)
-        if not mounts.shows(executable):
-            raise SandboxError(f"{executable} is in the gateway's home, which no sandbox shows. Install it elsewhere.")
-        if cwd and not mounts.shows(Path(cwd)):
+        if not mounts.shows(program.executable):
+            raise SandboxError(f"{found} is in the gateway's home, which no sandbox shows. Install it elsewhere.")
+        if cwd and not (mounts.shows(Path(cwd)) or mounts.leads_on(Path(cwd))):
             raise SandboxError(
                 f"The working folder {cwd!r} is not in the sandbox. Add it to the paths to read or write."
             )
-        own = [str(folder) for folder in program.folders if str(folder) not in _USUAL_PATH]
-        shown = [folder for folder in search_path.split(os.pathsep) if folder[:1] == "/" and mounts.shows(Path(folder))]
-        environment = {
-            **{name: os.environ[name] for name in _LOCALE if name in os.environ},
-            **certificates,
-            "PATH": os.pathsep.join(dict.fromkeys([*own, *shown, *_USUAL_PATH])),
-            "HOME": str(HOME),
-            **spec.env,
-        }
-        return [
+        registries = self._registries(program, mounts)
+        rules, home = self._rules(registries), self._home()
+        environment = self._environment(registries, _search_path_inside(search_path, program, mounts))
+        options = [
             *_ISOLATION,
-            *(["--share-net"] if spec.network else []),
-            *mounts.options(self._home()),
+            *("--uid", str(user_id())),
+            *(["--share-net"] if rules is None else ["--hostname", HOSTNAME]),
+            *mounts.options(home, own_files(host_network=rules is None)),
             *("--chdir", os.path.realpath(cwd) if cwd else str(HOME)),
-            *_setting(environment),
+            *(word for name, value in environment.items() for word in ("--setenv", name, value)),
+        ]
+        if any("\0" in word for word in options if isinstance(word, str)):  # it would start another option
+            raise ValueError("embedded null byte")
+        return Plan(bubblewrap, options, [str(program.executable), *spec.args], home, mounts, rules)
+
+    def _given_mounts(self) -> Mounts:
+        mounts = Mounts(self.host)
+        for path in self.spec.read_paths:
+            mounts.give(path, writable=False)
+        for path in self.spec.write_paths:
+            mounts.give(path, writable=True)
+        tenants_own = Path(f"tenant-{self.spec.tenant_id}")
+        if self.spec.tenant_folder:
+            mounts.give_part(self.spec.tenant_folder, tenants_own, self.spec.args)
+        if self.spec.person_folder:
+            mounts.give_part(self.spec.person_folder, Path(f"{tenants_own}-{self._person_name}"), self.spec.args)
+        mounts.show(Path(path) for name in CERTIFICATES for path in os.environ.get(name, "").split(os.pathsep) if path)
+        return mounts
+
+    def _registries(self, program: Program, mounts: Mounts) -> dict[str, str]:
+        """npm is asked outside the sandbox, so it is not looked for where the server can write."""
+        folders = [*map(Path, os.get_exec_path()), *program.folders]
+        trusted = [str(each) for each in folders if each.is_absolute() and not mounts.is_writable(each.resolve())]
+        return registry_variables(self._command_line, os.pathsep.join(trusted))
+
+    def _rules(self, registries: Mapping[str, str]) -> list[Destination] | None:
+        spec = self.spec
+        if not spec.network:
+            return []
+        if spec.host_network and not spec.allow_hosts:
+            return None
+        return [
+            *map(Destination.parse, spec.allow_hosts or PUBLIC_WEB),
+            *registry_hosts(self._command_line, registries),
         ]
 
+    def _environment(self, registries: Mapping[str, str], search_path: str) -> dict[str, str]:
+        own = {name.lower() for name in self.spec.env}  # npm ignores case
+        return {
+            **{name: os.environ[name] for name in (*_LOCALE, *CERTIFICATES) if os.environ.get(name)},
+            **{name: urls for name, urls in registries.items() if name.lower() not in own},
+            "PATH": search_path,
+            "HOME": str(HOME),
+            **self.spec.env,
+        }
+
     def _home(self) -> Path:
-        if self._spec.homes is None:
+        if self.spec.homes is None:
             raise SandboxError("A sandboxed server must be saved before it can start.")
-        home = self._spec.homes / self._home_name
+        home = self.spec.homes / self._home_name
         try:
             home.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
@@ -152,5 +190,7 @@ def _find(command: str, cwd: str, search_path: str) -> Path:
     return Path(found).absolute()
 
 
-def _setting(environment: Mapping[str, str]) -> list[str]:
-    return [word for name, value in environment.items() for word in ("--setenv", name, value)]
+def _search_path_inside(search_path: str, program: Program, mounts: Mounts) -> str:
+    own = [str(folder) for folder in program.folders if str(folder) not in _USUAL_PATH]
+    shown = [folder for folder in search_path.split(os.pathsep) if folder[:1] == "/" and mounts.shows(Path(folder))]
+    return os.pathsep.join(dict.fromkeys([*own, *shown, *_USUAL_PATH]))

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -23,11 +24,13 @@ _SHEBANG = re.compile(rb"#!\s*(?:\S*/env\s+(?:-S\s*)?)?([^\s\0]+)")
 class Program:
     """`files` are to be shown, and `folders` put on the PATH."""
 
-    def __init__(self, executable: Path, search_path: str) -> None:
-        self._search_path = os.pathsep.join([str(executable.parent), search_path])
+    def __init__(self, executable: Path, search_path: str, behind_shim: Callable[[Path], Path]) -> None:
+        self.executable = behind_shim(executable)
+        self._search_path = os.pathsep.join([str(self.executable.parent), search_path])
+        self._behind_shim = behind_shim
         self.files: list[Path] = []
         self.folders: list[Path] = []
-        self._add(executable)
+        self._add(self.executable)
 
     def _add(self, executable: Path) -> None:
         # Only programs are followed, since a server may be able to rewrite its own links and first line.
@@ -41,7 +44,7 @@ class Program:
         if companion := _COMPANIONS.get(route.real.name):
             self._add(route.real.with_name(companion))
         if interpreter := shutil.which(_interpreter_of(route.real), path=self._search_path):
-            self._add(Path(interpreter))
+            self._add(self._behind_shim(Path(interpreter)))
 
     def _add_installation(self, place: Path) -> None:
         if packages := [folder for folder in place.parents if folder.name == "node_modules"]:

@@ -58,15 +58,16 @@ class Dialer:
         auth_for: AuthFor,
         on_starting: OnStarting,
         *,
-        holder: str = "",
+        principal_id: str = "",
         slow: bool = False,
         local_client: LocalClient | None = None,
     ) -> None:
         expansion = Expansion(spec, host)
         self._spec = expansion.expanded()
-        self._mask = self._spec.mask(expansion.values)
+        self._mask = expansion.known_secrets(self._spec)
         self._host = host
-        self._sandbox = Sandbox(self._spec, host, holder) if spec.sandbox else None
+        self._is_shared = not principal_id
+        self._sandbox = Sandbox(self._spec, host, principal_id) if spec.sandbox else None
         self._auth = None if spec.transport == "stdio" else auth_for(self._spec)
         self._era = spec.detected_era
         self._on_starting = on_starting
@@ -81,6 +82,8 @@ class Dialer:
         try:
             if self._spec.transport == "stdio":
                 return await self._over("stdio")
+            if self._spec.transport == "openapi":
+                return await self._try("openapi", greeting.discover)
             return await self._over_http()
         except RpcError as error:
             hint = "" if self._spec.protocol == "auto" else f" (its protocol is set to {self._spec.protocol})"
@@ -135,7 +138,10 @@ class Dialer:
 
     async def _try(self, transport: Transport, greet: Greeting) -> Session:
         session = Session(
-            self._spec.tenant, partial(self._link, transport), self._mask, Features(self._spec, self._local_client)
+            self._spec.tenant,
+            partial(self._link, transport),
+            self._mask,
+            Features(self._spec, self._local_client, is_shared=self._is_shared),
         )
         try:
             try:
@@ -147,7 +153,7 @@ class Dialer:
                     finally:
                         timer.cancel()
             except TimeoutError:
-                raise UpstreamTimeoutError(self._timeout_reason) from None
+                raise UpstreamTimeoutError(session.link.explain(self._timeout_reason)) from None
             except NeverRanError as error:
                 raise UpstreamError(str(error), error.stderr_tail) from None
         except BaseException as error:
@@ -173,7 +179,7 @@ class Dialer:
                 self._deadline, self._timeout_reason = self._now(), f"The server did not start within {limit}."
                 return
             if self._now() >= self._deadline:
-                self._on_starting(StillStartingError(message, link.stderr_tail()))
+                self._on_starting(StillStartingError(link.explain(message), link.stderr_tail()))
                 self._deadline = self._now() + self._spec.connect_timeout
             await asyncio.sleep(_STARTING_POLL_SECONDS)
         self._deadline = self._now() + self._spec.connect_timeout
@@ -183,7 +189,8 @@ class Dialer:
             return StdioLink(inbox, self._spec, self._mask, self._sandbox)
         # A gateway with only stdio servers never loads an HTTP client.
         from routerapp.upstream.transports.old_sse import OldSseLink
+        from routerapp.upstream.transports.openapi import OpenApiLink
         from routerapp.upstream.transports.streamable import StreamableLink
 
-        kind = StreamableLink if transport == "http" else OldSseLink
-        return kind(inbox, self._spec, self._mask, self._host, self._auth)
+        kinds: dict[str, Callable[..., Link]] = {"http": StreamableLink, "sse": OldSseLink, "openapi": OpenApiLink}
+        return kinds[transport](inbox, self._spec, self._mask, self._host, self._auth)

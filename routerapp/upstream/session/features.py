@@ -32,12 +32,12 @@ class LocalClient(Protocol):
 class Features:
     """Belongs to one connection. `spec` has its variables expanded."""
 
-    def __init__(self, spec: ServerSpec, local_client: LocalClient | None) -> None:
+    def __init__(self, spec: ServerSpec, local_client: LocalClient | None, *, is_shared: bool = True) -> None:
         self.names = set(_DEFAULTS if spec.client_features is None else spec.client_features)
         has_roots = "roots" in self.names
         self.fixed_roots = _as_roots(spec.roots) if has_roots and spec.roots and spec.host_access else None
         self._local_client = local_client if has_roots and not self.fixed_roots else None
-        self._is_shared = spec.isolation == "tenant"
+        self._is_shared = is_shared
         self.owes_roots = False
         self._learned_roots: Json | None = None
         self.roots_updates = 0

@@ -4,7 +4,7 @@ import asyncio
 
 from routerapp.core import protocol
 from routerapp.core.errors import RpcError
-from routerapp.core.wire import Json, as_object
+from routerapp.core.wire import Json, as_object, as_text
 from routerapp.upstream.errors import RejectedError, UpstreamError
 from routerapp.upstream.session.inbox import Request
 from routerapp.upstream.session.session import Session
@@ -83,7 +83,6 @@ def _raise_unless_refusal(discovery: asyncio.Task[Json]) -> None:
 def _adopt(session: Session, era: Era, result: Json) -> None:
     session.era = era
     session.capabilities = as_object(result.get("capabilities"))
-    session.server_info = as_object(result.get("serverInfo")) or as_object(
-        as_object(result.get("_meta")).get(protocol.SERVER_INFO_KEY)
-    )
-    session.instructions = result["instructions"] if isinstance(result.get("instructions"), str) else ""
+    meta = as_object(result.get("_meta"))
+    session.server_info = as_object(result.get("serverInfo")) or as_object(meta.get(protocol.SERVER_INFO_KEY))
+    session.instructions = as_text(result.get("instructions"))

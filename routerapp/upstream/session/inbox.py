@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from itertools import count
@@ -10,20 +9,17 @@ from typing import Protocol
 
 from routerapp.core import protocol, wire
 from routerapp.core.errors import RpcError
+from routerapp.core.masking.known import KnownSecrets
 from routerapp.core.protocol import severity
 from routerapp.core.tasks import Tasks, off_loop
 from routerapp.core.wire import Json, as_object
 from routerapp.upstream.errors import UpstreamError
 from routerapp.upstream.parties import Caller
 from routerapp.upstream.session.features import Features
+from routerapp.upstream.session.intake import Data, drop_own_hop, messages_in
 from routerapp.upstream.session.questions import LIST_ROOTS, refusal_of
 
-# How long a server is assumed to go on with a cancelled call, which it need never answer.
-LINGER_SECONDS = 30
 MAX_OPEN_QUESTIONS = 1000
-_MAX_BATCH = 1000
-
-Data = bytes | bytearray | str
 
 _LIST_CHANGED = {f"notifications/{kind}/list_changed" for kind in ("tools", "prompts", "resources")}
 _VERSION = rb'"jsonrpc"\s*:\s*"2\.0"'
@@ -49,17 +45,16 @@ class Position:
 
 @dataclass(slots=True, eq=False)
 class Request:
-    """`owner` is None for the gateway's own requests, such as listings."""
+    """`caller_id` is None for the gateway's own requests, such as listings."""
 
     stateless: bool
     caller: Caller | None = None
-    owner: str | None = None
+    caller_id: str | None = None
     input_schema: Json | None = None
     id: int = 0
     progress_token: object = None
     acknowledged: asyncio.Event | None = None
     position: Position | None = None
-    reply_bytes: int = 0
     reply: asyncio.Future[Json | UpstreamError] = field(default_factory=asyncio.Future)
     questions: dict[object, asyncio.Task[Json]] = field(default_factory=dict)
 
@@ -72,11 +67,16 @@ class Requests:
     def __init__(self) -> None:
         self.in_flight: dict[int, Request] = {}
         self._ids = count(1)
-        self._lingering: dict[int, tuple[str, float]] = {}
+        self._first_caller_id: str | None = None
+        self._has_had_several_callers = False
 
     def add(self, request: Request) -> None:
         request.id = next(self._ids)
         self.in_flight[request.id] = request
+        if self._first_caller_id is None:
+            self._first_caller_id = request.caller_id
+        elif request.caller_id not in (None, self._first_caller_id):
+            self._has_had_several_callers = True
 
     def remove(self, request: Request) -> None:
         del self.in_flight[request.id]
@@ -89,30 +89,15 @@ class Requests:
             request_id = int(request_id)
         return self.in_flight.get(request_id) if isinstance(request_id, int) else None
 
-    def abandon(self, request: Request) -> None:
-        self._expire()
-        if request.owner is not None:
-            self._lingering[request.id] = (request.owner, time.monotonic() + LINGER_SECONDS)
-
-    def answered_late(self, request_id: object) -> None:
-        if isinstance(request_id, int):
-            self._lingering.pop(request_id, None)
-
     def only(self) -> Request | None:
-        """The one client's call that a message on a shared channel can be about, if there is just one."""
-        running = (
-            request for request in self.in_flight.values() if request.owner is not None and not request.reply.done()
-        )
-        request = next(running, None)
-        if request is None or next(running, None):
-            return None
-        self._expire()
-        return request if all(owner == request.owner for owner, _ in self._lingering.values()) else None
+        """The one call that a message on a shared channel can be about, if there is just one.
 
-    def _expire(self) -> None:
-        now = time.monotonic()
-        while self._lingering and self._lingering[oldest := next(iter(self._lingering))][1] < now:
-            del self._lingering[oldest]
+        A call that has ended may have started a job, so nothing is certain once two callers have used the connection.
+        """
+        if self._has_had_several_callers:
+            return None
+        running = [each for each in self.in_flight.values() if each.caller_id is not None and not each.reply.done()]
+        return running[0] if len(running) == 1 else None
 
 
 class Listener(Protocol):
@@ -133,6 +118,7 @@ class Inbox:
         send: Callable[[Json], Awaitable[None]],
         tasks: Tasks,
         features: Features,
+        secrets: KnownSecrets,
         hold_calls_for: Callable[[asyncio.Task[None]], None],
     ) -> None:
         self.tenant = tenant
@@ -142,6 +128,7 @@ class Inbox:
         self._send = send
         self._tasks = tasks
         self._features = features
+        self._secrets = secrets
         self._hold_calls_for = hold_calls_for
         self._open_questions = 0
 
@@ -150,10 +137,10 @@ class Inbox:
         if len(data) <= wire.FEW_BYTES:
             self.receive_small(data, stream_of, shared=shared)
         else:
-            self._take(data, await off_loop(self.tenant, _decode_large, data), stream_of, shared)
+            self._take(data, await off_loop(self.tenant, messages_in, data, self._secrets), stream_of, shared)
 
     def receive_small(self, data: Data, stream_of: Request | None = None, *, shared: bool = False) -> None:
-        self._take(data, _decode(data), stream_of, shared)
+        self._take(data, messages_in(data, self._secrets), stream_of, shared)
 
     def fail(self, error: UpstreamError) -> None:
         """Fail every request in flight, because the channel has broken."""
@@ -173,20 +160,19 @@ class Inbox:
             if shared and "jsonrpc" not in message:
                 continue
             if "result" in message or "error" in message:
-                self._reply(message, len(data), stream_of, shared)
+                self._reply(message, stream_of, shared)
             elif isinstance(message.get("method"), str):
                 self._incoming(message, self.requests.only() if shared else stream_of)
         return None
 
-    def _reply(self, message: Json, size: int, stream_of: Request | None, shared: bool) -> None:
+    def _reply(self, message: Json, stream_of: Request | None, shared: bool) -> None:
         request_id = message.get("id")
         if request := self.requests.find(request_id):
-            request.reply_bytes = size
+            if request.caller_id is not None and isinstance(result := message.get("result"), dict):
+                drop_own_hop(result)
             request.settle(message)
-        elif request_id is not None:
-            self.requests.answered_late(request_id)
         # A server that could not parse a request has no id to answer with.
-        elif "error" in message and (request := self.requests.only() if shared else stream_of):
+        elif request_id is None and "error" in message and (request := self.requests.only() if shared else stream_of):
             request.settle(message)
 
     def _unreadable(self, data: Data, error: ValueError) -> None:
@@ -273,21 +259,3 @@ class Inbox:
         if asking.cancelled() or not isinstance(asking.exception(), RpcError | None):
             raise RpcError(protocol.INTERNAL_ERROR, "The client did not answer.")
         return asking.result()
-
-
-def _decode(data: Data) -> list[Json] | ValueError:
-    try:
-        decoded = wire.decode_leniently(data)
-    except ValueError as error:
-        return error
-    return [each for each in (decoded[:_MAX_BATCH] if isinstance(decoded, list) else (decoded,)) if type(each) is dict]
-
-
-def _decode_large(data: Data) -> list[Json] | ValueError:
-    """What will be relayed is encoded here too, once, rather than on the loop or for each use."""
-    messages = _decode(data)
-    for message in () if isinstance(messages, ValueError) else messages:
-        for part in ("result", "params"):
-            if isinstance(fields := message.get(part), dict) and "tools" not in fields:
-                message[part] = wire.with_large_fields_encoded(fields)
-    return messages

@@ -7,9 +7,8 @@ from routerapp.catalog.listing import Listing
 from routerapp.core.errors import RpcError
 from routerapp.core.limits import MAX_LISTING_BYTES, MAX_TOOLS_PER_SERVER, MIB
 from routerapp.core.protocol import METHOD_NOT_FOUND, UNSUPPORTED_VERSION
-from routerapp.core.wire import Json, as_list, fairly
+from routerapp.core.wire import Json, as_list, fairly, size_of
 from routerapp.upstream.errors import RejectedError, UpstreamError, UpstreamTimeoutError
-from routerapp.upstream.session.inbox import Request
 from routerapp.upstream.session.session import Session
 from routerapp.upstream.transports.http_headers import invalid_annotation
 
@@ -31,9 +30,8 @@ class _Pages:
         self._size = 0
 
     async def fetch(self, method: str, params: Json) -> Json:
-        request = Request(self.session.era == "stateless")
-        page = await self.session.exchange(request, method, params)
-        self._size += request.reply_bytes
+        page = await self.session.request(method, params)
+        self._size += size_of(page)
         if self._size > MAX_LISTING_BYTES:
             raise UpstreamError(f"The server's listing is larger than the limit of {MAX_LISTING_BYTES // MIB} MiB.")
         return page

@@ -17,7 +17,8 @@ def refusal_of(method: str, params: Json, caller: Caller | None) -> RpcError | N
     if capability is None:
         return RpcError(METHOD_NOT_FOUND, "Method not found")
     if caller is None:
-        return RpcError(INVALID_REQUEST, f"The gateway cannot tell which client this {method} request is for.")
+        remedy = "If callers share this server, an admin can give each a connection with --isolation key."
+        return RpcError(INVALID_REQUEST, f"The gateway cannot tell which client this {method} request is for. {remedy}")
     if capability not in caller.capabilities:
         return RpcError(METHOD_NOT_FOUND, f"The client does not support {capability}.")
     declared = as_object(caller.capabilities.get(capability))

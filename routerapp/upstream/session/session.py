@@ -5,11 +5,11 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from routerapp.catalog import apps
-from routerapp.core import protocol, wire
+from routerapp.core import mcp_tasks, protocol, wire
 from routerapp.core.errors import RpcError
-from routerapp.core.masking import Mask
+from routerapp.core.masking.known import KnownSecrets
 from routerapp.core.protocol import severity
-from routerapp.core.tasks import Tasks, off_loop
+from routerapp.core.tasks import Tasks
 from routerapp.core.wire import Json, as_object
 from routerapp.upstream.errors import NeverRanError, UpstreamError, UpstreamTimeoutError
 from routerapp.upstream.parties import Caller
@@ -24,10 +24,10 @@ _MAX_ROOTS_ROUNDS = 8
 
 
 class Session:
-    def __init__(self, tenant: str, make_link: Callable[[Inbox], Link], mask: Mask, features: Features) -> None:
+    def __init__(self, tenant: str, make_link: Callable[[Inbox], Link], mask: KnownSecrets, features: Features) -> None:
         self.tasks = Tasks()
         self.features = features
-        self.inbox = Inbox(tenant, self.send, self.tasks, features, self._hold_calls_for)
+        self.inbox = Inbox(tenant, self.send, self.tasks, features, mask, self._hold_calls_for)
         self.link = make_link(self.inbox)
         self.mask = mask
         self.era: Era = "handshake"
@@ -38,19 +38,25 @@ class Session:
         self._log_levels: set[str] = set()  # those that the server has been asked to send
 
     async def relay(
-        self, method: str, params: Json, caller: Caller | None, owner: str, input_schema: Json | None, timeout: float
+        self,
+        method: str,
+        params: Json,
+        caller: Caller | None,
+        caller_id: str,
+        input_schema: Json | None,
+        timeout: float,
     ) -> Json:
         """A client's request, as opposed to one of the gateway's own."""
         deadline = asyncio.timeout(timeout)
         try:
             async with deadline:
-                if caller and caller.log_level and caller.log_level not in self._log_levels:
-                    await self._lower_log_level(caller.log_level)
+                if caller and (level := caller.log_level) and level not in self._log_levels:
+                    await self._lower_log_level(level)
                 if self.era == "stateless":
-                    return await self._relay_stateless(method, params, caller, owner, input_schema)
+                    return await self._relay_stateless(method, params, caller, caller_id, input_schema)
                 if self.features.owes_roots or self.features.roots_updates:
                     await self._settle_roots(caller)
-                return await self.exchange(Request(False, caller, owner, input_schema), method, params)
+                return await self.exchange(Request(False, caller, caller_id, input_schema), method, params)
         except TimeoutError:
             message = f"The server did not answer within its call timeout of {timeout:g} s."
             raise UpstreamTimeoutError(message, self.link.stderr_tail()) from None
@@ -68,9 +74,8 @@ class Session:
             raise self.masked(NeverRanError(str(failure), failure.stderr_tail))
         self.inbox.requests.add(request)
         try:
-            params = _with_meta(request, params, self.features)
-            message = {"jsonrpc": "2.0", "id": request.id, "method": method, "params": params}
-            await self.link.deliver(request, message)
+            message = wire.request(request.id, method, _with_meta(request, params, self.features))
+            await self.link.deliver(request, wire.sized_like(params, message))
             reply = await request.reply
         except asyncio.CancelledError:
             if method not in ("initialize", "server/discover"):
@@ -80,9 +85,11 @@ class Session:
             raise self.masked(error) from None
         finally:
             self.inbox.requests.remove(request)
-        if request.reply_bytes > wire.FEW_BYTES and isinstance(reply, dict) and "result" not in reply:
-            return await off_loop(self.inbox.tenant, self._result_of, reply)
-        return self._result_of(reply)
+        if isinstance(reply, UpstreamError):
+            raise self.masked(reply)
+        if isinstance(result := reply.get("result"), dict):
+            return result
+        raise await wire.fairly(self.inbox.tenant, reply, lambda: self._error_in(reply))
 
     async def send(self, message: Json) -> None:
         try:
@@ -105,11 +112,11 @@ class Session:
         return error.reworded(self.mask(str(error)), error.stderr_tail or self.link.stderr_tail())
 
     async def _relay_stateless(
-        self, method: str, params: Json, caller: Caller | None, owner: str, input_schema: Json | None
+        self, method: str, params: Json, caller: Caller | None, caller_id: str, input_schema: Json | None
     ) -> Json:
         """Questions that the server's fixed roots answer never reach the client."""
         for round_number in range(_MAX_ROOTS_ROUNDS):
-            request = Request(True, caller, owner, input_schema)
+            request = Request(True, caller, caller_id, input_schema)
             if self.features.fixed_roots:
                 params = self.features.with_own_answers(params)
             try:
@@ -117,6 +124,8 @@ class Session:
             except NeverRanError as error:
                 # Only this round did not run, so the request must not start again from its first.
                 raise (UpstreamError(str(error), error.stderr_tail) if round_number else error) from None
+            if method == mcp_tasks.GET and result.get("status") == "input_required":
+                return await self._answer_own_questions(params, result, caller, caller_id)
             if result.get("resultType") != "input_required":
                 return result
             rest = self.features.without_own_questions(result)
@@ -124,6 +133,16 @@ class Session:
                 return rest or result
             params = params | {"inputResponses": {}, "requestState": rest["requestState"]}
         raise UpstreamError(f"It was still asking for roots after {_MAX_ROOTS_ROUNDS} rounds.")
+
+    async def _answer_own_questions(self, params: Json, task: Json, caller: Caller | None, caller_id: str) -> Json:
+        if (rest := self.features.without_own_questions(task)) is None:
+            return task
+        answers = self.features.with_own_answers({"taskId": params["taskId"], "requestState": rest.pop("requestState")})
+        await self.exchange(Request(True, caller, caller_id), mcp_tasks.UPDATE, answers)
+        if not rest["inputRequests"]:
+            del rest["inputRequests"]
+            rest["status"] = "working"
+        return rest
 
     def _hold_calls_for(self, roots_update: asyncio.Task[None]) -> None:
         async def until_read() -> None:
@@ -141,26 +160,19 @@ class Session:
             self.announce_roots()
             await self.features.roots_applied()
 
-    def _result_of(self, reply: Json | UpstreamError) -> Json:
-        if isinstance(reply, UpstreamError):
-            raise self.masked(reply)
-        if isinstance(result := reply.get("result"), dict):
-            return result
+    def _error_in(self, reply: Json) -> RpcError | UpstreamError:
         if not reply.get("error"):
-            raise UpstreamError("The server's reply has a result that is not an object.")
+            return UpstreamError("The server's reply has a result that is not an object.")
         error = as_object(reply.get("error")) or {"message": reply["error"]}
         code = error["code"] if isinstance(error.get("code"), int) else protocol.INTERNAL_ERROR
-        # A link for the user to open must still work, though it may begin with one of the server's settings.
-        data = error.get("data") if code == protocol.URL_ELICITATION_REQUIRED else self.mask.within(error.get("data"))
-        raise RpcError(code, self.mask(str(error.get("message", "The server gave no reason."))), data)
+        return RpcError(code, self.mask(str(error.get("message", "The server gave no reason."))), error.get("data"))
 
     def _cancel(self, request: Request) -> None:
         was_answered = request.reply.done() and not request.reply.cancelled()
         # Over stateless HTTP, closing the stream is the cancellation.
         if was_answered or self.inbox.failure or (request.stateless and self.link.transport == "http"):
             return
-        self.inbox.requests.abandon(request)
-        notice = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": request.id}}
+        notice = wire.notification("notifications/cancelled", {"requestId": request.id})
         self._cancellations.start(self.send(notice))
 
     async def _lower_log_level(self, level: str) -> None:
@@ -185,7 +197,9 @@ def _with_meta(request: Request, params: Json, features: Features) -> Json:
         meta[protocol.CLIENT_INFO_KEY] = protocol.CLIENT_INFO
         capabilities = request.caller.capabilities if request.caller else apps.CAPABILITY
         declared = {name: modes for name, modes in capabilities.items() if name in features.names}
+        if mcp_tasks.is_declared(capabilities):
+            declared = mcp_tasks.declaring(declared)
         meta[protocol.CAPABILITIES_KEY] = declared | {"roots": {}} if features.fixed_roots else declared
-        if request.caller and request.caller.log_level:
-            meta[protocol.LOG_LEVEL_KEY] = request.caller.log_level
-    return {**params, "_meta": meta}
+        if request.caller and (level := request.caller.log_level):
+            meta[protocol.LOG_LEVEL_KEY] = level
+    return params | {"_meta": meta}

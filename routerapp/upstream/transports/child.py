@@ -15,6 +15,7 @@ from typing import IO, Any
 
 from routerapp.upstream.errors import UpstreamError
 from routerapp.upstream.sandbox.bubblewrap import CERTIFICATES, Sandbox
+from routerapp.upstream.sandbox.confinement import Confinement
 from routerapp.upstream.spec import ServerSpec
 from routerapp.upstream.transports import reaper
 
@@ -27,14 +28,12 @@ _INHERITED_PREFIXES = ("LC_", "XDG_")
 class Child:
     """Started with Popen because uvloop's own spawning leaks open files and cannot run in two threads."""
 
-    def __init__(self, spec: ServerSpec, stdin: IO[bytes], sandbox: Sandbox | None) -> None:
-        if not spec.host_access:
-            raise UpstreamError("Only a server with host access may run a command, and only an operator can grant it.")
+    def __init__(self, spec: ServerSpec, stdin: IO[bytes], confinement: Confinement | None) -> None:
         with _registry.lock, _explaining_failure(spec):
             try:
                 _registry.start_reaper()
                 with _marking() as self._mark:
-                    self._process = _spawn(spec, stdin, sandbox)
+                    self._process = _spawn(spec, stdin, confinement)
                 _registry.add(self._process.pid, self._mark)
             finally:
                 _registry.stop_reaper_if_unused()
@@ -43,6 +42,11 @@ class Child:
         loop = asyncio.get_running_loop()
         self.exited: asyncio.Future[int] = loop.create_future()
         threading.Thread(target=self._wait, args=(loop,), name=f"child-{self._process.pid}", daemon=True).start()
+
+    def kill(self) -> None:
+        """At once, from any thread. `end` must still follow."""
+        with suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)
 
     async def end(self, *, patient: bool) -> None:
         """With `patient`, first give the server time to notice that its input is closed."""
@@ -68,13 +72,21 @@ class Child:
             loop.call_soon_threadsafe(self.exited.set_result, status)
 
 
+async def prepare(spec: ServerSpec, sandbox: Sandbox | None) -> Confinement | None:
+    """What must come before a `Child`."""
+    if not spec.host_access:
+        raise UpstreamError("Only a server with host access may run a command, and only an operator can grant it.")
+    with _explaining_failure(spec):
+        return await asyncio.to_thread(Confinement, sandbox) if sandbox else None
+
+
 def describe_exit(status: int) -> str:
     if status >= 0:
         return f"The server exited with status {status}."
     return f"The server was ended by signal {-status} ({signal.strsignal(-status)})."
 
 
-def _spawn(spec: ServerSpec, stdin: IO[bytes], sandbox: Sandbox | None) -> subprocess.Popen[bytes]:
+def _spawn(spec: ServerSpec, stdin: IO[bytes], confinement: Confinement | None) -> subprocess.Popen[bytes]:
     command, cwd, pipe = _from_home(spec.command), _from_home(spec.cwd), subprocess.PIPE
 
     def start(words: list[str], **options: Any) -> subprocess.Popen[bytes]:
@@ -82,9 +94,9 @@ def _spawn(spec: ServerSpec, stdin: IO[bytes], sandbox: Sandbox | None) -> subpr
             words, bufsize=0, stdin=stdin, stdout=pipe, stderr=pipe, start_new_session=True, **options
         )
 
-    if sandbox:
-        with sandbox.command(command, cwd) as (words, descriptor):
-            return start(words, env={}, cwd="/", pass_fds=[descriptor])
+    if confinement:
+        with confinement.command() as (words, descriptors):
+            return start(words, env={}, cwd="/", pass_fds=descriptors)
     inherited = {
         name: value for name, value in os.environ.items() if name in _INHERITED or name.startswith(_INHERITED_PREFIXES)
     }

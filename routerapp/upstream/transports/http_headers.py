@@ -2,11 +2,13 @@
 
 import re
 
+from routerapp.core import mcp_tasks
 from routerapp.core.errors import RpcError
 from routerapp.core.protocol import INVALID_PARAMS, STATELESS_VERSION
 from routerapp.core.wire import Json, as_object, compact
 
 _NAME_FIELDS = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
+_NAME_FIELDS |= dict.fromkeys(mcp_tasks.METHODS, "taskId")
 _PLAIN = re.compile(r"(?!=)[!-~]+")
 _TRACEPARENT = re.compile(r"00-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 _ANNOTATION = "x-mcp-header"

@@ -1,4 +1,4 @@
-"""What both HTTP transports share: the client, redirects, bounded bodies, and the meaning of a failure."""
+"""What the HTTP transports share: the client, redirects, bounded bodies, and the meaning of a failure."""
 
 import base64
 import re
@@ -13,7 +13,8 @@ import httpx2
 
 from routerapp.core import wire
 from routerapp.core.limits import MAX_UPSTREAM_MESSAGE_BYTES
-from routerapp.core.masking import Mask
+from routerapp.core.masking.credentials import parts_of
+from routerapp.core.masking.known import KnownSecrets
 from routerapp.core.tasks import Tasks, off_loop
 from routerapp.core.wire import Json
 from routerapp.upstream.errors import RejectedError, SignInNeededError, UpstreamError
@@ -21,12 +22,13 @@ from routerapp.upstream.network.as_httpx import Body, dialled
 from routerapp.upstream.network.http_client import BAD_HEADER, USER_AGENT, Auth, HttpClient, Response, broken
 from routerapp.upstream.network.tls import Certificates
 from routerapp.upstream.session.inbox import Inbox
+from routerapp.upstream.session.intake import messages_in
 from routerapp.upstream.spec import Host, ServerSpec
 from routerapp.upstream.transports.link import TOO_LARGE, Link
 
 EVENT_STREAM = "text/event-stream"
-_MAX_REDIRECTS = 5
-_REDIRECTS = (301, 302, 303, 307, 308)
+MAX_REDIRECTS = 5
+REDIRECTS = (301, 302, 303, 307, 308)
 _HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9a-z]+")
 # httpx2's parser of event streams takes one of its own responses.
 _UTF8_EVENTS = httpx2.Headers({"content-type": f"{EVENT_STREAM}; charset=utf-8-sig"})
@@ -40,6 +42,8 @@ _LOST_SESSION = re.compile(
     re.IGNORECASE,
 )
 _REFUSAL_TEXT_BYTES = 2000
+_BLANK_OR_BOM = b" \t\r\n\xef\xbb\xbf"
+_DOCUMENT_PATH = re.compile(r"(\.json|\.ya?ml|/openapi|/swagger|/api-docs)/?\Z", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -51,11 +55,10 @@ class ErrorResponse:
     text: str
 
     @classmethod
-    def of(cls, status: int, body: bytearray) -> "ErrorResponse":
-        with suppress(ValueError):
-            message = wire.decode_leniently(body)
-            if isinstance(message, dict) and isinstance(message.get("error"), dict):
-                return cls(status, message, str(message["error"].get("message"))[:_REFUSAL_TEXT_BYTES])
+    def of(cls, status: int, body: bytearray, secrets: KnownSecrets) -> "ErrorResponse":
+        messages = messages_in(body, secrets)
+        if isinstance(messages, list) and messages and isinstance(error := messages[0].get("error"), dict):
+            return cls(status, messages[0], str(error.get("message"))[:_REFUSAL_TEXT_BYTES])
         return cls(status, {}, body[:_REFUSAL_TEXT_BYTES].decode(errors="replace"))
 
     @property
@@ -76,9 +79,11 @@ class ErrorResponse:
 
 
 class HttpLink(Link):
-    def __init__(self, inbox: Inbox, spec: ServerSpec, mask: Mask, host: Host, auth: Auth | None) -> None:
+    _is_one_shot = False
+
+    def __init__(self, inbox: Inbox, spec: ServerSpec, mask: KnownSecrets, host: Host, auth: Auth | None) -> None:
         super().__init__(inbox)
-        self._url = _parse_url(spec.url)
+        self._url = parse_url(spec.address)
         self._dialled = self._url, dialled(self._url)
         self._mask = mask
         self._auth = auth
@@ -88,10 +93,10 @@ class HttpLink(Link):
         # Compression would hold events back.
         self._headers = {"accept-encoding": "identity", "user-agent": USER_AGENT} | _headers_of(spec)
         if self._url.userinfo and not auth:
-            pair = f"{self._url.username}:{self._url.password}".encode()
-            self._headers["authorization"] = f"Basic {base64.b64encode(pair).decode()}"
+            self._headers["authorization"] = basic_credentials(self._url)
         self._mask_credentials(self._headers.get("authorization", ""))
-        self._client = HttpClient(host, spec.host_access, Certificates(spec.ca_cert, spec.client_cert, spec.client_key))
+        certificates = Certificates(spec.ca_cert, spec.client_cert, spec.client_key)
+        self._client = HttpClient(host, spec.host_access, certificates, one_shot=self._is_one_shot)
 
     async def close(self) -> None:
         await self._tasks.cancel()
@@ -102,17 +107,17 @@ class HttpLink(Link):
     ) -> Response:
         """The caller releases the response."""
         content = None if body is None else await wire.encode_fairly(self.inbox.tenant, body)
-        for _ in range(_MAX_REDIRECTS):
+        for _ in range(MAX_REDIRECTS):
             send = partial(self._send, method, url, self._headers | headers, content)
             response = await (self._auth(send) if self._auth else send(""))
-            if response.status not in _REDIRECTS or "location" not in response.headers:
+            if response.status not in REDIRECTS or "location" not in response.headers:
                 return response
             response.release()
             target = self._redirected(url, response)
             if url == self._url:
                 self._url = target
             url = target
-        raise UpstreamError(f"The server redirected more than {_MAX_REDIRECTS} times.")
+        raise UpstreamError(f"The server redirected more than {MAX_REDIRECTS} times.")
 
     async def _send(
         self, method: str, url: httpx2.URL, headers: dict[str, str], content: bytes | None, credentials: str
@@ -131,7 +136,7 @@ class HttpLink(Link):
         """An OAuth token is in no setting, and the server may quote it in any answer."""
         if credentials != self._credentials:
             self._credentials = credentials
-            self._mask.add(credentials.rpartition(" ")[2])
+            self._mask.add(*parts_of(credentials))
 
     def _redirected(self, url: httpx2.URL, response: Response) -> httpx2.URL:
         target = self._within_origin(url, response.headers["location"])
@@ -148,29 +153,31 @@ class HttpLink(Link):
             target = url.join(reference)
         except (httpx2.InvalidURL, ValueError):
             raise UpstreamError("The server points to an address that is not a valid URL.") from None
-        if (target.scheme, target.host, target.port) != (url.scheme, url.host, url.port):
+        if origin_of(target) != origin_of(url):
             raise UpstreamError(
                 f"The server points to another origin, {target.scheme}://{target.netloc.decode()}, which is not "
                 "followed. If you trust it, use it in the server's URL."
             )
         return target.copy_with(userinfo=url.userinfo)
 
-    async def _read(self, response: Response) -> bytearray:
+    async def _read(
+        self, response: Response, limit: int = 0, too_large: str = TOO_LARGE, start: bytes = b""
+    ) -> bytearray:
         """Also releases the response."""
-        body = bytearray()
+        body = bytearray(start)
         try:
-            while not response.content.at_eof():
+            while len(body) <= (limit or MAX_UPSTREAM_MESSAGE_BYTES):
+                if response.content.at_eof():
+                    return body
                 body += await response.content.readany()
-                if len(body) > MAX_UPSTREAM_MESSAGE_BYTES:
-                    raise UpstreamError(TOO_LARGE)
         except (aiohttp.ClientError, OSError) as error:
             raise broken(error) from None
         finally:
             response.release()
-        return body
+        raise UpstreamError(too_large)
 
-    async def _events(self, response: Response) -> AsyncIterator[httpx2.ServerSentEvent]:
-        stream = httpx2.Response(200, headers=_UTF8_EVENTS, stream=Body(response), request=_ANY_REQUEST)
+    async def _events(self, response: Response, start: bytes = b"") -> AsyncIterator[httpx2.ServerSentEvent]:
+        stream = httpx2.Response(200, headers=_UTF8_EVENTS, stream=Body(response, start), request=_ANY_REQUEST)
         try:
             async for event in httpx2.EventSource(stream, MAX_UPSTREAM_MESSAGE_BYTES):
                 yield event
@@ -179,21 +186,25 @@ class HttpLink(Link):
         except httpx2.HTTPError as error:
             raise broken(error) from None
 
-    async def _refusal(self, response: Response) -> ErrorResponse:
-        return await self._refusal_in(response, await self._read(response))
-
-    async def _refusal_in(self, response: Response, body: bytearray) -> ErrorResponse:
-        if len(body) <= wire.FEW_BYTES:
-            return ErrorResponse.of(response.status, body)
-        return await off_loop(self.inbox.tenant, ErrorResponse.of, response.status, body)
+    async def _refusal(self, response: Response, body: bytearray | None = None) -> ErrorResponse:
+        body = await self._read(response) if body is None else body
+        read = partial(ErrorResponse.of, response.status, body, self._mask)
+        return read() if len(body) <= wire.FEW_BYTES else await off_loop(self.inbox.tenant, read)
 
     def _rejection(self, response: Response, message: Json) -> UpstreamError:
         status = response.status
         if status == HTTPStatus.UNAUTHORIZED:
             return SignInNeededError("The server answered HTTP 401: it needs a sign-in, or other credentials.")
         detail = f": {self._mask(str(message['error'].get('message')))[:300]}" if message else "."
+        if status in (HTTPStatus.NOT_FOUND, HTTPStatus.METHOD_NOT_ALLOWED) and not message:
+            detail += " Check the path in its URL. That of an MCP server is often /mcp or /sse."
         phrase = httpx2.codes.get_reason_phrase(status)
-        return RejectedError(f"The server answered HTTP {status} {phrase}".rstrip() + detail, status)
+        return self._rejected(f"The server answered HTTP {status} {phrase}".rstrip() + detail, status)
+
+    def _rejected(self, reason: str, status: int) -> RejectedError:
+        if _DOCUMENT_PATH.search(self._url.path):
+            reason += " If this is an OpenAPI document, choose the transport OpenAPI, or give it with --openapi."
+        return RejectedError(reason, status)
 
 
 def is_success(response: Response) -> bool:
@@ -208,6 +219,27 @@ def media_type(response: Response) -> str:
     return response.headers.get("content-type", "").partition(";")[0].strip().lower()
 
 
+async def start_of(response: Response) -> bytes:
+    """Enough of the body to tell JSON from an event stream. The caller must hand it to `_read` or `_events`."""
+    start = b""
+    try:
+        while len(start) < len("event:") and b":" not in start and not response.content.at_eof():
+            start = (start + await response.content.readany()).lstrip(_BLANK_OR_BOM)
+    except BaseException as error:
+        response.release()
+        if isinstance(error, aiohttp.ClientError | OSError):
+            raise broken(error) from None
+        raise
+    return start
+
+
+def is_event_stream(response: Response, start: bytes) -> bool:
+    """Servers and their proxies give each kind of body the other's label, and by then the call has run."""
+    if start.startswith((b"{", b"[")):
+        return False
+    return start.startswith((b"data:", b"event:", b"id:", b"retry:", b":")) or media_type(response) == EVENT_STREAM
+
+
 def _headers_of(spec: ServerSpec) -> dict[str, str]:
     headers = {
         name.strip().lower(): value.strip().encode(errors="replace").decode() for name, value in spec.headers.items()
@@ -217,7 +249,16 @@ def _headers_of(spec: ServerSpec) -> dict[str, str]:
     return headers
 
 
-def _parse_url(text: str) -> httpx2.URL:
+def origin_of(url: httpx2.URL) -> tuple[str, str, int | None]:
+    return url.scheme, url.host, url.port
+
+
+def basic_credentials(url: httpx2.URL) -> str:
+    pair = f"{url.username}:{url.password}".encode()
+    return f"Basic {base64.b64encode(pair).decode()}"
+
+
+def parse_url(text: str) -> httpx2.URL:
     with suppress(httpx2.InvalidURL, ValueError):
         url = httpx2.URL(text.strip())
         if url.scheme in ("http", "https") and url.host and 0 <= (url.port or 0) < 65536:

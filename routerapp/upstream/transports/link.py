@@ -1,4 +1,4 @@
-"""What the three transports have in common."""
+"""What the transports have in common."""
 
 from abc import ABC, abstractmethod
 
@@ -45,6 +45,10 @@ class Link(ABC):
 
     def greeted(self) -> None:  # noqa: B027
         """The server has answered its first request."""
+
+    def explain(self, reason: str) -> str:
+        """The reason for a failure, with whatever else the link knows of its cause."""
+        return reason
 
     def stderr_tail(self) -> str:
         return ""

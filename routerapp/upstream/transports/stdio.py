@@ -7,19 +7,20 @@ import sys
 import termios
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from typing import IO
 
 from routerapp.core import wire
 from routerapp.core.limits import MAX_UPSTREAM_MESSAGE_BYTES
-from routerapp.core.masking import Mask
+from routerapp.core.masking.known import KnownSecrets
 from routerapp.core.tasks import Tasks
 from routerapp.core.wire import Json
 from routerapp.upstream.errors import NeverRanError, SandboxError, UpstreamError
 from routerapp.upstream.sandbox.bubblewrap import Sandbox, explain_failure
+from routerapp.upstream.sandbox.confinement import Confinement
 from routerapp.upstream.session.inbox import Inbox, Request
 from routerapp.upstream.spec import ServerSpec
-from routerapp.upstream.transports.child import Child, describe_exit
+from routerapp.upstream.transports.child import Child, describe_exit, prepare
 from routerapp.upstream.transports.link import TOO_LARGE, Link
 
 # Linux and macOS pipes hold no more, and a larger buffer is slower to allocate.
@@ -127,11 +128,12 @@ class PipeWriter:
 class StdioLink(Link):
     transport = "stdio"
 
-    def __init__(self, inbox: Inbox, spec: ServerSpec, mask: Mask, sandbox: Sandbox | None) -> None:
+    def __init__(self, inbox: Inbox, spec: ServerSpec, mask: KnownSecrets, sandbox: Sandbox | None) -> None:
         super().__init__(inbox)
         self._spec = spec
         self._mask = mask
         self._sandbox = sandbox
+        self._confinement: Confinement | None = None
         self._child: Child | None = None
         self._line = bytearray()
         self._waiting_lines: deque[bytes | bytearray] = deque()
@@ -146,14 +148,17 @@ class StdioLink(Link):
         read_end, write_end = os.pipe()
         self._unread, self._stdin = os.fdopen(read_end, "rb", 0), PipeWriter(os.fdopen(write_end, "wb", 0))
         try:
-            self._child = child = Child(self._spec, self._unread, self._sandbox)
+            self._confinement = await prepare(self._spec, self._sandbox)
+            self._child = child = Child(self._spec, self._unread, self._confinement)
         except BaseException:
             self._unread.close()
             self._stdin.close()
             raise
         self._stdout = PipeReader(child.stdout, self._on_output)
         self._stderr = PipeReader(child.stderr, self._on_errors)
-        child.exited.add_done_callback(self._on_exit)
+        self._tasks.start(self._report_exit(child))
+        if self._confinement:
+            await self._confinement.start(child.kill)
 
     @property
     def is_starting(self) -> bool:
@@ -177,16 +182,19 @@ class StdioLink(Link):
             self._stdin.write(await wire.encode_fairly(self._spec.tenant, message) + b"\n")
 
     async def close(self) -> None:
-        if self._child is None:
-            return
-        self._unread.close()
-        self._stdin.close()
-        try:
-            await self._child.end(patient=self._has_spoken)
-        finally:
-            self._stdout.close()
-            self._stderr.close()
-            await self._tasks.cancel()
+        async with AsyncExitStack() as afterwards:
+            if self._confinement:
+                afterwards.push_async_callback(self._confinement.close)
+            if self._child:
+                afterwards.push_async_callback(self._tasks.cancel)
+                afterwards.callback(self._stderr.close)
+                afterwards.callback(self._stdout.close)
+                self._unread.close()
+                self._stdin.close()
+                await self._child.end(patient=self._has_spoken)
+
+    def explain(self, reason: str) -> str:
+        return self._confinement.explain(reason, self.stderr_tail()) if self._confinement else reason
 
     def stderr_tail(self) -> str:
         return wire.storable(self._mask(self._errors.decode(errors="replace"))[-STDERR_TAIL_CHARACTERS:].strip())
@@ -233,13 +241,16 @@ class StdioLink(Link):
     def _on_errors(self, chunk: bytes) -> None:
         self._errors = (self._errors + chunk)[-_STDERR_KEPT_BYTES:]
 
-    def _on_exit(self, exited: asyncio.Future[int]) -> None:
+    async def _report_exit(self, child: Child) -> None:
+        status = await asyncio.shield(child.exited)
         self._stdout.drain()
         self._stderr.drain()
-        if self._sandbox and (reason := explain_failure(self.stderr_tail())):
+        if self._confinement:
+            await self._confinement.settle()
+        if self._confinement and (reason := explain_failure(self.stderr_tail())):
             self.inbox.fail(SandboxError(reason))
         else:
-            self._fail(describe_exit(exited.result()))
+            self._fail(describe_exit(status))
 
     def _expect_exit(self, otherwise: str) -> None:
         """A closed pipe nearly always means an exit, whose status is the better reason."""
@@ -248,5 +259,5 @@ class StdioLink(Link):
     def _fail(self, reason: str) -> None:
         if self._parsing and not self._parsing.done():  # it may hold the server's last reply
             self._parsing.add_done_callback(lambda _: self._fail(reason))
-        else:
-            self.inbox.fail(UpstreamError(reason, self.stderr_tail()))
+        elif not self.inbox.failure:
+            self.inbox.fail(UpstreamError(self.explain(reason), self.stderr_tail()))

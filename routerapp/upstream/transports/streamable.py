@@ -9,7 +9,7 @@ import httpx2
 
 from routerapp.core import protocol
 from routerapp.core.wire import Json
-from routerapp.upstream.errors import NeverRanError, RejectedError, SessionLostError, UpstreamError
+from routerapp.upstream.errors import NeverRanError, SessionLostError, UpstreamError
 from routerapp.upstream.network.http_client import Response
 from routerapp.upstream.session.inbox import Position, Request
 from routerapp.upstream.transports.http_headers import mirrored_headers, trace_headers
@@ -18,8 +18,10 @@ from routerapp.upstream.transports.http_link import (
     ErrorResponse,
     HttpLink,
     is_client_error,
+    is_event_stream,
     is_success,
     media_type,
+    start_of,
 )
 from routerapp.upstream.transports.link import TOO_LARGE
 
@@ -45,19 +47,20 @@ class StreamableLink(HttpLink):
         response = await self._request("POST", self._url, _POST_HEADERS | headers | trace_headers(message), message)
         if message["method"] == "initialize" and is_success(response):
             self._session_id = response.headers.get("mcp-session-id", "")
-        if is_success(response) and media_type(response) == EVENT_STREAM:
-            await self._follow(request, response)
+        start = await start_of(response)
+        if is_success(response) and is_event_stream(response, start):
+            await self._follow(request, response, start)
             return
-        body = await self._read(response)
+        body = await self._read(response, start=start)
         if not is_success(response):
-            await self._refused(request, response, await self._refusal_in(response, body))
+            await self._refused(request, response, await self._refusal(response, body))
             return
         await self.inbox.receive(body, request)
         if request.reply.done() and isinstance(reply := request.reply.result(), dict) and "error" in reply:
-            await self._check_session(request, response, await self._refusal_in(response, body))
+            await self._check_session(request, response, await self._refusal(response, body))
         if not request.reply.done():
             kind = media_type(response)[:60] or "no content"
-            raise RejectedError(f"The server's answer ({kind}) is not an MCP reply. Check its URL.", response.status)
+            raise self._rejected(f"The server's answer ({kind}) is not an MCP reply. Check its URL.", response.status)
 
     async def send(self, message: Json) -> None:
         response = await self._request("POST", self._url, _POST_HEADERS | self._session_headers(), message)
@@ -71,10 +74,10 @@ class StreamableLink(HttpLink):
 
     async def listen(self, position: Position, opened: Callable[[], None]) -> None:
         """Read the handshake era's GET stream until it ends. Raises `RejectedError` if the server has none."""
-        response = await self._get(position)
+        response, start = await self._get(position)
         try:
             opened()
-            async for event in self._events(response):
+            async for event in self._events(response, start):
                 await self._take(event, position, None)
         finally:
             response.release()
@@ -94,13 +97,13 @@ class StreamableLink(HttpLink):
             headers["mcp-session-id"] = self._session_id
         return headers
 
-    async def _follow(self, request: Request, response: Response) -> None:
+    async def _follow(self, request: Request, response: Response, start: bytes) -> None:
         """A handshake-era server may hang up and expect a GET for the rest. That does not run the call again."""
         position = request.position or Position()
         while True:
             resumed_from = position.event_id
             try:
-                if await self._read_until_reply(request, response, position):
+                if await self._read_until_reply(request, response, start, position):
                     return
             except UpstreamError as error:
                 if request.stateless or position.event_id == resumed_from or str(error) == TOO_LARGE:
@@ -109,12 +112,12 @@ class StreamableLink(HttpLink):
                 raise UpstreamError("The server closed the stream before it answered.")
             await asyncio.sleep(position.retry_seconds or _RESUME_SECONDS)
             try:
-                response = await self._get(position)
+                response, start = await self._get(position)
             except UpstreamError as error:
                 raise UpstreamError(f"The stream broke before the answer, and could not be resumed. {error}") from None
 
-    async def _read_until_reply(self, request: Request, response: Response, position: Position) -> bool:
-        events = self._events(response)
+    async def _read_until_reply(self, request: Request, response: Response, start: bytes, position: Position) -> bool:
+        events = self._events(response, start)
         try:
             async for event in events:
                 await self._take(event, position, request)
@@ -131,13 +134,15 @@ class StreamableLink(HttpLink):
         if event.data and event.event == "message":
             await self.inbox.receive(event.data, request)
 
-    async def _get(self, position: Position) -> Response:
+    async def _get(self, position: Position) -> tuple[Response, bytes]:
+        """The stream, and what has been read of it. One that is labelled as such may stay silent for hours."""
         headers = {"accept": EVENT_STREAM} | self._session_headers()
         if position.event_id:
             headers["last-event-id"] = position.event_id
         response = await self._request("GET", self._url, headers)
-        if is_success(response) and media_type(response) == EVENT_STREAM:
-            return response
+        start = b"" if media_type(response) == EVENT_STREAM or not is_success(response) else await start_of(response)
+        if is_success(response) and is_event_stream(response, start):
+            return response, start
         response.release()
         raise self._rejection(response, {})
 

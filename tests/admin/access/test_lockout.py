@@ -74,7 +74,7 @@ def test_an_operator_sees_and_lifts_a_lock_through_the_api(client, django_user_m
     root.ok("DELETE", "/users/ann/locks")
 
     assert log_in(client, "ann", "right") == 302
-    assert Change.objects.values_list("actor", "action", "name")[0] == ("root", "unlock", "ann")
+    assert Change.objects.filter(kind="user").values_list("actor", "action", "name")[0] == ("root", "unlock", "ann")
 
 
 def test_a_lock_is_explained_in_the_browser_and_lifted_there_or_by_command(served, page):

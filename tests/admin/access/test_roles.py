@@ -18,17 +18,18 @@ from tenants.setting import names_of
 from tests.admin.forms import errors_of, fields_of, submit
 from tests.admin.teams import OPERATOR, REMOTE_URL, add_member, logged_in
 from tests.admin.walk import autocomplete_urls, text_of, urls_about
+from tests.harness.rows import rows_in
 
-LISTS = ("tenant", "server", "key", "membership", "auditrow", "change", "token")
+LISTS = ("tenant", "server", "key", "membership", "auditrow", "change", "token", "rule")
 
 
 def stored(but_tokens_of):
     """Every row, except that anyone may add API tokens for themselves."""
-    rows = {model: model._base_manager.all() for model in (User, *apps.get_app_config("tenants").get_models())}
+    rows = {model: rows_in(model) for model in (User, *apps.get_app_config("tenants").get_models())}
     del rows[Submission]  # one for each post, whatever came of it
-    rows[Token] = rows[Token].exclude(user=but_tokens_of)
-    rows[Change] = rows[Change].exclude(kind="token", actor=but_tokens_of.username)
-    return {model: list(found.order_by("pk").values()) for model, found in rows.items()}
+    rows[Token] = [row for row in rows[Token] if row["user_id"] != but_tokens_of.pk]
+    rows[Change] = [row for row in rows[Change] if (row["kind"], row["actor"]) != ("token", but_tokens_of.username)]
+    return rows
 
 
 def edits(operator, team):
@@ -38,6 +39,7 @@ def edits(operator, team):
         **{"role": "admin", "user": "root", "post": "yes", "public_id": team.key.public_id},
         **{"tool": f"{team.local}/{team.slug}_read", "disabled_tools": "*", "action": "delete_selected"},
         **{"_selected_action": [team.tenant.pk, team.local.pk, team.key.pk], "select_across": 1, "_import": ""},
+        **{"effect": "deny", "untrusted": team.remote.name, "private": team.local.name, "outbound": "*"},
         "config": json.dumps({"mcpServers": {"edited": {"url": REMOTE_URL}}}),
     }
     return {url: fields_of(operator.get(url)) | changes for url in urls_about(team)}
@@ -62,6 +64,7 @@ def test_the_edits_of_the_walk_work_for_an_operator(operator, ours):
     assert changed >= {f"{kind}_{action}" for kind in kinds for action in ("add", "change", "delete")}
     assert changed >= {f"tenants_key_{action}" for action in ("add", "change", "rotate", "revoke")}
     assert changed >= {"tenants_tenant_make_direct", "tenants_tenant_webhook", "tenants_token_revoke"}
+    assert changed >= {f"tenants_rule_{action}" for action in ("add", "change", "delete", "data_flow")}
     assert changed >= {"tenants_approval_approve", "tenants_approval_deny"}
 
 
@@ -88,7 +91,7 @@ def test_a_viewer_changes_nothing_at_any_url(operator, ours, theirs, also_an_adm
 
 def test_a_viewer_reads_the_tenant_and_is_offered_no_edit(ours):
     client = logged_in(ours.viewer)
-    for row in (ours.tenant, ours.local, ours.remote, ours.key):
+    for row in (ours.tenant, ours.local, ours.remote, ours.key, ours.tenant.rules.get()):
         text = client.get(page_url(row)).text
         assert str(row) in text
         assert not re.search(r">(Add \w+|Try|Rotate|Revoke|Delete|Make direct|Test connection)<|name=\"_save\"", text)

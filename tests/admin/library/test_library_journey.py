@@ -33,6 +33,7 @@ def test_a_tenants_admin_adds_server_filesystem_and_an_agent_reads_a_file(served
     command, *arguments = official_server("filesystem", granted / "${input:FOLDER}")
     Server.objects.all().delete()
     become(page, served, add_user(OPERATOR, {"username": "root", "is_superuser": True}))
+    click(page, "Servers")
     click(page, "Library")
     click(page, "Add library entry")
     page.get_by_label("Transport").select_option("stdio")

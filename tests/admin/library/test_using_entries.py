@@ -131,12 +131,12 @@ def test_markup_in_an_entry_or_an_input_is_text(operator, entry, use, ours):
 
 def test_the_admin_says_which_servers_are_unconfined(operator, use, ours):
     sandboxed, plain = use(ours), Server(tenant=ours.tenant)
-    save_server(OPERATOR, plain, {"name": "plain", "command": "true", "host_access": True})
+    save_server(OPERATOR, plain, {"name": "plain", "command": "true", "host_access": True, "sandbox": False})
     assert all(f">{word}<" in operator.get("/admin/tenants/server/").text for word in ("sandboxed", "unconfined"))
     assert "It has no network." in operator.get(page_url(sandboxed)).text
     assert "could read every tenant" in operator.get(page_url(plain)).text
     save_server(OPERATOR, plain, {"sandbox": True})
-    assert "It shares the host's network" in operator.get(page_url(plain)).text
+    assert "It reaches public web addresses" in operator.get(page_url(plain)).text
 
 
 def test_a_tenants_admin_imports_a_server_from_the_library_but_no_entry(entry, ours):

@@ -90,7 +90,7 @@ def test_a_new_origin_drops_the_secrets_and_says_so_first(ours):
     assert "headers.X-heron-remote, client_secret" in asked.text
     assert ours.remote.headers.exists()
     page = client.post(page_url(ours.remote), fields_of(asked), follow=True)
-    assert "these secrets were dropped" in page.text
+    assert "drops these secrets" in page.text
     assert not ours.remote.headers.exists()
 
 
@@ -110,7 +110,7 @@ def test_a_malformed_pattern_is_refused_and_an_unmatched_one_is_a_warning(operat
 
 def test_the_preview_names_the_tools_that_a_filter_hides_and_their_callers(operator, ours):
     preview = operator.post(page_url(ours.local, "preview_filter"), {"disabled_tools": "*_{read,delete}"})
-    callers = {name: [usage.key for usage in usages] for name, usages in preview.context["hidden"]}
+    callers = {name: [usage["key"] for usage in usages] for name, usages in preview.context["hidden"]}
     assert callers == {"heron_read": ["heron-key"], "heron_delete": []}
     assert "1 of 3 tools are exposed" in preview.text
     assert Server.objects.get(pk=ours.local.pk).disabled_tools == []
@@ -119,14 +119,15 @@ def test_the_preview_names_the_tools_that_a_filter_hides_and_their_callers(opera
 def test_the_tool_list_is_searched_and_gives_each_tools_rule(operator, ours):
     save_server(OPERATOR, ours.local, {"disabled_tools": ["*_delete"]})
     (row,) = operator.get(page_url(ours.local), {"q": "DELETE"}).context["tools"]["rows"]
-    assert (row.tool.name, row.exposed) == ("heron_delete", False)
-    assert "*_delete" in row.rule
+    assert (row.tool.name, row.decision.is_hidden) == ("heron_delete", True)
+    assert "*_delete" in row.decision.basis
     assert row.tokens > 0
 
 
+@pytest.mark.django_db(transaction=True)
 def test_a_failed_test_shows_the_reason_and_the_end_of_stderr(operator, ours):
     save_server(OPERATOR, ours.local, {"args": ["-c", "raise SystemExit('No licence' + ' file.')"]})
-    page = operator.post(page_url(ours.local, "test"), follow=True).text
+    page = submit(operator, ours.local, _test="").text
     assert "exited with status 1" in page
     assert "No licence file." in page
 
@@ -137,7 +138,7 @@ def paste(team, **entry):
 
 def test_a_pasted_command_is_shown_whole_then_imported_and_tested(operator, ours):
     command, *args = stdio_command("--name", "x" * 500)
-    form = paste(ours, command=command, args=args, env={"TOKEN": SECRET})
+    form = paste(ours, command=command, args=args, env={"TOKEN": SECRET}, sandbox=False)
     preview = operator.post(PASTE, form)
     assert "x" * 500 in preview.text
     assert SECRET not in preview.text
@@ -151,9 +152,9 @@ def test_a_pasted_command_is_shown_whole_then_imported_and_tested(operator, ours
 def test_a_server_that_is_still_starting_is_not_shown_as_failed(operator, ours, tmp_path):
     download = Download(tmp_path)
     command, *args = download.command()
-    form = paste(ours, command=command, args=args, connectTimeout=0.2)
+    form = paste(ours, command=command, args=args, connectTimeout=0.2, sandbox=False)
     imported = operator.post(PASTE, form | fields_of(operator.post(PASTE, form)) | {"_import": "test"}, follow=True)
-    tested = operator.post(page_url(Server.objects.get(name="pasted"), "test"), follow=True)
+    tested = submit(operator, Server.objects.get(name="pasted"), _test="")
     for page in (imported.text, tested.text):
         assert "is still starting." in page
         assert "Could not connect" not in page
@@ -183,7 +184,7 @@ def test_a_broken_config_is_refused_by_line_and_column(operator, ours):
 
 @pytest.mark.django_db(transaction=True)
 def test_trying_a_tool_is_typed_filtered_and_audited_like_any_call(operator, ours):
-    operator.post(page_url(ours.local, "test"))
+    submit(operator, ours.local, _test="")
     url = f"{page_url(ours.local, 'try')}?tool=add"
 
     def attempt(**boxes):
@@ -191,7 +192,7 @@ def test_trying_a_tool_is_typed_filtered_and_audited_like_any_call(operator, our
         row = AuditRow.objects.first()
         return texts[0], (row.key, row.status, row.arguments)
 
-    assert attempt(argument_0="2", argument_1="3") == ("5", ("admin/root", "ok", {"a": 2, "b": 3}))
+    assert attempt(argument_a="2", argument_b="3") == ("5", ("admin/root", "ok", {"a": 2, "b": 3}))
     assert attempt(more='{"a": "two"}')[1][1] == "invalid"
     save_server(OPERATOR, ours.local, {"disabled_tools": ["add"]})
-    assert attempt(argument_0="2", argument_1="3")[1][1] == "denied"
+    assert attempt(argument_a="2", argument_b="3")[1][1] == "denied"

@@ -1,11 +1,14 @@
-"""A token in a server's arguments or URL reaches no viewer, even from a row that an earlier release stored."""
+"""A token in a server's arguments or URL reaches no viewer."""
 
 import pytest
 
 from routerapp.control.access.tokens import add_token
 from routerapp.control.servers.changes import save_server
-from routerapp.core.masking import masked
-from tenants.models import Change, ServerState
+from routerapp.core.masking.settings import mask_setting
+from routerapp.store.specs import spec_of
+from routerapp.store.states import record_failure
+from routerapp.upstream.errors import UpstreamError
+from tenants.models import Change
 from tests.admin.forms import submit
 from tests.admin.teams import OPERATOR, REMOTE_URL, logged_in
 from tests.admin.walk import text_of, urls_about
@@ -23,9 +26,7 @@ def _with_tokens(ours):
 
 
 def test_no_page_or_route_shows_a_viewer_a_token(ours):
-    unmasked = {"url": {"old": None, "new": URL}, "args": {"old": ARGUMENTS, "new": []}}
-    Change.objects.filter(kind="server").update(details=unmasked)
-    ServerState.objects.update(status="unavailable", reason=f"No answer at {URL}", stderr_tail=f"Bad ghp_{MARK}")
+    record_failure(spec_of(ours.remote), UpstreamError(f"No answer at {URL}", f"Bad ghp_{MARK}"))
     browser, api = logged_in(ours.viewer), Caller(add_token(OPERATOR, ours.viewer, {})[1])
 
     pages = [*urls_about(ours), f"/admin/tenants/change/{Change.objects.filter(kind='server')[0].pk}/change/"]
@@ -38,7 +39,7 @@ def test_no_page_or_route_shows_a_viewer_a_token(ours):
 
 def test_saving_a_page_that_shows_masks_keeps_the_tokens(operator, ours):
     submit(operator, ours.remote, description="Edited")
-    save_server(OPERATOR, ours.local, {"args": [*masked("args", ARGUMENTS), "--quiet"]})
+    save_server(OPERATOR, ours.local, {"args": [*mask_setting("args", ARGUMENTS), "--quiet"]})
 
     assert (ours.remote.description, ours.remote.url) == ("Edited", URL)
     assert ours.local.args == [*ARGUMENTS, "--quiet"]

@@ -75,7 +75,7 @@ def test_the_parameters_behind_a_reference_or_an_alternative_have_controls():
 
 def test_a_field_shows_what_it_takes():
     def field(schema):
-        return form_for(taking(schema)).fields["argument_0"]
+        return form_for(taking(schema)).fields["argument_value"]
 
     assert [label for _, label in field({"allOf": [COLOUR], "nullable": True}).choices] == ["", "red", "green", "null"]
     assert "record" in field({"anyOf": [ID, NULL]}).help_text
@@ -86,7 +86,7 @@ def test_a_field_shows_what_it_takes():
 @pytest.mark.parametrize("schema", [ID, {"anyOf": [ID, NULL]}, {"type": ["string", "number"]}, {}])
 def test_any_string_can_be_typed_as_it_is_or_in_quotes(schema):
     def read(text):
-        form = form_for(taking(schema), {"argument_0": text})
+        form = form_for(taking(schema), {"argument_value": text})
         return form.arguments.get("value") if form.is_valid() else None
 
     chance = random.Random(1)

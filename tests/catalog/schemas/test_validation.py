@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from routerapp.catalog.tools import InvalidArgumentsError
+from routerapp.catalog.schemas.validation import InvalidArgumentsError
 from tests.catalog.builders import INTEGER, TEXT, tool_with
 
 NULL = {"type": "null"}

@@ -2,8 +2,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from routerapp.catalog.catalog import Catalog
 from routerapp.catalog.search import SearchIndex
-from routerapp.catalog.tools import Catalog
 from tests.catalog.builders import TEXT, definition, server
 
 TOOLS = [

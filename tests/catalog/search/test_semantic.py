@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
+from routerapp.catalog.catalog import Catalog
 from routerapp.catalog.search import SearchIndex, semantic
-from routerapp.catalog.tools import Catalog
 from tests.catalog.builders import definition, server
 
 MODEL = "Xenova/all-MiniLM-L6-v2"

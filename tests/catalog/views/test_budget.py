@@ -78,7 +78,7 @@ def test_ten_thousand_tools_fit_and_stay_reachable(server_count):
     listed = [
         (name, line.partition("(")[0])
         for name in (line.split()[0] for line in look_up(view).splitlines())
-        for line in look_up(view, server=name).splitlines()
+        for line in look_up(view, server=name).split("\n\n")[-1].splitlines()
     ]
     assert len(set(listed)) == 10_000
     assert all(isinstance(invoke(view, *each), Invocation) for each in listed)

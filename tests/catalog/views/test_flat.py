@@ -6,7 +6,7 @@ from mcp_types import _v2025_11_25 as strict
 from routerapp.catalog.filters import ToolFilter
 from routerapp.catalog.listing import ServerStatus
 from routerapp.catalog.options import SchemaStyle, ViewName
-from routerapp.catalog.tools import InvalidArgumentsError
+from routerapp.catalog.schemas.validation import InvalidArgumentsError
 from routerapp.core.wire import encode
 from tests.catalog.builders import TEXT, definition, junk, look_up, names, seeded, server, text_of, view_of
 

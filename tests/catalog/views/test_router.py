@@ -1,11 +1,13 @@
 import json
+from dataclasses import replace
 
 import pytest
 
+from routerapp.catalog.decision import Scope
 from routerapp.catalog.filters import ToolFilter
 from routerapp.catalog.listing import ServerStatus
 from routerapp.catalog.options import SchemaStyle
-from routerapp.catalog.tools import InvalidArgumentsError, KeyScope
+from routerapp.catalog.schemas.validation import InvalidArgumentsError
 from routerapp.catalog.views.outcomes import Invocation, Reply
 from tests.catalog.builders import INTEGER, TEXT, definition, invoke, look_up, names, server, text_of, view_of
 
@@ -26,7 +28,7 @@ def test_there_are_two_tools_with_flat_schemas():
 
 
 def test_invoke_tool_is_read_only_for_a_read_only_key():
-    assert view_of(FILES, scope=KeyScope(read_only=True)).tools[1]["annotations"] == {"readOnlyHint": True}
+    assert view_of(FILES, scope=Scope(read_only=True)).tools[1]["annotations"] == {"readOnlyHint": True}
 
 
 def test_schemas_come_as_one_compact_array():
@@ -120,7 +122,7 @@ def test_no_arguments_give_every_server():
 def test_a_query_gives_at_most_eight_lines_and_can_keep_to_a_server():
     view = view_of(FILES, server("many", *(f"file_{number}" for number in range(20))))
     lines = look_up(view, query="read a file").splitlines()
-    assert (len(lines), lines[0]) == (8, "files/read_file(path, head): Read a file.")
+    assert (len(lines), lines[0]) == (8, "files/read_file(path: string, head?: integer): Read a file.")
     assert all(line.startswith("many/") for line in look_up(view, query="file 7", server="many").splitlines())
     assert look_up(view, query="zebra").startswith("No tool matches")
 
@@ -192,7 +194,7 @@ def test_direct_tools_stand_beside_the_two_with_their_own_annotations():
     annotated = READ | {"annotations": {"readOnlyHint": True, "title": "Read"}}
     view = view_of(server("files", annotated, "write_file", direct_tools=("read_*",)))
     assert view.tools[2:] == [annotated | {"name": "files_read_file"}]
-    assert view.resolve("files_read_file", {}) == invoke(view, "files", "read_file", {})
+    assert view.resolve("files_read_file", {}) == replace(invoke(view, "files", "read_file", {}), is_direct=True)
 
 
 def test_a_direct_tool_cannot_take_a_built_in_name():

@@ -34,6 +34,19 @@ def member(team):
     return Actor.of(user, "admin")
 
 
+def test_only_an_operators_import_of_our_own_format_keeps_a_file_reference(team, member):
+    headers = {"Authorization": "Bearer ${file:/run/secrets/token}"}
+    servers = {"one": {"url": URL, "headers": headers}}
+    ours = read({"mcpServers": servers, "toolcrib": {"version": 2}})
+
+    with pytest.raises(ConfigError, match="needs a value for file:/run/secrets/token"):
+        import_config(member, team, ours)
+    run(team, servers)
+    assert stored(team)["headers"] == {"Authorization": "Bearer ${FILE_RUN_SECRETS_TOKEN}"}
+    import_config(OPERATOR, team, ours)
+    assert export_config(team)["mcpServers"]["one"]["headers"] == headers
+
+
 def test_one_bad_entry_is_named_as_typed_and_nothing_changes(team):
     servers = {"good": {"url": URL}, "My Bad": {"url": URL, "disabledTools": ["[abc"]}}
 
@@ -131,6 +144,12 @@ def test_a_tenants_admin_imports_no_command_and_gains_no_host_access(team, membe
 
     assert (report.added, stored(team)["host_access"], stored(team)["url"]) == (["one"], False, URL)
     assert report.warnings == ["shell: Left out, because a command needs host access from an operator."]
+
+
+def test_pruning_spares_a_server_whose_entry_was_left_out(team, member):
+    run(team, {"one": {"url": URL, "headers": {"X-Key": "stored"}}}, member)
+
+    assert run(team, {"one": {"command": "x"}}, member, prune=True).is_empty
 
 
 def test_a_tenants_admin_must_give_each_variable_a_value(team, member):

@@ -26,7 +26,7 @@ def test_claude_codes_user_file_gives_its_own_servers_and_each_projects():
 
     servers = settings_by_name(parsed)
     assert list(servers) == ["docs", "db", "db-blog"]
-    assert (servers["db"]["cwd"], servers["db"]["enabled"]) == ("/home/demo/shop", True)
+    assert (servers["db"]["cwd"], servers["db"].get("enabled")) == ("/home/demo/shop", None)
     assert (servers["db-blog"]["cwd"], servers["db-blog"]["enabled"]) == ("/home/demo/blog", False)
 
 
@@ -60,9 +60,7 @@ def test_claude_codes_oauth_block_is_kept(metadata):
     ids=["settings.json", "dotted", "workspace", "devcontainer", "opencode 2", "bare", "windsurf"],
 )
 def test_servers_are_found_wherever_a_client_keeps_them(document):
-    assert settings_by_name(read(document)) == {
-        "docs": {"transport": "http", "url": URL, "headers": {}, "enabled": True}
-    }
+    assert settings_by_name(read(document)) == {"docs": {"transport": "http", "url": URL, "headers": {}}}
 
 
 def test_an_editors_workspace_is_the_folder_that_holds_its_settings_folder():
@@ -166,7 +164,7 @@ def test_a_bare_name_that_gemini_would_expand_inside_other_text_is_reported(entr
 def test_geminis_server_lists_switch_servers_off():
     parsed = read({"mcp": {"allowed": ["a", "b"], "excluded": ["b"]}, "mcpServers": dict.fromkeys("abc", REMOTE)})
 
-    assert [server.settings["enabled"] for server in parsed.servers] == [True, False, False]
+    assert [server.settings.get("enabled") for server in parsed.servers] == [None, False, False]
 
 
 def test_codex_keeps_filters_timeouts_and_scopes_and_expands_no_placeholder():
@@ -263,10 +261,45 @@ def test_zeds_servers_are_read_in_each_of_their_shapes():
     ]
 
 
-def test_zeds_profiles_are_reported_as_not_read():
-    profiles = {"ask": {"context_servers": {"docs": {"tools": {"delete": False}}}}}
+SWITCHES = {"context_servers": {"docs": {"tools": {"delete": False, "read": True}}}}
+PERMISSIONS = {"tools": {"mcp:docs:drop": {"default": "deny"}, "mcp:docs:read": {"default": "allow"}, "fetch": {}}}
 
-    assert "hide no tool here" in read({"context_servers": {"docs": REMOTE}, "agent": {"profiles": profiles}}).notes[0]
+
+@pytest.mark.parametrize(
+    ("agent", "allowed", "disabled"),
+    [
+        ({"profiles": {"write": SWITCHES}}, None, ["delete"]),
+        ({"profiles": {"mine": SWITCHES}}, None, None),
+        ({"profiles": {"mine": SWITCHES}, "default_profile": "mine"}, ["read"], ["delete"]),
+        ({"tool_permissions": PERMISSIONS}, None, ["drop"]),
+        ({"tool_permissions": PERMISSIONS | {"default": "deny"}}, ["read"], ["drop"]),
+    ],
+)
+def test_zeds_default_profile_and_permissions_become_filters(agent, allowed, disabled):
+    settings = read({"context_servers": {"docs": REMOTE}, "agent": agent}).servers[0].settings
+
+    assert (settings.get("allowed_tools"), settings.get("disabled_tools")) == (allowed, disabled)
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        {"mcp_servers": {"git": REMOTE | {"tools": {"push": {"approval_mode": "prompt"}}}}},
+        {"mcp": {"git": {"type": "remote", **REMOTE}}, "permission": {"git_push": "ask", "bash": "ask"}},
+        {
+            "context_servers": {"git": REMOTE},
+            "agent": {"tool_permissions": {"tools": {"mcp:git:push": {"default": "confirm"}}}},
+        },
+    ],
+)
+def test_a_tool_that_the_client_asked_about_is_named(file):
+    assert "git: The client asked before it called push, and" in read(file).notes[0]
+
+
+def test_opencodes_limits_for_one_agent_are_reported():
+    file = {"mcp": {"git": {"type": "remote", **REMOTE}}, "agent": {"plan": {"tools": {"git_*": False}}}}
+
+    assert "Single agents' tools and permissions were not read" in read(file).notes[0]
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,7 @@ def test_another_project_may_be_chosen():
 def test_a_clients_own_settings_are_no_project(name):
     settings, notes = read_entry({"command": "serve", "args": ["."]}, path=Path.home() / name)
 
-    assert settings["cwd"] == ""
+    assert "cwd" not in settings
     assert "args.0 is a relative path" in notes
 
 
@@ -75,7 +75,7 @@ def test_packages_images_and_addresses_are_not_paths():
 
 
 def test_a_file_of_any_name_gives_its_folder_to_a_script_that_lies_there(tmp_path):
-    assert read_entry(RELATIVE, path=tmp_path / "servers.json")[0]["cwd"] == ""
+    assert "cwd" not in read_entry(RELATIVE, path=tmp_path / "servers.json")[0]
 
     (tmp_path / "dist").mkdir()
     (tmp_path / "dist/index.js").touch()
@@ -86,7 +86,7 @@ def test_a_file_of_any_name_gives_its_folder_to_a_script_that_lies_there(tmp_pat
 def test_a_file_that_is_served_in_place_keeps_the_clients_folder():
     parsed = read_config(json.dumps({"mcpServers": {"one": RELATIVE}}), path=SHOP, in_place=True)
 
-    assert (parsed.servers[0].settings["cwd"], parsed.notes) == ("", [])
+    assert (parsed.servers[0].settings.get("cwd"), parsed.notes) == (None, [])
 
 
 def test_an_imported_project_starts_from_another_folder(tenant, tmp_path):

@@ -135,3 +135,15 @@ def test_an_opencode_glob_hides_the_same_tools_after_it_is_split_by_server(glob,
 
     tool_filter = ToolFilter.of(filters.get("allowed_tools"), filters.get("disabled_tools", []))
     assert tool_filter.exposes(tool) != fnmatchcase(f"ab_{tool}", glob)
+
+
+def test_a_number_may_have_an_exponent():
+    parsed = read_config('{"mcpServers": {"one": {"command": "x", "callTimeout": 1.25E+01}}}')
+
+    assert parsed.servers[0].settings["call_timeout"] == 12.5
+
+
+def test_a_tenants_whole_number_may_have_a_point():
+    parsed = read_config('{"mcpServers": {}, "toolcrib": {"catalogBudget": 2048.0, "maxInFlight": null}}')
+
+    assert parsed.tenant_settings == {"catalog_budget": 2048, "max_in_flight": None}

@@ -51,7 +51,7 @@ def test_one_field_of_five_megabytes_is_read_for_under_2500_tokens(limited, agen
 
 
 def test_paging_reproduces_a_result_exactly(limited, agent):
-    text = orders(2000) + "\r\n\0 \ud800 end"
+    text = orders(2000) + "\r\n\0 \U0001f600 end"
     first = agent.use("echo", text=text)
     pages = [text_of(first)]
 

@@ -11,13 +11,11 @@ from tests.servers.launch import stdio_command, text_of
 
 def test_a_call_with_no_guard_configured_never_reaches_the_guards(transactional_db, monkeypatch):
     """They alone hold the database reads, the tasks and the Redis connection that a guard needs."""
-    for guard in (Rates, InFlight, Approvals):
-        monkeypatch.delattr(guard, "admit")
-    monkeypatch.delattr(LargeResults, "shorten")
+    for guard, step in ((Rates, "limit"), (InFlight, "limit"), (Approvals, "_ask"), (LargeResults, "page")):
+        monkeypatch.setattr(guard, step, None)
     tenant = Tenant.objects.create(slug="plain")
     command, *args = stdio_command()
-    save_server(
-        Actor.cli(), Server(tenant=tenant), {"name": "s", "command": command, "args": args, "host_access": True}
-    )
+    settings = {"name": "s", "command": command, "args": args, "host_access": True, "sandbox": False}
+    save_server(Actor.cli(), Server(tenant=tenant), settings)
 
-    assert text_of(call_tool(tenant.pk, "cli", "tests", "s", "echo", {"text": "hi"})) == "hi"
+    assert text_of(call_tool(tenant.slug, "cli", "tests", "s", "echo", {"text": "hi"})) == "hi"

@@ -13,6 +13,7 @@ import pytest
 from tests.harness.agent import Agent
 from tests.harness.installation import Installation
 from tests.harness.waiting import eventually
+from tests.servers.launch import http_server, text_of
 from tests.servers.proxy import Proxy
 
 
@@ -73,7 +74,9 @@ def authority(tmp_path_factory):
 def trusting(tmp_path_factory, authority):
     """A gateway that may reach the receiver, and whose operator trusts the authority."""
     with Installation(tmp_path_factory.mktemp("webhook"), ALLOWED_NETWORKS="127.0.0.1/32") as installation:
-        installation.env["SSL_CERT_FILE"] = f"{authority}.pem"
+        installation.home.mkdir(exist_ok=True)
+        (installation.home / ".env").write_text(f"SSL_CERT_FILE={authority}.pem\nTOOLCRIB_WATCH_SECONDS=1")
+        installation.env.pop("SSL_CERT_FILE", None)
         yield installation.serve()
 
 
@@ -97,6 +100,44 @@ def test_a_new_approval_is_announced_once_signed_and_without_its_arguments(trust
     assert b"confidential" not in body
     kept = trusting.installation.stored_bytes() + (trusting.log + tenant.cli("webhook", "get")).encode()
     assert not any(text.encode() in kept for text in ("token-4711", secret))
+
+
+def test_mattermost_gets_no_type_since_it_refuses_one_that_is_not_its_own(trusting, receiver):
+    tenant = trusting.new_tenant()
+    receiver.url = receiver.url.replace("token-4711", "a1" * 13)
+    announcing(tenant, receiver)
+
+    Agent(tenant).ask_for("echo", text="hi")
+
+    ((_, body),) = eventually(lambda: receiver.posts)
+    assert json.loads(body).keys() == {"text", "data"}
+
+
+def test_a_server_in_use_is_announced_when_it_goes_down_and_returns_with_no_call(trusting, receiver):
+    tenant = trusting.new_tenant()
+    tenant.cli("webhook", "set", receiver.url)
+    token = trusting.installation.cli("token", "add", "admin", "--only", "metrics")
+
+    def gauge():
+        text = trusting.http.get("/metrics", headers={"Authorization": f"Bearer {token}"}).text
+        return text.partition(f'toolcrib_server_up{{server="sample",tenant="{tenant.slug}"}} ')[2][:1]
+
+    with http_server() as server:
+        tenant.change("add", "sample", server.url)
+        assert text_of(tenant.client().invoke("echo", {"text": "hi"})) == "hi"
+        eventually(lambda: gauge() == "1")
+        receiver.statuses.append(500)
+    eventually(lambda: gauge() == "0")
+    with http_server("--port", server.port):
+        eventually(lambda: len(receiver.posts) == 3)
+        assert gauge() == "1"
+        tenant.change("remove", "sample")
+
+    posts = [json.loads(body) for _, body in receiver.posts[:3]]
+    assert [post["type"] for post in posts] == ["server.down", "server.down", "server.up"]
+    assert posts[0] == posts[1]
+    assert posts[2]["data"].items() >= {"tenant": tenant.slug, "server": "sample"}.items()
+    assert posts[0]["text"].startswith(f"The server `sample` of `{tenant.slug}` is down: http")
 
 
 def test_an_https_receiver_with_a_trusted_certificate_gets_the_announcement(trusting, authority, tmp_path):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import ssl
 import sys
 
 import httpx2
@@ -15,8 +16,10 @@ async def show(address):
 
 
 async def main(url, tool, arguments):
+    trusted = ssl.create_default_context()  # it reads SSL_CERT_FILE
+    auth = BrowserAuth("Python SDK", open_url=show)
     async with (
-        httpx2.AsyncClient(auth=BrowserAuth("Python SDK", open_url=show), timeout=60, trust_env=False) as http,
+        httpx2.AsyncClient(auth=auth, verify=trusted, timeout=60, trust_env=False) as http,
         Client(streamable_http_client(url, http_client=http)) as client,
     ):
         print((await client.call_tool(tool, json.loads(arguments))).content[0].text, flush=True)

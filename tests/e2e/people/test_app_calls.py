@@ -45,10 +45,11 @@ def is_refused(tenant, token, path="mcp"):
 
 
 def expire(tenant, token):
-    """Behind the gateway's back, as the passing of an hour would."""
+    """As the passing of an hour would."""
     code = (
-        "from django.utils.timezone import now; from tenants.models import TokenPair, bearer;"
-        f"TokenPair.objects.filter(access_digest=bearer.digest_of({token!r})).update(expires_at=now())"
+        "from django.utils.timezone import now; from tenants import models, revisions;"
+        f"pair = models.TokenPair.objects.get(access_digest=models.bearer.digest_of({token!r}));"
+        "pair.expires_at = now(); pair.save(); revisions.touch_app(pair.grant.app)"
     )
     tenant.installation.cli("manage", "shell", "--no-imports", "-c", code)
     tenant.catch_up()

@@ -10,6 +10,7 @@ from tests.harness.browser import page  # noqa: F401
 from tests.harness.npm import node_modules
 from tests.harness.people import PASSWORD
 from tests.harness.sso import identity_provider  # noqa: F401
+from tests.people.test_second_factor import code_of
 
 SDKS = {
     "Python SDK": [sys.executable, "-m", "tests.e2e.people.python_client"],
@@ -26,12 +27,17 @@ def test_an_invited_member_and_one_from_a_group_log_in_consent_and_call(installa
     for box in page.locator("input[type=password]").all():
         box.fill(PASSWORD)
     page.keyboard.press("Enter")
-    page.wait_for_url("**/me/")
+    # Beside single sign-on, a password needs a second factor.
+    page.get_by_label("Code", exact=True).fill(code_of(page.locator("#secret").text_content()))
+    page.keyboard.press("Enter")
+    recovery_codes = page.locator("#recovery-codes").inner_text().split()
 
     def with_password():
         page.get_by_label("Username").fill("mia")
         page.get_by_label("Password").fill(PASSWORD)
         page.get_by_role("button", name="Log in").click()
+        page.get_by_label("Code", exact=True).fill(recovery_codes.pop())
+        page.keyboard.press("Enter")
 
     for person, log_in in (("mia", with_password), ("sam", lambda: identity_provider.log_in_on(page, "sam"))):
         for sdk, command in SDKS.items():

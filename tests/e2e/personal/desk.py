@@ -15,7 +15,7 @@ from django.contrib.auth.models import User  # noqa: E402
 from routerapp.control.access.keys import add_key  # noqa: E402
 from routerapp.control.actor import Actor  # noqa: E402
 from routerapp.gateway.oneoff import call_tool  # noqa: E402
-from routerapp.store import accounts, credentials, snapshots, specs, states  # noqa: E402
+from routerapp.store import accounts, credentials, roster, snapshots, specs, states  # noqa: E402
 from routerapp.upstream.probe import probe  # noqa: E402
 from tenants.models import Tenant  # noqa: E402
 
@@ -34,7 +34,7 @@ def paste(tenant, name, token):
 
 def sign_in(tenant, name):
     server, user = tenant.servers.get(), User.objects.get(username=name)
-    account = credentials.account_of(accounts.spec_for(server, user))
+    account = credentials.oauth_session_of(accounts.spec_for(server, user))
     request = asyncio.run(account.begin("http://127.0.0.1/callback", "browser"))
     asyncio.run(account.finish(_BROWSER.get(f"{request.url}&login_hint={name}").headers["location"], "browser"))
     accounts.save_account(server, user)
@@ -53,16 +53,15 @@ def disconnect(tenant, name):
 def try_tool(tenant, name):
     """As the admin's Try page does."""
     person = snapshots.Person(User.objects.get(username=name).pk, name)
-    return call_tool(tenant.pk, f"admin/{name}", "admin", "crm", "whoami", {}, person)
+    return call_tool(tenant.slug, f"admin/{name}", "admin", "crm", "whoami", {}, person)
 
 
 def revisions(tenant):
-    revision, of_accounts = snapshots.revisions_of([tenant.slug])[tenant.slug]
-    return revision.hex, of_accounts
+    return [each.hex for each in roster.revisions_of([tenant.slug])[tenant.slug]]
 
 
 def changed_since(tenant, revision):
-    return len(snapshots.load_accounts(tenant.pk, revision).states)
+    return len(roster.load_changes(tenant.slug, roster.Revisions(None, revision)).roster.accounts)
 
 
 def stored_text(tenant):

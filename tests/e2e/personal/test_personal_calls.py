@@ -9,7 +9,7 @@ from tests.e2e.personal.upstream import Provider, Upstream
 from tests.harness.client import RpcError
 from tests.harness.people import PASSWORD, App, Browser
 from tests.harness.waiting import eventually
-from tests.servers.launch import is_running, stdio_command, text_of
+from tests.servers.launch import environment_of, is_running, stdio_command, text_of
 
 both_kinds = pytest.mark.parametrize("kind", ["oauth", "pasted"])
 OPENS_LINKS = {"capabilities": {"elicitation": {"url": {}}}}
@@ -202,6 +202,16 @@ def test_one_expired_sign_in_gives_that_person_the_link_and_changes_nothing_else
     assert team.do("revisions")[0] == revision
 
 
+def test_a_rejected_account_that_is_connected_again_works_at_once(team):
+    ann = team.client("ann")
+    for _ in range(5):
+        assert whoami(ann) == "ann"
+        team.provider.end_sign_in("ann")
+        assert link(team) in whoami(ann)
+        team.connect("ann")
+    assert whoami(ann) == "ann"
+
+
 def test_a_call_that_needs_an_account_asks_for_no_approval_and_uses_none_up(team):
     team.tenant.change("set", "crm", "--approval-tools", "whoami")
     bob = team.client("bob")
@@ -248,12 +258,12 @@ def test_a_pasted_value_is_stored_encrypted_and_masked(team):
 
 def test_a_stdio_server_runs_a_process_for_each_person_until_they_disconnect(bare):
     bare.tenant.cli("add", "crm", "-e", "KEY=${personal:TOKEN}", "--", *stdio_command())
-    values = {"ann": "${HOME} of ann", "bob": "$(id) of bob"}
+    values = {"ann": "${HOME} from ann", "bob": "$(id) of bob"}
     for name, value in values.items():
         bare.do("paste", name, value)
     clients = {name: bare.client(name) for name in values}
 
-    seen = {name: json.loads(text_of(each.invoke("env", server="crm")))["KEY"] for name, each in clients.items()}
+    seen = {name: environment_of(each, "crm")["KEY"] for name, each in clients.items()}
     pids = {name: text_of(each.invoke("pid", server="crm")) for name, each in clients.items()}
     bare.do("disconnect", "bob")
 
@@ -263,4 +273,4 @@ def test_a_stdio_server_runs_a_process_for_each_person_until_they_disconnect(bar
 
     crash = text_of(clients["ann"].invoke("crash", {"stderr": f"bad key {values['ann']}"}, server="crm"))
     stored = eventually(lambda: "bad key" in (text := bare.do("stored_text")) and text)
-    assert "of ann" not in crash + stored + bare.tenant.gateway.log + json.dumps(bare.tenant.audit())
+    assert "from ann" not in crash + stored + bare.tenant.gateway.log + json.dumps(bare.tenant.audit())

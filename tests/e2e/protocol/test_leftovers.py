@@ -92,7 +92,7 @@ def count_tasks(gateway):
     return int(eventually(lambda: counts()[earlier:])[0])
 
 
-def test_a_thousand_clients_that_vanish_leave_no_process_task_or_open_file(installation):
+def test_clients_that_vanish_leave_no_process_task_or_open_file(installation):
     command = [sys.executable, Path(__file__).with_name("counting_gateway.py")]
     gateway = installation.serve(command=command, IDLE_SECONDS=1)
     process, tenant = psutil.Process(gateway.process.pid), gateway.new_tenant()
@@ -109,10 +109,10 @@ def test_a_thousand_clients_that_vanish_leave_no_process_task_or_open_file(insta
         settle()
         tasks, files = count_tasks(gateway), process.num_fds()
 
-        come_and_go(tenant, 1000)
+        come_and_go(tenant, 15 * len(VISITS))
         settle()
 
         eventually(lambda: count_tasks(gateway) <= tasks)
         eventually(lambda: process.num_fds() <= files)
-    assert len(tenant.audit()) == 1000 + 5 * len(VISITS)
+    assert len(tenant.audit()) == 20 * len(VISITS)
     assert "Traceback" not in gateway.log

@@ -27,9 +27,19 @@ def failing_with(code, **data):
 NEEDS_LINK = failing_with(-32042, elicitations=[LINK | {"elicitationId": "1"}])
 
 
+def test_a_handshake_client_gets_none_of_a_stateless_servers_envelope(tenant):
+    tenant.add_sample(sample=["--era", "stateless"])
+    content = [{"type": "text", "text": "hi"}]
+    hop = {"io.modelcontextprotocol/serverInfo": {"name": "s", "icons": [{"src": "x" * 8000}]}}
+
+    seen = tenant.client("handshake").invoke("result", {"result": {"content": content, "_meta": hop, "ttlMs": 5}})
+
+    assert seen == {"content": content}
+
+
 @pytest.mark.parametrize("transport", ["stdio", "http", "http --answers sse", "sse"])
-def test_a_result_with_latin_1_or_nan_arrives_as_valid_json(tenant, transport):
-    result = '{"content":[{"type":"text","text":"caf$E9"}],"structuredContent":{"n":[NaN,-Infinity,1e999,0.5]}}'
+def test_a_result_with_latin_1_half_an_emoji_or_nan_arrives_as_valid_json(tenant, transport):
+    result = r'{"content":[{"type":"text","text":"caf$E9\ud83d"}],"structuredContent":{"n":[NaN,-Infinity,1e999,0.5]}}'
 
     def call():
         return tenant.client().invoke("raw", {"text": '{"jsonrpc":"2.0","id":$ID,"result":' + result + "}"})
@@ -42,7 +52,7 @@ def test_a_result_with_latin_1_or_nan_arrives_as_valid_json(tenant, transport):
             tenant.change("add", "sample", server.url)
             seen = call()
 
-    assert (text_of(seen), seen["structuredContent"]) == ("caf\ufffd", {"n": [None, None, None, 0.5]})
+    assert (text_of(seen), seen["structuredContent"]) == ("caf\ufffd\ufffd", {"n": [None, None, None, 0.5]})
     assert tenant.last_call()["status"] == "ok"
 
 

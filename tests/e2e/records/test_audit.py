@@ -6,7 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
 import httpx
+import pytest
 
+from tests.harness.client import RpcError
 from tests.harness.installation import Installation
 from tests.harness.waiting import eventually
 from tests.servers.launch import http_server, text_of
@@ -64,7 +66,11 @@ def test_a_tenant_can_keep_arguments_out_of_the_log(tenant):
     client.invoke("fail", {"text": "confidential"})
     client.post(client.message("tools/call", {"name": "invoke_tool", "arguments": {"arguments": "confidential"}}))
 
-    assert [row["arguments"] for row in tenant.audit()] == [None] * 4
+    client.invoke("echo", {"text": {"confidential": 1}})
+    with pytest.raises(RpcError, match="confidential"):
+        client.invoke("error", {"message": "confidential"})
+
+    assert [row["arguments"] for row in tenant.audit()] == [None] * 6
     assert b"confidential" not in tenant.installation.stored_bytes()
 
 
@@ -74,7 +80,8 @@ def test_nul_and_lone_surrogates_go_through_and_spoil_no_other_row(tenant):
     texts = ["a\0b", "a\ud800b", "plain", "\U0001f600"] * 4
 
     with ThreadPoolExecutor(16) as threads:
-        assert list(threads.map(lambda text: text_of(client.invoke("echo", {"text": text})), texts)) == texts
+        echoed = list(threads.map(lambda text: text_of(client.invoke("echo", {"text": text})), texts))
+    assert echoed == ["a\0b", "a\ufffdb", "plain", "\U0001f600"] * 4
     assert client.invoke("a\0\ud800", server="\0\udfff")["isError"]
 
     copies = [row["arguments"].get("text") for row in tenant.audit()]
@@ -151,8 +158,8 @@ def test_no_key_header_or_environment_value_is_in_the_database_or_the_log(instal
     with http_server() as server:
         tenant.change("add", "web", "--header", f"X-Api-Key: {secrets[1]}", server.url)
         client = tenant.client("handshake")
-        assert secrets[1] in text_of(client.invoke("headers", server="web"))
-        assert secrets[2] in text_of(client.invoke("env"))
+        assert '"x-api-key": "[redacted secret]"' in text_of(client.invoke("headers", server="web"))
+        assert '"API_KEY": "[redacted secret]"' in text_of(client.invoke("env"))
         client.invoke("echo", {"text": f"{tenant.key} {secrets[2]}"})
         client.invoke("crash", {"stderr": secrets[2]})
         client.invoke("pid", server="broken")

@@ -1,7 +1,5 @@
 """A row says who called, who approved and what went wrong, and stays with its server and tenant."""
 
-import json
-
 from tests.harness.agent import Agent
 from tests.harness.waiting import eventually
 from tests.servers.launch import text_of
@@ -21,15 +19,15 @@ def test_a_row_tells_two_keys_of_one_name_apart_and_says_who_decided(tenant):
 
     second, admin = tenant.json("key", "get", "agent")["id"], tenant.json("approvals", "get", approved)["decided_by"]
     assert [(row["status"], row["key_id"], row["approval"], row["decided_by"]) for row in tenant.audit()[::-1]] == [
-        ("needs_approval", first, approved, None),
-        ("needs_approval", first, denied, None),
+        ("needs_approval", first, approved, admin),
+        ("needs_approval", first, denied, admin),
         ("ok", first, approved, admin),
         ("denied", first, denied, admin),
         ("ok", second, None, None),
     ]
     assert tenant.cli("audit", "--key-id", first, "--count") == "4"
     assert tenant.cli("audit", "--status", "error", "--count") == "1"
-    assert tenant.cli("audit", "--csv").splitlines()[0].endswith("key_id,user,approval,decided_by,parent,trace_id")
+    assert ",key_id,user,approval,decided_by,parent,trace_id,decision," in tenant.cli("audit", "--csv").splitlines()[0]
 
 
 def test_a_tools_error_has_its_reason_masked_and_bounded(tenant):
@@ -41,15 +39,13 @@ def test_a_tools_error_has_its_reason_masked_and_bounded(tenant):
     assert len(reason) == 1000
 
 
-def test_a_tools_error_hides_the_value_of_a_variable_that_its_server_was_given(tenant):
-    tenant.add_sample("sample", "--env", "GIVEN=${PYTHONPATH}")
-    client = tenant.client()
-    value = json.loads(text_of(client.invoke("env")))["GIVEN"]
+def test_a_tools_error_loses_its_servers_credential_and_keeps_its_plain_settings(tenant):
+    tenant.add_sample("sample", "--env", "VENDOR_TOKEN=opensesame", "--env", "LOG_LEVEL=warning")
 
-    result = client.invoke("fail", {"text": f"Cannot use {value}"})
+    result = tenant.client().invoke("fail", {"text": "warning: cannot use opensesame"})
 
-    assert text_of(result) == f"Cannot use {tenant.installation.env['PYTHONPATH']}"
-    assert tenant.last_call()["error"] == "Cannot use ***"
+    assert text_of(result) == "warning: cannot use [redacted secret]"
+    assert tenant.last_call()["error"].endswith(": cannot use [redacted secret]")
 
 
 def test_calls_and_totals_follow_a_renamed_server_and_count_refusals_apart(tenant):

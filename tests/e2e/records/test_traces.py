@@ -103,9 +103,24 @@ def test_a_trace_in_the_header_reaches_an_http_server_and_a_failure_is_only_name
     assert served.parent_span_id.hex() == PARENT
     assert call["params"]["_meta"]["traceparent"].startswith(f"00-{trace_id}-{sent.span_id.hex()}-")
     assert call["headers"]["traceparent"] == call["params"]["_meta"]["traceparent"]
-    assert attributes_of(sent)["error.type"] == "tool_error"
+    expected = {"error.type": "tool_error", "server.address": "127.0.0.1", "server.port": server.port}
+    assert attributes_of(sent).items() >= expected.items()
+    assert "rpc.response.status_code" not in attributes_of(sent)
     assert "private-words" not in f"{served}{sent}"
     assert tenant.key not in f"{served}{sent}"
+
+
+def test_a_json_rpc_error_gives_its_code_to_both_spans(traced, collector):
+    tenant, trace_id = traced.new_tenant(), secrets.token_hex(16)
+    tenant.add_sample()
+    client = tenant.client()
+    message = client.message("tools/call", {"name": "invoke_tool", "arguments": {"server": "sample", "tool": "error"}})
+
+    error = client.post(message, {"traceparent": f"00-{trace_id}-{PARENT}-01"}).json()["error"]
+
+    served, sent = (attributes_of(span) for _, span in collector.trace(trace_id, 2))
+    assert served["rpc.response.status_code"] == sent["rpc.response.status_code"] == str(error["code"])
+    assert (sent["network.transport"], sent.get("server.address")) == ("pipe", None)
 
 
 def test_a_collector_that_never_answers_holds_up_no_call_and_no_stop(installation):

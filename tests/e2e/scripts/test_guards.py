@@ -5,6 +5,8 @@ import re
 
 import pytest
 
+from tests.harness.waiting import eventually
+
 ECHO = "await invoke('sample', 'echo', {'text': 'hi'})"
 COUNT = "await invoke('sample', 'count')"
 
@@ -17,7 +19,7 @@ COUNT = "await invoke('sample', 'count')"
         (["--approval-tools", "count"], [], "needs_approval"),
         ([], ["--read-only"], "denied"),
         ([], ["--disabled-tools", "sample/count"], "denied"),
-        ([], ["--servers", "other"], "invalid"),
+        ([], ["--servers", "other"], "denied"),
         (["-e", "TOKEN=${personal:TOKEN}"], [], "needs_account"),
     ],
 )
@@ -41,10 +43,26 @@ def test_arguments_are_validated(coder, run):
     assert coder.received() == []
 
 
-def test_each_call_counts_against_a_rate_limit(coder, run):
-    key = coder.add_key("slow", "--rate-limit", "2/hour")
-    assert "rate limit of 2/hour" in run(f"for _ in range(5): {ECHO}", fails=True, key=key)
+def test_a_script_and_each_of_its_calls_count_against_a_rate_limit(coder, run):
+    key = coder.add_key("slow", "--rate-limit", "3/hour")
+    assert "rate limit of 3/hour" in run(f"for _ in range(5): {ECHO}", fails=True, key=key)
     assert len(coder.received()) == 2
+
+
+def test_a_key_past_its_rate_runs_no_script_and_its_refusals_are_counted_in_few_rows(coder, run):
+    key = coder.add_key("slow", "--rate-limit", "1/day")
+    client = coder.client(key=key)
+    for _ in range(100):
+        client.invoke("echo", {"text": "hi"})
+    for _ in range(30):
+        assert "rate limit of 1/day" in run("1 + 1", fails=True, key=key)
+
+    def counts():
+        code = f"print([each.calls for each in AuditRow.objects.filter(tenant_slug={coder.slug!r}, key='slow')])"
+        return json.loads(coder.installation.cli("manage", "shell", "-v", 0, "-c", code))
+
+    eventually(lambda: sum(counts()) == 130)
+    assert len(counts()) < 60
 
 
 def test_the_cap_on_calls_in_flight_holds_and_the_script_takes_no_place(coder, run):
@@ -80,10 +98,10 @@ def test_a_person_gets_the_link_to_their_account_and_then_calls_with_it(coder, r
     user = f"{coder.slug}-member"
     coder.cli("user", "invite", user, "--role", "member")
     coder.cli("set", "sample", "-e", "TOKEN=${personal:TOKEN}")
-    key, code = coder.add_key("own", "--user", user), "(await invoke('sample', 'env'))['TOKEN']"
+    key, code = coder.add_key("own", "--user", user), "(await invoke('sample', 'env', {'backwards': True}))['TOKEN']"
 
     assert f"/me/accounts/{coder.slug}/sample/" in run(code, fails=True, key=key)
     assert coder.received() == []
     coder.change("account", "set", "sample", "--user", user, "TOKEN=their-own")
-    assert run(code, key=key) == "their-own"
+    assert run(code, key=key) == "their-own"[::-1]
     assert {row["user"] for row in coder.audit()} == {user}

@@ -10,6 +10,11 @@ from tests.harness.client import RpcError
 from tests.harness.waiting import eventually
 from tests.servers.launch import text_of
 
+IMAGE = {"type": "image", "data": "AA==", "mimeType": "image/png"}
+FILE = {"type": "resource", "resource": {"uri": "file:///a.pdf", "blob": "AA=="}}
+LINK = {"type": "resource_link", "uri": "https://files.example/a", "name": "a"}
+WORDS = {"type": "text", "text": "Here it is."}
+
 
 def test_it_is_off_until_the_tenant_turns_it_on(tenant):
     assert "run_code" not in [tool["name"] for tool in tenant.client().tools()]
@@ -41,14 +46,41 @@ def test_it_works_alike_in_every_view(coder, run):
 
 
 def test_a_result_is_its_structured_content_or_its_json_or_its_text(run):
-    image = {"type": "image", "data": "AA==", "mimeType": "image/png"}
     for result, value in [
         ({"content": [{"type": "text", "text": "[1]"}], "structuredContent": {"a": 2**70}}, {"a": 2**70}),
         ({"content": [{"type": "text", "text": '["\\ud800"]'}]}, ["\ufffd"]),
-        ({"content": [{"type": "text", "text": "one"}, image, {"type": "text", "text": "two"}]}, "one\ntwo"),
-        ({"content": [image]}, [image]),
+        ({"content": [{"type": "text", "text": "one"}, {"type": "text", "text": "two"}]}, "one\ntwo"),
+        ({"content": [{"type": "text", "text": "[{'id': 1, 'paid': None}]"}]}, [{"id": 1, "paid": None}]),
     ]:
         assert json.loads(run(f"[await invoke('sample', 'result', {{'result': {result!r}}})]")) == [value]
+
+
+def test_a_script_reaches_the_blocks_beside_a_results_text(run):
+    kinds = "[block['type'] for block in await invoke('sample', 'result', {{'result': {}}}{})]"
+    content = {"content": [WORDS, IMAGE, LINK, FILE]}
+
+    assert run(kinds.format(content, "")) == '["text","image","resource_link","resource"]'
+    assert run(kinds.format(content | {"structuredContent": {}}, ", blocks=True")) == run(kinds.format(content, ""))
+
+
+def test_an_image_or_a_file_that_a_script_returns_reaches_the_model_as_itself(coder):
+    def content(code):
+        return coder.client().call("run_code", {"code": code})["content"]
+
+    lone = f"await invoke('sample', 'result', {{'result': {{'content': [{IMAGE}]}}}})"
+    assert content(lone) == [{"type": "text", "text": '["[image 1]"]'}, IMAGE]
+    assert content(f"{{'found': {FILE}, 'n': 1}}") == [{"type": "text", "text": '{"found":"[resource 1]","n":1}'}, FILE]
+
+
+def test_a_forgotten_await_is_an_error_that_says_so(coder, run):
+    call, waited = "invoke('sample', 'echo', {'text': 'hi'})", "await invoke('sample', 'pid')\n"
+    for never_awaited in (call, f"x = {call}\n1", f"{waited}{call}\n1", f"async def f():\n  await {call}\nf()"):
+        assert "Write `await`" in run(never_awaited, fails=True)
+    assert coder.received() == []
+
+    for use in ("x", "[x]", "print(x)", "x['text']", "await invoke('sample', 'fail', {'text': x})"):
+        assert "Write `await`" in run(f"{waited}x = {call}\n{use}", fails=True)
+    assert "fail" not in [message["params"]["name"] for message in coder.received()]
 
 
 def test_results_are_whole_inside_and_limited_outside(coder, run):
@@ -81,6 +113,15 @@ def test_a_failure_gives_its_line_and_the_calls_that_ran(coder, run):
     assert (coder.audit()[-1]["status"], coder.audit()[-1]["error"]) == ("tool_error", "Line 4: RuntimeError")
     assert "Line 2: SyntaxError" in run("x = 1\nx = )", fails=True)
     assert "not JSON" in run("b'bytes'", fails=True)
+
+
+def test_a_type_error_shows_the_start_of_what_the_tool_returned_to_the_model_alone(coder, run):
+    result = "{'content': [], 'structuredContent': {'content': 'ab' * 9000, 'size': 1}}"
+    reply = run(f"file = await invoke('sample', 'result', {{'result': {result}}})\nfile.splitlines()", fails=True)
+    assert "sample/result returned dict {'content': 'abab" in reply
+    assert "'size': 1}" in reply
+    assert len(reply) < 1000
+    assert coder.audit()[-1]["error"] == "Line 2: AttributeError"
 
 
 def test_a_call_beside_one_that_fails_is_left_to_finish(run):
@@ -155,3 +196,7 @@ got = await invoke('sample', 'result', {'result': {'content': [], 'structuredCon
 [len(got['rows']), len(got['text']), got == rows]
 """
     assert run(code) == "[20000,500000,true]"
+
+
+def test_a_wrong_name_gets_the_best_matches(run):
+    assert "The best matches:\nsample/sleep(seconds" in run("await invoke('sample', 'sleep_for_seconds')", fails=True)

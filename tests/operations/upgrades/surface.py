@@ -19,47 +19,6 @@ def as_text(facts):
     return "{\n" + ",\n".join(f"{json.dumps(name)}: {json.dumps(fact)}" for name, fact in facts.items()) + "\n}"
 
 
-def breaks(released, now):
-    """What was removed or changed, and what a caller of a released command or route must newly give."""
-    found = [
-        f"{name}: was {fact}, is {now.get(name, 'gone')}"
-        for name, fact in released.items()
-        if name not in now or not _keeps(fact, _as_released(now[name], fact, released, now))
-    ]
-    return found + [
-        f"{name}: is new and required"
-        for name, fact in now.items()
-        if name not in released and fact.get("required") and name.rpartition(" > ")[0] in released
-    ]
-
-
-def _as_released(new, old, released, now):
-    """Undoes two harmless changes: an input has become optional, or a body has a schema that extends its old one."""
-    if old.get("required") and "required" not in new:
-        new = new | {"required": True}
-    was, is_now = (fact.get("application/json", {}).get("$ref") for fact in (old, new))
-    if was and is_now and was != is_now:
-        fields = {name.replace(was, is_now, 1): fact for name, fact in released.items() if name.startswith(f"{was} > ")}
-        if all(_keeps(_kind(fact), _kind(now.get(name, {}))) for name, fact in fields.items()):
-            return new | {"application/json": old["application/json"]}
-    return new
-
-
-def _kind(fact):
-    return {name: value for name, value in fact.items() if name not in ("required", "always")}
-
-
-def _keeps(old, new, key=None):
-    """Equal, except that a list of choices may grow."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        return old.keys() == new.keys() and all(_keeps(old[name], new[name], name) for name in old)
-    if key in ("enum", "choices"):
-        return all(choice in new for choice in old)
-    if isinstance(old, list) and isinstance(new, list):
-        return len(old) == len(new) and all(map(_keeps, old, new))
-    return old == new
-
-
 def _command(command, path):
     yield path, {}
     arguments = [param for param in command.params if isinstance(param, click.Argument)]

@@ -8,7 +8,8 @@ from cryptography.fernet import Fernet
 
 from tests.harness.installation import Installation
 from tests.operations.traffic import Load
-from tests.servers.launch import text_of
+from tests.sandbox.shell import SHELL_COMMAND, SHELL_SERVER, need_bubblewrap
+from tests.servers.launch import environment_of
 
 
 @pytest.fixture
@@ -34,6 +35,7 @@ def test_a_backup_taken_under_load_restores_with_its_secrets(sqlite_home, restor
     with Load(tenant.client()) as load:
         load.await_more(load.answered)
         answered_before = set(load.answered)
+        head = sqlite_home.json("audit", "--verify")["head"]
         sqlite_home.cli("backup", archive)
         load.await_more(load.answered)
     tenant.gateway.stop()
@@ -45,9 +47,21 @@ def test_a_backup_taken_under_load_restores_with_its_secrets(sqlite_home, restor
     tenant.gateway = restored.serve()
     assert answered_before <= {row["arguments"]["text"] for row in tenant.audit()}
     session.url = tenant.url  # signed with the secret key
-    environment = json.loads(text_of(session.invoke("env")))
+    environment = environment_of(session)
     assert (environment["API_KEY"], environment["OTHER"]) == ("first-secret", "second-secret")
     assert restored.attempt("doctor").returncode == 0
+    assert restored.json("audit", "--verify", "--head", head)["problems"] == []
+
+
+def test_what_a_server_keeps_in_its_home_is_restored(sqlite_home, restore, tmp_path):
+    need_bubblewrap()
+    sqlite_home.cli("add", "shell", "--sandbox", "--read-path", SHELL_SERVER, "--", *SHELL_COMMAND)
+    sqlite_home.cli("call", "shell", "run", json.dumps({"line": "mkdir data; echo a fact > data/memory"}))
+
+    sqlite_home.cli("backup", tmp_path / "backup.tar.gz")
+
+    restored = restore(tmp_path / "backup.tar.gz")
+    assert restored.cli("call", "shell", "run", json.dumps({"line": "cat data/memory"})) == "a fact"
 
 
 def test_keys_given_in_the_environment_are_in_the_backup(sqlite_home, restore, tmp_path):

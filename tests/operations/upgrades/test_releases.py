@@ -1,5 +1,6 @@
 """Every release's home, as scripts/release-fixture saved it, still opens."""
 
+import ast
 import json
 import re
 import sqlite3
@@ -20,11 +21,9 @@ from tests.operations.release import (
     rows_of,
 )
 from tests.operations.traffic import admin_login
-from tests.servers.launch import text_of
+from tests.servers.launch import environment_of
 
-_SAVED = [pytest.param(folder, id=folder.name) for folder in sorted(RELEASES.iterdir())]
-each_release = pytest.mark.parametrize("release", _SAVED)
-each_release_with_people = pytest.mark.parametrize("release", [each for each in _SAVED if each.id != "0.1.0"])
+each_release = pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), ids=lambda folder: folder.name)
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
@@ -32,7 +31,7 @@ def empty_home(request):
     if request.param == "sqlite":
         yield request.getfixturevalue("empty_sqlite_home")
     else:
-        with request.getfixturevalue("new_cluster")() as installation:
+        with request.getfixturevalue("new_cluster")(migrated=False) as installation:
             yield installation
 
 
@@ -58,59 +57,78 @@ def unpack(release, installation, more_sql=""):
     return keys
 
 
+def as_named_now(row):
+    fields = dict(row["fields"])
+    if row["model"] == "tenants.account" and "holder" in fields:
+        fields["principal_id"] = fields.pop("holder")
+        del fields["revision"]  # it only told running workers what to load again
+    for name in fields.keys() & {"inputs", "env", "headers"}:
+        if isinstance(fields[name], str):  # 0.2.0's dumpdata wrote Python's text for an encrypted object
+            fields[name] = ast.literal_eval(fields[name])
+    if row["model"] == "tenants.change" and (server_id := fields.pop("server_id", None)):
+        fields["object_id"] = server_id
+    if row["model"] == "tenants.hourlyusage":  # these served only a wrong estimate
+        fields = {name: value for name, value in fields.items() if name not in ("router_listings", "groups_listings")}
+    return fields
+
+
 @each_release
-def test_every_row_and_secret_reads_back_after_the_migrations(release, empty_home):
-    unpack(release, empty_home)
-
-    now = {(row["model"], row["pk"]): row["fields"] for row in rows_of(empty_home)}
-
-    for row in json.loads((saved_for(empty_home, release) / "rows.json").read_text()):
-        fields = now[row["model"], row["pk"]]
-        assert {name: fields[name] for name in row["fields"]} == row["fields"], row["model"]
-
-
-@each_release
-def test_its_key_token_password_and_server_still_work(release, empty_home):
+def test_all_that_it_stored_reads_back_and_still_works(release, empty_home):
+    """One test, because each would run the migrations again."""
     keys = unpack(release, empty_home)
+
+    check_every_row_and_secret(release, empty_home)
+
     empty_home.cli("tenant", "set", "acme", "--max-result-tokens", 100_000)
     empty_home.cli("-t", "acme", "disable", "crm")  # its port has long been someone else's
+    gateway = empty_home.serve(SIGN_IN_DAYS=36_500)  # or the app would have expired since
+    check_key_token_password_and_server(gateway, keys)
+    if release.name != "0.1.0":
+        check_personal_keys_apps_and_accounts(gateway, keys)
+    assert gateway.stop() == 0
+    assert empty_home.json("audit", "--verify")["problems"] == []
 
-    gateway = empty_home.serve()
 
+def check_every_row_and_secret(release, installation):
+    now = {(row["model"], row["pk"]): row["fields"] for row in rows_of(installation)}
+    for row in json.loads((saved_for(installation, release) / "rows.json").read_text()):
+        fields = now[row["model"], row["pk"]]
+        stored = as_named_now(row)
+        assert {name: fields[name] for name in stored} == stored, row["model"]
+
+
+def check_key_token_password_and_server(gateway, keys):
     client = McpClient(gateway.http, f"{gateway.url}/t/acme/mcp", keys["key"])
-    assert json.loads(text_of(client.invoke("env")))["API_KEY"] == ENV_SECRET
+    assert environment_of(client)["API_KEY"] == ENV_SECRET
     assert gateway.http.get("/api/v1/tenants/acme", headers={"authorization": f"Bearer {keys['token']}"}).is_success
     assert admin_login(gateway.http, keys["password"]).is_redirect
-    [interrupted] = eventually(lambda: empty_home.json("-t", "acme", "audit", "--status", "unknown"))
+    [interrupted] = eventually(lambda: gateway.installation.json("-t", "acme", "audit", "--status", "unknown"))
     assert interrupted["tool"] == "progress"
 
 
-@each_release_with_people
-def test_its_people_s_keys_apps_and_accounts_still_work(release, empty_home):
-    keys = unpack(release, empty_home)
-    empty_home.cli("tenant", "set", "acme", "--max-result-tokens", 100_000)
-    empty_home.cli("-t", "acme", "disable", "crm")
-
-    gateway = empty_home.serve(SIGN_IN_DAYS=36_500)  # or the app would have expired since
-
+def check_personal_keys_apps_and_accounts(gateway, keys):
+    gateway.http.cookies.clear()
     refresh = {"grant_type": "refresh_token", **{name: keys[name] for name in ("client_id", "refresh_token")}}
     for bearer in (keys["personal_key"], gateway.http.post("/oauth/token", data=refresh).json()["access_token"]):
         client = McpClient(gateway.http, f"{gateway.url}/t/acme/mcp", bearer)
-        variables = json.loads(text_of(client.invoke("env", server="own")))
+        variables = environment_of(client, "own")
         assert (variables["API_KEY"], variables["OWN_TOKEN"]) == (INPUT_SECRET, PASTED_SECRET)
 
 
 @each_release
-def test_its_export_imports_with_every_setting(release, empty_sqlite_home):
+def test_its_export_imports_with_every_setting(release, sqlite_home):
     file = release / "export.json"
     saved = json.loads(file.read_text())
     secrets = re.findall(r"\$\{input:(.+?)\}", json.dumps(saved["mcpServers"]))
+    for member in saved["toolcrib"].get("memberGroups", ()):  # an export holds no people
+        sqlite_home.cli("user", "add", member, "--role", "member")
 
-    report = empty_sqlite_home.json("import", file, *(f"--set={name}=test-only" for name in secrets))
+    report = sqlite_home.json("import", file, *(f"--set={name}=test-only" for name in secrets))
 
     assert secrets
     assert (report["added"], report["warnings"]) == (list(saved["mcpServers"]), [])
-    now = empty_sqlite_home.json("export")
+    now = sqlite_home.json("export")
+    del saved["toolcrib"]["version"]
     assert now["toolcrib"].items() >= saved["toolcrib"].items()
     for section in saved.keys() & {"mcpServers", "library"}:
         for name, entry in saved[section].items():

@@ -12,6 +12,8 @@ Options
                                     returns {"tool": name, "arguments": ...} as JSON text, unless it is built in.
     --conformance                   offer what the official conformance suite calls for, and nothing else
     --apps                          be an MCP App; see apps.py
+    --jobs                          run tasks; see jobs.py
+    --office                        be the server of office.py that --name names
     --page-size N                   split lists into pages
     --token TEXT                    answer 401 unless the request has this bearer token
     --record FILE                   append each message received, as a JSON line. Over HTTP it has "headers" and the
@@ -55,12 +57,14 @@ import signal
 import sys
 import threading
 import time
+from functools import partial
 
 from core import Exchange, Peer, Server
 
 
 def parse_options():
-    parser = argparse.ArgumentParser()
+    # Without a width, argparse imports shutil and its compressors.
+    parser = argparse.ArgumentParser(formatter_class=partial(argparse.HelpFormatter, width=120))
     parser.add_argument("--transport", choices=["stdio", "http", "sse"], default="stdio")
     parser.add_argument("--era", choices=["handshake", "stateless", "both"], default="handshake")
     parser.add_argument("--answers", choices=["json", "sse"], default="json")
@@ -70,6 +74,8 @@ def parse_options():
     parser.add_argument("--tools")
     parser.add_argument("--conformance", action="store_true")
     parser.add_argument("--apps", action="store_true")
+    parser.add_argument("--jobs", action="store_true")
+    parser.add_argument("--office", action="store_true")
     parser.add_argument("--page-size", type=int)
     parser.add_argument("--token")
     parser.add_argument("--record")
@@ -119,6 +125,14 @@ def main():
         from apps import AppServer
 
         server = AppServer(options)
+    elif options.jobs:
+        from jobs import JobServer
+
+        server = JobServer(options)
+    elif options.office:
+        from office import OfficeServer
+
+        server = OfficeServer(options)
     else:
         server = Server(options)
     misbehave_at_start(server.faults)

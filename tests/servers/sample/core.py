@@ -7,7 +7,6 @@ import queue
 import threading
 import time
 from contextlib import suppress
-from pathlib import Path
 
 import offers
 from toolbox import DEFINITIONS, TOOLS, Refusal, Unanswered
@@ -30,9 +29,13 @@ class Peer:
         self.push = push
         self.era = None
         self.subscriptions = set()
-        self.running = {}
+        # By request id. Each POST has a thread of its own, so a cancellation can overtake its request.
+        self.cancellations = {}
         self.questions = {}
         self.counter = itertools.count(1)
+
+    def cancellation_of(self, request_id):
+        return self.cancellations.setdefault(request_id, threading.Event())
 
 
 class InputRequired(Exception):
@@ -53,7 +56,6 @@ class Exchange:
         self.params = message.get("params") or {}
         self.meta = self.params.get("_meta") or {}
         self.stateless = PREFIX + "protocolVersion" in self.meta and server.options.era != "handshake"
-        self.cancelled = threading.Event()
 
     def send(self, **message):
         self.write(json.dumps({"jsonrpc": "2.0", **message}))
@@ -89,7 +91,8 @@ class Server:
         self.options, self.faults = options, options.faults
         self.tools = list(DEFINITIONS)
         if options.tools:
-            tools = json.loads(Path(options.tools).read_text())
+            with open(options.tools) as file:
+                tools = json.load(file)
             self.tools = tools["tools"] if isinstance(tools, dict) else tools
         self.peers = set()
         self.sessions = {}
@@ -98,7 +101,7 @@ class Server:
 
     def record(self, message):
         if self.options.record:
-            with Path(self.options.record).open("ab", buffering=0) as file:
+            with open(self.options.record, "ab", buffering=0) as file:
                 file.write(json.dumps(message).encode() + b"\n")
 
     def receive(self, exchange, in_thread=False):
@@ -108,7 +111,7 @@ class Server:
         elif exchange.id is None:
             self.notified(exchange)
         else:
-            peer.running[exchange.id] = exchange
+            exchange.cancelled = peer.cancellation_of(exchange.id)
             is_slow = (
                 exchange.method in ("tools/call", "subscriptions/listen") and exchange.params.get("name") != "echo"
             )
@@ -119,8 +122,7 @@ class Server:
 
     def notified(self, exchange):
         if exchange.method == "notifications/cancelled" and "ignore-cancel" not in self.faults:
-            if running := exchange.peer.running.get(exchange.params["requestId"]):
-                running.cancelled.set()
+            exchange.peer.cancellation_of(exchange.params["requestId"]).set()
         elif exchange.method == "notifications/initialized" and "roots-at-start" in self.faults:
             exchange.send(id="roots-at-start", method="roots/list")
 
@@ -137,7 +139,7 @@ class Server:
         except (TypeError, KeyError) as error:
             exchange.send(id=exchange.id, error={"code": -32602, "message": f"Invalid params: {error}"})
         finally:
-            exchange.peer.running.pop(exchange.id, None)
+            exchange.peer.cancellations.pop(exchange.id, None)
 
     def result_of(self, exchange):
         method = exchange.method

@@ -175,7 +175,7 @@ class Handler(BaseHTTPRequestHandler):
         return None if self.responded else self.respond(202)
 
     def mirrors_body(self, exchange):
-        name = exchange.params.get("name", exchange.params.get("uri"))
+        name = exchange.params.get("name", exchange.params.get("uri", exchange.params.get("taskId")))
         sent = self.headers.get("mcp-name")
         return (
             self.headers.get("mcp-protocol-version") == STATELESS

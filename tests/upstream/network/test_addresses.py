@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from routerapp.upstream.errors import AddressRefusedError, UpstreamError
 from routerapp.upstream.network.addresses import is_permitted
 from routerapp.upstream.network.as_httpx import open_client
-from routerapp.upstream.spec import Account, Host
+from routerapp.upstream.spec import AccountSpec, Host
 
 LOOPBACK = (ip_network("127.0.0.0/8"),)
 NOT_PUBLIC = """
@@ -53,7 +53,7 @@ async def test_without_host_access_loopback_is_refused_before_anything_is_sent(r
     spec = rig.server(kind, host_access=False)
 
     with pytest.raises(AddressRefusedError, match=r"TOOLCRIB_ALLOWED_NETWORKS, or give the server host access"):
-        await rig.pool.listing(Account(replace(spec, url=spec.url.replace("127.0.0.1", name))))
+        await rig.pool.listing(AccountSpec(replace(spec, url=spec.url.replace("127.0.0.1", name))))
 
     assert [message["method"] for message in rig.received(spec)] == ["started"]
 
@@ -62,7 +62,7 @@ async def test_without_host_access_loopback_is_refused_before_anything_is_sent(r
 async def test_an_address_that_is_written_as_one_number_is_refused(rig):
     spec = rig.server("json-handshake", host_access=False)
     with pytest.raises(UpstreamError, match="canonical"):
-        await rig.pool.listing(Account(replace(spec, url=spec.url.replace("127.0.0.1", "2130706433"))))
+        await rig.pool.listing(AccountSpec(replace(spec, url=spec.url.replace("127.0.0.1", "2130706433"))))
     assert [message["method"] for message in rig.received(spec)] == ["started"]
 
 

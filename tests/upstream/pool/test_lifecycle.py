@@ -1,12 +1,14 @@
 import asyncio
 from dataclasses import replace
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
+from routerapp.core import mcp_tasks
 from routerapp.upstream.errors import NoRoomError, UpstreamError
 from routerapp.upstream.pool.backoff import delay_after
-from routerapp.upstream.spec import Account
+from routerapp.upstream.spec import AccountSpec
 from tests.servers.launch import is_running, text_of
 from tests.upstream.rig import HANDSHAKE_KINDS, MAIN_KINDS, until
 
@@ -15,7 +17,7 @@ pytestmark = pytest.mark.anyio
 
 async def test_concurrent_first_callers_share_one_start_which_survives_their_cancellation(rig):
     spec = rig.server("stdio-handshake", "--fault", "slow-start=0.3")
-    impatient = [asyncio.create_task(rig.pool.listing(Account(spec))) for _ in range(5)]
+    impatient = [asyncio.create_task(rig.pool.listing(AccountSpec(spec))) for _ in range(5)]
     await until(lambda: rig.received(spec, "started"))
 
     for task in impatient:
@@ -28,7 +30,7 @@ async def test_concurrent_first_callers_share_one_start_which_survives_their_can
 
 async def test_a_server_that_hangs_at_start_delays_no_other(rig):
     hung = asyncio.create_task(
-        rig.pool.listing(Account(rig.server("stdio-handshake", "--fault", "hang", connect_timeout=600)))
+        rig.pool.listing(AccountSpec(rig.server("stdio-handshake", "--fault", "hang", connect_timeout=600)))
     )
 
     assert await rig.text(rig.server(), "echo", text="hi") == "hi"
@@ -106,13 +108,28 @@ async def test_an_idle_child_stops_but_never_during_a_call(rig):
     assert (await rig.text(spec, "count"), rig.failures) == ("1", [])
 
 
+async def test_a_child_is_not_stopped_to_make_room_until_its_tasks_outcome_is_fetched(rig):
+    rig.configure(max_children=1)
+    jobs, other = rig.server("stdio-stateless", "--jobs"), rig.server()
+    caller = SimpleNamespace(capabilities=mcp_tasks.declaring({}), log_level=None)
+    task = {"taskId": (await rig.call(jobs, "hold", caller))["taskId"]}
+
+    for status in ("working", "completed"):
+        with pytest.raises(NoRoomError):
+            await rig.text(other, "count")
+        assert (await rig.pool.request(AccountSpec(jobs), mcp_tasks.GET, task, caller))["status"] == status
+        await rig.call(jobs, "release")
+
+    assert await rig.text(other, "count") == "1"
+
+
 async def test_retain_closes_what_was_removed_changed_or_revoked_and_nothing_else(rig):
     kept, removed, changed, isolated = rig.server(), rig.server(), rig.server(), rig.server(isolation="key")
     staying = [(kept, "gone"), (isolated, "here"), (replace(removed, tenant="globex"), "")]
     leaving = [(removed, ""), (changed, ""), (isolated, "gone")]
     pids = [await rig.text(spec, "pid", owner=owner) for spec, owner in staying + leaving]
 
-    rig.pool.retain("acme", {kept.id: "1", changed.id: "2", isolated.id: "1"}, {"here"})
+    rig.pool.retain("acme", {kept.id: "1", changed.id: "2", isolated.id: "1"}, {"here"}.__contains__)
 
     await until(lambda: rig.pool.children == 3)
     assert list(map(is_running, pids)) == [True] * 3 + [False] * 3
@@ -122,7 +139,7 @@ async def test_retain_closes_what_was_removed_changed_or_revoked_and_nothing_els
 async def test_a_call_in_flight_finishes_on_a_connection_that_is_no_longer_retained(rig, kind):
     call = await rig.started(rig.server(kind), "sleep", seconds=0.3)
 
-    rig.pool.retain("acme", {}, ())
+    rig.pool.retain("acme", {})
 
     assert text_of(await call) == "slept"
     await until(lambda: rig.pool.open_connections == 0)
@@ -135,6 +152,17 @@ async def test_at_the_bound_the_longest_idle_child_makes_room(rig):
     pids = [await rig.text(spec, "pid") for spec in (first, second, first, third)]
 
     assert list(map(is_running, pids)) == [True, False, True, True]
+
+
+async def test_at_the_bound_a_tenants_many_callers_stop_only_its_own_children(rig):
+    rig.configure(max_children=3)
+    neighbour, crowded = rig.server(tenant="globex"), rig.server(isolation="key")
+    pid = await rig.text(neighbour, "pid")
+
+    for person in "abc":
+        await rig.call(crowded, "pid", owner=person)
+
+    assert (await rig.text(neighbour, "pid"), rig.pool.children) == (pid, 3)
 
 
 async def test_at_the_bound_with_every_child_busy_a_call_is_refused_and_no_status_changes(rig):
@@ -168,7 +196,7 @@ async def test_closing_the_pool_fails_calls_in_flight_and_takes_no_more(rig, kin
 async def test_calls_cancelled_at_any_moment_leave_no_task_or_open_file(rig, kind):
     spec = rig.server(kind)
     files = psutil.Process().num_fds()
-    await rig.pool.listing(Account(spec))
+    await rig.pool.listing(AccountSpec(spec))
 
     for turns in range(40):
         call = asyncio.create_task(rig.call(spec, "sleep", seconds=600))

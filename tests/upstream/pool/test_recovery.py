@@ -6,8 +6,9 @@ import json
 import pytest
 
 from routerapp.core.errors import RpcError, ToolcribError
+from routerapp.core.masking.known import KnownSecrets
 from routerapp.upstream.session import watch
-from routerapp.upstream.spec import Account
+from routerapp.upstream.spec import AccountSpec
 from routerapp.upstream.transports.http_link import ErrorResponse
 from tests.upstream.rig import until
 
@@ -40,7 +41,7 @@ def calls(rig, spec):
     ],
 )
 def test_the_words_for_a_lost_session(text, is_about_session):
-    assert ErrorResponse.of(400, bytearray(text.encode())).says_session_is_lost is is_about_session
+    assert ErrorResponse.of(400, bytearray(text.encode()), KnownSecrets()).says_session_is_lost is is_about_session
 
 
 @pytest.mark.parametrize(
@@ -132,7 +133,7 @@ async def test_a_closed_stream_is_reopened_no_sooner_than_asked_and_seldom_cause
 ):
     spec = rig.server(kind, "--fault", f"close-streams={last_words}")
 
-    await rig.pool.listing(Account(spec))
+    await rig.pool.listing(AccountSpec(spec))
     await until(lambda: len(pauses) == 6 and len(rig.listings) >= listings)
 
     assert (pauses, len(rig.received(spec, "tools/list")), rig.failures) == (expected, listings, [])

@@ -4,7 +4,7 @@ import pytest
 
 from routerapp.core.errors import RpcError
 from routerapp.upstream.errors import UpstreamError
-from routerapp.upstream.spec import Account
+from routerapp.upstream.spec import AccountSpec
 from tests.servers.launch import http_server
 from tests.upstream.rig import MAIN_KINDS, account_for, until
 
@@ -43,7 +43,7 @@ async def test_a_subscription_restarts_a_dead_child_and_is_restored(rig, kind):
 @pytest.mark.parametrize(("transport", "era"), [("http", "handshake"), ("http", "stateless"), ("sse", "handshake")])
 async def test_a_subscription_is_restored_when_an_http_server_comes_back(rig, transport, era):
     spec = rig.server(f"{'json' if transport == 'http' else 'sse'}-{era}")
-    await rig.pool.subscribe(Account(spec), URI)
+    await rig.pool.subscribe(AccountSpec(spec), URI)
     rig.servers[spec.id].stop()
     await until(lambda: rig.failures)
 
@@ -59,14 +59,14 @@ async def test_a_subscription_is_restored_when_an_http_server_comes_back(rig, tr
 async def test_a_subscription_keeps_the_connection_from_idling(rig):
     rig.configure(idle_seconds=0.05)
     subscribed, control = rig.server(), rig.server()
-    await rig.pool.subscribe(Account(subscribed), URI)
-    await rig.pool.listing(Account(control))
+    await rig.pool.subscribe(AccountSpec(subscribed), URI)
+    await rig.pool.listing(AccountSpec(control))
 
     await until(lambda: rig.pool.children == 1)
     await rig.call(subscribed, "echo", text="hi")
     assert len(rig.received(subscribed, "started")) == 1
 
-    await rig.pool.unsubscribe(Account(subscribed), URI)
+    await rig.pool.unsubscribe(AccountSpec(subscribed), URI)
     await until(lambda: rig.pool.children == 0)
 
 
@@ -74,12 +74,12 @@ async def test_a_refused_subscription_is_not_counted(rig):
     rig.configure(idle_seconds=0.05)
 
     with pytest.raises(RpcError, match="Method not found"):
-        await rig.pool.subscribe(Account(rig.server("stdio-handshake", "--fault", "no-resources")), URI)
+        await rig.pool.subscribe(AccountSpec(rig.server("stdio-handshake", "--fault", "no-resources")), URI)
 
     await until(lambda: rig.pool.children == 0)
 
 
 async def test_unsubscribing_from_nothing_starts_no_server(rig):
-    await rig.pool.unsubscribe(Account(rig.server()), URI)
+    await rig.pool.unsubscribe(AccountSpec(rig.server()), URI)
 
     assert rig.pool.children == 0

@@ -1,0 +1,1 @@
+"""Rules: their pages and templates, and what they leave a person able to use."""

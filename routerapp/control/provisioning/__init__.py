@@ -1,0 +1,1 @@
+"""What an identity provider changes by SCIM: its people and their groups."""

@@ -1,0 +1,1 @@
+"""What a worker does with the logs after the calls: sealing, delivery and retention."""
