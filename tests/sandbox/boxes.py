@@ -2,8 +2,11 @@
 
 from dataclasses import replace
 
+import psutil
+
 from routerapp.upstream.pool.pool import Pool
 from routerapp.upstream.spec import AccountSpec, Host, ServerSpec
+from tests.harness.processes import ask_each
 from tests.sandbox.shell import SHELL_COMMAND, SHELL_SERVER
 from tests.servers.launch import text_of
 from tests.upstream.rig import Rig
@@ -22,6 +25,7 @@ class Boxes:
         self.host = Host(home=folder / "link/home", private_paths=(self.key_file,))
         self.pool = Pool(self.host, Rig(folder))
         self._count = 0
+        self._earlier_children = set(psutil.Process().children())
 
     def configure(self, **settings):
         """Before the first call."""
@@ -38,6 +42,12 @@ class Boxes:
     async def run(self, spec, line, principal_id=""):
         params = {"name": "run", "arguments": {"line": line}}
         return text_of(await self.pool.request(AccountSpec(spec, principal_id), "tools/call", params, None))
+
+    def processes(self):
+        """The pool's. Gateways that other tests share descend from this process too."""
+        children = set(psutil.Process().children()) - self._earlier_children
+        families = ask_each(children, lambda child: [child, *child.children(recursive=True)])
+        return [process for family in families.values() for process in family]
 
 
 def script(path, text):

@@ -6,12 +6,12 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-import psutil
 import pytest
 
 from routerapp.upstream.errors import SandboxError, UpstreamError
 from routerapp.upstream.probe import probe
 from routerapp.upstream.spec import Owner
+from tests.harness.processes import named
 from tests.sandbox.boxes import script
 from tests.sandbox.shell import SHELL_COMMAND, SHELL_SERVER
 from tests.servers.launch import is_running
@@ -51,7 +51,7 @@ async def test_it_sees_no_other_process_and_only_its_own_variables(boxes, monkey
     assert "TOKEN=" in environments
     assert "of-the-gateway" not in environments
     assert len((await boxes.run(spec, "echo /proc/[0-9]*")).split()) == 3  # bubblewrap, the server and the shell
-    wrappers = [child for child in psutil.Process().children(recursive=True) if child.name() == "bwrap"]
+    wrappers = named("bwrap", boxes.processes())
     assert wrappers
     assert not [each for each in wrappers if "its-own-secret" in str(each.cmdline()) or each.environ()]
     # The loader writes a file for each process that it debugs: the server, which is 2, but not bubblewrap.
@@ -130,11 +130,10 @@ async def test_bad_settings_are_named(boxes, tmp_path, monkeypatch):
 
 
 async def test_a_stop_lets_it_exit_and_leaves_nothing(boxes):
-    before = set(psutil.Process().children(recursive=True))
     spec = boxes.server(*SHELL_COMMAND, "--until-sigterm")
     await boxes.run(spec, "(trap '' TERM; setsid sleep 600 >/dev/null 2>&1 &)")
-    started = set(psutil.Process().children(recursive=True)) - before
-    await until(lambda: "sleep" in [each.name() for each in started])
+    await until(lambda: named("sleep", boxes.processes()))
+    started = boxes.processes()
 
     await boxes.pool.close()
 

@@ -12,6 +12,7 @@ import pytest
 
 from tests.harness.installation import TOOLCRIB, Installation
 from tests.harness.npm import node_modules, official_server
+from tests.harness.processes import named
 from tests.harness.waiting import eventually
 from tests.sandbox.shell import SHELL_COMMAND, SHELL_SERVER
 from tests.servers.launch import is_running, text_of
@@ -82,19 +83,19 @@ def test_a_home_lasts_as_long_as_its_server_and_account(gateway):
 
 
 def test_idling_and_a_killed_gateway_leave_no_process(installation):
-    def start(gateway, client):
-        run(client, "(trap '' TERM; setsid sleep 600 >/dev/null 2>&1 &)")
-        started = psutil.Process(gateway.process.pid).children(recursive=True)
-        assert "bwrap" in [each.name() for each in started]
-        return started
+    def start():
+        """Nothing, if the sandbox was idle for too long before this could look."""
+        run(tenant.client(), "(trap '' TERM; setsid sleep 600 >/dev/null 2>&1 &)")
+        started = psutil.Process(idling.process.pid).children(recursive=True)
+        return named("bwrap", started) and started
 
     idling = installation.serve(IDLE_SECONDS=1)
     tenant = idling.new_tenant()
     tenant.change("add", "shell", *SHELL)
-    started = start(idling, tenant.client())
+    started = eventually(start)
     eventually(lambda: not any(is_running(each.pid) for each in started))
 
-    started = start(idling, tenant.client())
+    started = eventually(start)
     idling.kill()
     eventually(lambda: not any(is_running(each.pid) for each in started))
 

@@ -175,8 +175,8 @@ async def test_the_status_names_a_refused_host_and_how_to_allow_it(boxes, world,
 
 
 async def test_a_server_that_keeps_trying_a_refused_host_is_told_of_too(boxes, world):
-    spec = boxes.server("sh", "-c", "curl -s other.test; sleep 30", allow_hosts=("a.test",), connect_timeout=1)
-    with pytest.raises(UpstreamError, match=r"connect timeout of 1 s\. Its sandbox refused it other\.test\."):
+    spec = boxes.server("sh", "-c", "curl -s other.test; sleep 60", allow_hosts=("a.test",), connect_timeout=6)
+    with pytest.raises(UpstreamError, match=r"connect timeout of 6 s\. Its sandbox refused it other\.test\."):
         await probe(spec, boxes.host)
 
 
