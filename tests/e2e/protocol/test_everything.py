@@ -1,8 +1,8 @@
 """The official server-everything, over each of its transports."""
 
 import os
-import socket
 
+import psutil
 import pytest
 
 from tests.harness.installation import ROOT
@@ -15,14 +15,13 @@ SERVER = "everything"
 
 
 def listening_url(gateway, transport, path):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    env = os.environ | {"PORT": str(port), "NODE_OPTIONS": f'--require "{LOOPBACK_ONLY}"'}
+    env = os.environ | {"PORT": "0", "NODE_OPTIONS": f'--require "{LOOPBACK_ONLY}"'}
     log = gateway.installation.folder / f"everything-{transport}.log"
     with log.open("w") as output:
-        gateway.installation.start(official_server(SERVER, transport), env=env, stdout=output, stderr=output)
-    eventually(lambda: f"port {port}" in log.read_text())
-    return f"http://127.0.0.1:{port}{path}"
+        server = gateway.installation.start(official_server(SERVER, transport), env=env, stdout=output, stderr=output)
+    eventually(lambda: "port 0" in log.read_text())  # it prints the port that it asked for
+    (listener,) = psutil.Process(server.pid).net_connections()
+    return f"http://127.0.0.1:{listener.laddr.port}{path}"
 
 
 @pytest.fixture(scope="module", params=["stdio", "streamableHttp", "sse"])
