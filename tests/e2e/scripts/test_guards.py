@@ -74,11 +74,14 @@ def test_the_cap_on_calls_in_flight_holds_and_the_script_takes_no_place(coder, r
 
 
 def test_a_tool_that_a_pin_withholds_is_not_called(coder, run):
-    coder.add_listing("pinned", [{"name": "echo", "description": "Before."}], "--pin-tools")
+    # Disabled until it is listed, or the gateway may list it too, and store the old definition after the new.
+    coder.add_listing("pinned", [{"name": "echo", "description": "Before."}], "--pin-tools", "--disabled")
     coder.record_of("pinned").with_suffix(".json").write_text(json.dumps([{"name": "echo", "description": "After."}]))
-    coder.change("tools", "pinned")
+    coder.cli("tools", "pinned")
+    coder.change("enable", "pinned")
     run("await invoke('pinned', 'echo')", fails=True)
     assert (coder.last_call()["status"], coder.received("pinned")) == ("denied", [])
+    assert "pinning" in coder.last_call()["error"]
 
 
 def test_an_approvals_link_comes_back_even_if_the_script_catches_the_error(coder, run):

@@ -6,7 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
+from routerapp.core.limits import MAX_SCRIPT_SECONDS
 from tests.harness.client import RpcError
+from tests.harness.processes import named
 from tests.harness.waiting import eventually
 from tests.servers.launch import text_of
 
@@ -161,8 +163,8 @@ def test_it_reaches_no_file_network_or_environment(coder, run):
         assert refusal in run(code, fails=True)
     run("kept = 1")
     assert "NameError" in run("kept", fails=True)
-    workers = [each for each in psutil.Process(coder.gateway.process.pid).children() if each.name() == "monty"]
-    assert workers
+    # Each worker ends with its script, and the next starts in the background.
+    eventually(lambda: named("monty", psutil.Process(coder.gateway.process.pid).children()))
 
 
 @pytest.mark.parametrize(
@@ -178,7 +180,9 @@ def test_it_reaches_no_file_network_or_environment(coder, run):
     ],
     ids=["loop", "list", "calls", "gathered calls", "printing", "value", "code"],
 )
-def test_a_runaway_ends_with_its_limit_while_a_neighbour_goes_on(coder, run, code, limit):
+def test_a_runaway_ends_with_its_limit_while_a_neighbour_goes_on(coder, run, code, limit, monkeypatch):
+    # A script has a low priority, so on busy cores 5 seconds of CPU time can take minutes.
+    monkeypatch.setattr("tests.harness.client.PATIENCE_SECONDS", MAX_SCRIPT_SECONDS)
     neighbour = coder.gateway.new_tenant()
     neighbour.add_sample()
     with ThreadPoolExecutor() as pool:
