@@ -76,7 +76,8 @@ def test_a_name_or_an_address_alone_finds_nobody(directory, heron, settings):
 def test_a_local_user_is_never_listed_taken_over_or_removed(directory, root, heron):
     invite(OPERATOR, "invited", heron)
     ann = directory.add_user("ann")
-    before = list(User.objects.filter(identity=None).values())
+    local_users = User.objects.filter(identity=None).order_by("pk")
+    before = list(local_users.values())
     for name, attributes in (("ROOT", {}), ("invited", {}), ("new", {"emails": [{"value": "root@example.com"}]})):
         assert "never takes a user over" in directory.add_user(name, expect=409, **attributes)
     assert directory.found("Users", 'userName eq "root" or userName sw "invit"') == []
@@ -86,7 +87,7 @@ def test_a_local_user_is_never_listed_taken_over_or_removed(directory, root, her
     # The deactivation counts, although the name stays.
     directory.patch(f"Users/{ann}", {"op": "replace", "value": {"userName": "invited", "active": False}})
     assert not User.objects.get(username="ann").is_active
-    assert (list(User.objects.filter(identity=None).values()), roles()) == (before, {"invited": "member"})
+    assert (list(local_users.values()), roles()) == (before, {"invited": "member"})
 
 
 def test_the_log_names_the_group_whose_member_is_unknown(directory, caplog):
