@@ -19,7 +19,9 @@ from tenants.models import AuditRow, Tenant
 
 
 @pytest.fixture
-def refuse(transactional_db):
+def refuse(transactional_db, monkeypatch):
+    # The calls are dated in the past, so the log would take any that waits for its commit to be overdue.
+    monkeypatch.setattr("routerapp.gateway.calls.audit._PATIENCE_SECONDS", 3600)
     tenant = Tenant.objects.create(slug="acme")
 
     @async_to_sync
