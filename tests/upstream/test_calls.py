@@ -127,11 +127,13 @@ async def test_cancelling_a_call_stops_it_upstream(rig, kind):
 
 
 @pytest.mark.parametrize("kind", MAIN_KINDS)
-async def test_a_call_that_times_out_is_cancelled_and_never_sent_again(rig, kind):
-    spec = rig.server(kind, call_timeout=0.5)
+async def test_a_call_that_times_out_is_cancelled_and_never_sent_again(rig, skip_ahead, kind):
+    spec = rig.server(kind, call_timeout=60.5)
+    call = await rig.started(spec, "sleep", seconds=600)
 
-    with pytest.raises(UpstreamTimeoutError, match=r"call timeout of 0\.5 s"):
-        await rig.call(spec, "sleep", seconds=600)
+    skip_ahead(spec.call_timeout)
+    with pytest.raises(UpstreamTimeoutError, match=r"call timeout of 60\.5 s"):
+        await asyncio.wait_for(call, 30)
 
     await until(lambda: rig.received(spec, "stopped"))
     assert (len(rig.received(spec, "tools/call")), rig.failures) == (1, [])

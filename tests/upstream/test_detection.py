@@ -1,3 +1,4 @@
+import asyncio
 from dataclasses import replace
 
 import pytest
@@ -13,11 +14,17 @@ pytestmark = pytest.mark.anyio
 
 
 @pytest.mark.parametrize("fault", ["discover=exit", "discover=ignore", "discover=hang", "slow-start=1.2"])
-async def test_a_child_that_cannot_take_discover_is_reached_by_initialize_and_the_era_is_remembered(rig, fault):
-    spec = rig.server("stdio-handshake", "--fault", fault, connect_timeout=4 if "hang" in fault else 30)
+async def test_a_child_that_cannot_take_discover_is_reached_by_initialize_and_the_era_is_remembered(
+    rig, skip_ahead, fault
+):
+    spec = rig.server("stdio-handshake", "--fault", fault)
+    crash = asyncio.create_task(rig.call(spec, "crash"))
+    if "hang" in fault:
+        await until(lambda: rig.received(spec, "server/discover"))
+        skip_ahead(spec.connect_timeout)
 
     with pytest.raises(UpstreamError, match="status 3"):
-        await rig.call(spec, "crash")
+        await crash
 
     assert await rig.text(spec, "echo", text="hi") == "hi"
     assert [era for _, era, _ in rig.listings] == ["handshake", "handshake"]

@@ -160,7 +160,7 @@ async def test_a_session_is_deleted_on_close(rig):
 
     await rig.pool.close()
 
-    assert len(rig.received(spec, "DELETE")) == 1
+    assert len(await until(lambda: rig.received(spec, "DELETE"))) == 1  # closing waits only a second for the answer
 
 
 async def test_configured_headers_are_sent_but_cannot_replace_the_protocols(rig):

@@ -83,7 +83,7 @@ def test_a_credential_is_taken_out_of_every_part_of_every_kind_of_message():
     assert messages_in(json.dumps(batch), KnownSecrets(["opensesame"])) == expected
 
 
-@settings(derandomize=True, max_examples=200)
+@settings(derandomize=True, deadline=None, max_examples=200)
 @given(st.lists(st.sampled_from(["\ud83d", "\ude00", "\U0001f600", "\\", "ud83d", "u", "a"])).map("".join))
 def test_half_a_character_becomes_the_replacement_character_and_nothing_else_changes(text):
     data = json.dumps({"id": 1, "result": {"text": text}})

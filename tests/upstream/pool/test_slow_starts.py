@@ -1,10 +1,13 @@
 """Commands that download their server first."""
 
+import asyncio
 from dataclasses import replace
 
+import psutil
 import pytest
 
 from routerapp.upstream.errors import StillStartingError, UpstreamTimeoutError
+from routerapp.upstream.session.dialer import LONGEST_START_SECONDS
 from tests.servers.launch import Download, is_running
 from tests.upstream.rig import until
 
@@ -17,12 +20,16 @@ def behind(download, rig, *options, connect_timeout=0.2):
 
 
 @pytest.mark.parametrize("era", ["handshake", "stateless"])
-async def test_a_download_outlasts_its_callers_and_is_listed_when_it_ends(rig, era):
+async def test_a_download_outlasts_its_callers_and_is_listed_when_it_ends(rig, skip_ahead, era):
     download = Download(rig.folder)
-    spec = behind(download, rig, "--era", era, connect_timeout=1.5)
+    spec = behind(download, rig, "--era", era, connect_timeout=30)
+    call = asyncio.create_task(rig.call(spec, "count"))
+    [pid] = await until(lambda: download.pids)
+    await until(psutil.Process(int(pid)).children)  # it has printed, and sleeps
 
+    skip_ahead(spec.connect_timeout)
     with pytest.raises(StillStartingError, match="up to 10 minutes") as raised:
-        await rig.call(spec, "count")
+        await call
     download.finish()
     await until(lambda: rig.listings)
 
@@ -36,6 +43,7 @@ async def test_closing_the_pool_ends_a_download_that_each_caller_was_told_of(rig
     for _ in range(3):
         with pytest.raises(StillStartingError):
             await rig.call(spec, "count")
+    await until(lambda: download.pids)
 
     await rig.pool.close()
 
@@ -43,13 +51,15 @@ async def test_closing_the_pool_ends_a_download_that_each_caller_was_told_of(rig
     assert "stopped before it had started" in str(rig.failures[-1])
 
 
-async def test_a_download_that_never_ends_is_stopped_at_the_bound(rig, monkeypatch):
-    monkeypatch.setattr("routerapp.upstream.session.dialer.LONGEST_START_SECONDS", 0.6)
+async def test_a_download_that_never_ends_is_stopped_at_the_bound(rig, skip_ahead):
     download = Download(rig.folder, "uvx")
     rig.pool.wait_for_starts()
+    call = asyncio.create_task(rig.call(behind(download, rig), "count"))
+    await until(lambda: download.pids and rig.failures)  # it is reported to be still starting
 
+    skip_ahead(LONGEST_START_SECONDS)
     with pytest.raises(UpstreamTimeoutError, match="did not start within"):
-        await rig.call(behind(download, rig), "count")
+        await asyncio.wait_for(call, 30)
 
     assert not any(map(is_running, download.pids))
 
