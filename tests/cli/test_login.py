@@ -52,14 +52,17 @@ def auth_of(tenant):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    """It is left in TIME_WAIT, where the system gives it only to a program that asks for it by number."""
+    with socket.create_server(("127.0.0.1", 0)) as listener, socket.create_connection(listener.getsockname()):
+        listener.accept()[0].close()
         return listener.getsockname()[1]
 
 
 def test_login_signs_in_through_a_loopback_callback_and_logout_undoes_it(crm, provider):
     login = start(crm, "--no-browser", env={"TOOLCRIB_BROWSER": BROWSER})
     assert login.redirect_uri.startswith("http://127.0.0.1:")
-    assert httpx.get(f"{login.redirect_uri}?state=other&code=x", trust_env=False).status_code == 404
+    stray = httpx.get(f"{login.redirect_uri}?state=other&code=x", trust_env=False, timeout=PATIENCE_SECONDS)
+    assert stray.status_code == 404
 
     assert "return to the terminal" in login.approve().text
 

@@ -31,7 +31,10 @@ def key_file(installation):
 
 
 def keep_only_the_newest_key(installation):
-    key_file(installation).write_text(key_file(installation).read_text().split()[0])
+    """In one step, since a running gateway may read the file at any moment."""
+    draft = installation.folder / "newest.key"
+    draft.write_text(key_file(installation).read_text().split()[0])
+    draft.replace(key_file(installation))
 
 
 def test_a_running_gateway_serves_and_refreshes_through_a_rotation(installation, provider, protected):
