@@ -1,6 +1,8 @@
 """PostgreSQL, Redis and nginx of the tests' own, on free loopback ports, which a test may stop, freeze and start."""
 
+import itertools
 import os
+import secrets
 import shutil
 import signal
 import socket
@@ -16,6 +18,9 @@ import pytest
 from tests.harness.installation import ROOT
 from tests.harness.waiting import PATIENCE_SECONDS, eventually
 
+# Below the ports that the system gives out, which another test could get before the service has started.
+_ports = itertools.count(20_000 + secrets.randbelow(12_000))
+
 
 def require(found, what):
     if not found:
@@ -24,8 +29,9 @@ def require(found, what):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    while True:
+        with suppress(OSError), socket.create_server(("127.0.0.1", next(_ports))) as probe:
+            return probe.getsockname()[1]
 
 
 class Service:

@@ -95,8 +95,13 @@ def test_errors_cancellation_and_an_edit_reach_across(workers, team):
         client.notify("notifications/cancelled", {"requestId": "slow"})
     eventually(lambda: team.received(method="stopped"))
 
+    def share_a_process():
+        # On a busy machine these calls can time out too.
+        first, second = (text_of(client_of(worker, team).invoke("pid")) for worker in reversed(workers))
+        return first.isdecimal() and first == second
+
     team.cli("set", "sample", "--call-timeout", 1)
-    eventually(lambda: not is_running(pid) and pid_at(workers[1], team) == pid_at(workers[0], team))
+    eventually(lambda: not is_running(pid) and share_a_process())
     client.invoke("sleep", {"seconds": 600})
     assert team.last_call()["status"] == "timeout"
 
@@ -199,6 +204,7 @@ def test_a_holder_that_was_taken_for_dead_ends_its_process_and_forwards(workers,
         second_pid = pid_at(workers[0], team)
 
     eventually(lambda: not is_running(first_pid))
+    eventually(lambda: readiness(frozen)["redis"] == "ok")  # it may have been frozen in the middle of a ping
     assert pid_at(frozen, team) == second_pid
     assert len(team.received()) == 3
     assert frozen.stop() == 0

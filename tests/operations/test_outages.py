@@ -58,6 +58,7 @@ def assert_a_question_crosses(workers, team):
 
 def test_killing_a_worker_loses_no_audit_row(workers, team):
     team.add_sample()
+    client_of(workers[0], team).invoke("echo", {"text": "makes a survivor the holder"})
     doomed = team.installation.serve()
     slow = client_of(doomed, team)
     sleep = {"server": "sample", "tool": "progress", "arguments": {"delay": 600}}
@@ -82,6 +83,8 @@ def test_while_the_database_is_away_calls_are_refused_and_none_runs(workers, tea
 
     with getattr(postgres, away)():
         await_readiness(workers, HEALTHY | {"status": "unavailable", "database": "away"})
+        if away == "stopped":  # this is noticed at once, while a call that has its row may still be on its way
+            load.await_those_under_way()
         ran = len(team.received())
         load.await_more(load.refused, 40 if away == "stopped" else 1)
         assert len(team.received()) == ran
@@ -103,6 +106,8 @@ def test_while_the_database_is_away_calls_are_refused_and_none_runs(workers, tea
 def test_usage_that_was_counted_during_an_outage_is_stored_after_it(workers, team, postgres):
     client = client_of(workers[0], team)
     client.tools()
+    # A crash between this count's commit and its confirmation would have it stored twice.
+    eventually(lambda: team.json("usage")["totals"]["listings"] == 1)
 
     with postgres.stopped():
         await_readiness(workers, HEALTHY | {"status": "unavailable", "database": "away"})

@@ -7,6 +7,7 @@ import psutil
 
 from tests.harness.client import McpClient
 from tests.harness.installation import TOOLCRIB
+from tests.harness.processes import ask_each
 from tests.harness.waiting import PATIENCE_SECONDS, eventually
 from tests.operations.services import suspended
 from tests.operations.traffic import operator_token, scrape
@@ -15,14 +16,15 @@ from tests.servers.launch import is_running, text_of
 
 def workers_of(supervisor):
     children = psutil.Process(supervisor.process.pid).children()
-    return {each for each in children if not is_running(each.pid) or "spawn_main" in str(each.cmdline())}
+    answers = ask_each(children, lambda each: not is_running(each.pid) or "spawn_main" in str(each.cmdline()))
+    return {each for each, is_worker in answers.items() if is_worker}
 
 
 def worker_behind(response, supervisor):
     """The one that has the other end of the response's connection, which must still be open."""
     ours = response.extensions["network_stream"].get_extra_info("client_addr")
-    workers = (each for each in workers_of(supervisor) if is_running(each.pid))
-    return next((each for each in workers if any(end.raddr == ours for end in each.net_connections())), None)
+    connections = ask_each(workers_of(supervisor), psutil.Process.net_connections)
+    return next((each for each, ends in connections.items() if any(end.raddr == ours for end in ends)), None)
 
 
 def test_more_than_one_worker_is_refused_without_redis(sqlite_home):

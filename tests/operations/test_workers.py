@@ -2,6 +2,7 @@
 
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -23,6 +24,14 @@ def add_shared_sample(team, workers, server):
     team.cli("add", "sample", server.url)
     for worker in workers:
         assert text_of(client_of(worker, team).invoke("echo", {"text": "hi"})) == "hi"
+
+
+def first_update(notifications, toucher):
+    """The server records a subscription before it is in force, and an update in between reaches nobody."""
+    with ThreadPoolExecutor(1) as thread:
+        heard = thread.submit(next, notifications)
+        eventually(lambda: heard.done() or toucher.invoke("touch").get("isError"))
+    return heard.result()
 
 
 def test_one_session_alternates_between_workers_through_a_question_and_a_cancellation(workers, team):
@@ -105,6 +114,7 @@ def test_a_tool_added_at_one_workers_child_is_announced_by_the_other(workers, te
 
 def test_an_edit_is_announced_by_every_worker(workers, team, era):
     team.add_sample()
+    client_of(workers[0], team).invoke("echo", {"text": "waits for the listing, however long it takes"})
     first, second = (RoundRobinClient([worker], team, era) for worker in workers)
     assert all("add(a, b)" in client.tools()[0]["description"] for client in (first, second))
 
@@ -127,8 +137,7 @@ def test_a_subscription_made_at_one_worker_reaches_the_stream_at_the_other(worke
 
         with client.listening(GREETING) as notifications:
             eventually(lambda: subscribers() == 1)
-            client.invoke("touch")
-            assert next(notifications)["params"] == {"uri": GREETING}
+            assert first_update(notifications, client_of(workers[0], team))["params"] == {"uri": GREETING}
             client.invoke("echo", {"text": "takes the stream's turn"})
 
             client.request("resources/unsubscribe", {"uri": GREETING})
@@ -144,9 +153,8 @@ def test_a_subscription_follows_the_sessions_stream_to_another_worker(workers, t
 
         with client.listening() as notifications:
             eventually(lambda: len(recorded(record, "resources/subscribe")) == 2)
-            client.invoke("touch")
 
-            assert next(notifications)["params"] == {"uri": GREETING}
+            assert first_update(notifications, client_of(workers[0], team))["params"] == {"uri": GREETING}
 
 
 def test_an_answer_crosses_redis_encrypted(workers, team, redis):

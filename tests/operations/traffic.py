@@ -39,6 +39,7 @@ class Load:
         self.answered, self.refused, self.broken = [], {}, []
         self._client = client
         self._numbers = iter(range(_MAX_CALLS))
+        self._unanswered = set()
         self._done = threading.Event()
 
     def __enter__(self):
@@ -59,16 +60,23 @@ class Load:
         wanted = len(outcomes) + count
         eventually(lambda: len(outcomes) >= wanted)
 
+    def await_those_under_way(self):
+        under_way = self._unanswered.copy()
+        eventually(lambda: not under_way & self._unanswered)
+
     def _run(self):
         deadline = time.monotonic() + _MAX_SECONDS
         for text in map(str, self._numbers):
             if self._done.wait(0.01) or time.monotonic() > deadline:
                 return
+            self._unanswered.add(text)
             try:
                 result = self._client.invoke("echo", {"text": text})
             except httpx.TransportError:
                 self.broken.append(text)
                 continue
+            finally:
+                self._unanswered.remove(text)
             if result.get("isError"):
                 self.refused[text] = text_of(result)
             else:
