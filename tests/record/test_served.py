@@ -84,6 +84,7 @@ def test_the_sink_has_every_row_after_each_side_has_stopped_and_started(installa
         eventually(lambda: scrape(last, token)["toolcrib_audit_sink_waiting",] == 0)
         last.stop()
         tenant.cli("call", "sample", "echo", '{"text": "alone"}')
+        eventually(lambda: b"alone" in sink.received[-1].body)  # the command waits only a second for the sink
 
     *lines, alone = taken(before + sink.received)
     calls = {line["id"]: line for line in lines if line["type"] == "call"}
