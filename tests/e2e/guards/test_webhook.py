@@ -13,7 +13,7 @@ import pytest
 from tests.harness.agent import Agent
 from tests.harness.installation import Installation
 from tests.harness.waiting import eventually
-from tests.servers.launch import http_server, text_of
+from tests.servers.launch import http_server, stdio_command, text_of
 from tests.servers.proxy import Proxy
 
 
@@ -83,6 +83,13 @@ def trusting(tmp_path_factory, authority):
 def announcing(tenant, receiver):
     tenant.add_sample("sample", "--approval-tools", "echo")
     return tenant.cli("webhook", "set", receiver.url)
+
+
+def call_with_no_gateway(installation, url, **variables):
+    """A running gateway looks for announcements each second, and could claim this one before the command does."""
+    installation.cli("add", "sample", "--approval-tools", "echo", "--", *stdio_command())
+    installation.cli("webhook", "set", url)
+    return installation.run("call", "sample", "echo", '{"text": "hi"}', env=installation.env | variables)
 
 
 def test_a_new_approval_is_announced_once_signed_and_without_its_arguments(trusting, receiver):
@@ -198,11 +205,8 @@ def test_a_retry_outlasts_the_gateway_that_owed_it(tmp_path, receiver):
     assert len(receiver.posts) == 2
 
 
-def test_a_call_from_the_command_line_is_announced_before_it_exits(trusting, receiver):
-    tenant = trusting.new_tenant()
-    announcing(tenant, receiver)
-
-    done = tenant.installation.run("-t", tenant.slug, "call", "sample", "echo", '{"text": "hi"}')
+def test_a_call_from_the_command_line_is_announced_before_it_exits(installation, receiver):
+    done = call_with_no_gateway(installation, receiver.url, TOOLCRIB_ALLOWED_NETWORKS="127.0.0.1/32")
 
     assert done.returncode == 1
     assert "waits for a person's approval" in done.stderr
@@ -232,12 +236,10 @@ def test_the_announcement_has_a_text_for_slack_in_which_a_name_is_no_markup(trus
     assert posted["text"] == f"The key `agent` of `{tenant.slug}` needs approval to call {shown} on `sample`: {link}"
 
 
-def test_an_announcement_goes_through_the_egress_proxy_whatever_the_proxy_variables_say(tenant, receiver):
-    receiver.url = receiver.url.replace("127.0.0.1", "hooks.test")
-    announcing(tenant, receiver)
+def test_an_announcement_goes_through_the_egress_proxy_whatever_the_proxy_variables_say(installation, receiver):
+    url, other_proxy = receiver.url.replace("127.0.0.1", "hooks.test"), f"socks://127.0.0.1:{receiver.server_port}"
 
     with Proxy("hooks.test") as proxy:
-        env = tenant.installation.env | {"TOOLCRIB_EGRESS_PROXY": proxy.url, "ALL_PROXY": "socks://127.0.0.1:1080"}
-        tenant.installation.run("-t", tenant.slug, "call", "sample", "echo", '{"text": "hi"}', env=env)
+        call_with_no_gateway(installation, url, TOOLCRIB_EGRESS_PROXY=proxy.url, ALL_PROXY=other_proxy)
 
     assert (proxy.asked, len(receiver.posts)) == ([("POST", "hooks.test")], 1)

@@ -5,9 +5,11 @@ from playwright.sync_api import expect
 from tests.harness.browser import page  # noqa: F401
 from tests.harness.sso import identity_provider  # noqa: F401
 
+# The re-check is put off, or it could ask the provider and renew her rights before the test has looked.
 LET_TIME_PASS = (
     "from datetime import timedelta; from django.utils import timezone; from tenants.models import Identity; "
     "identity = Identity.objects.get(subject='olga'); "
+    "identity.recheck_after = timezone.now() + timedelta(1); "
     "identity.vouched_at = timezone.now() - timedelta(400); identity.save()"
 )
 
