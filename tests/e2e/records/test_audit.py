@@ -137,15 +137,18 @@ def test_after_kill_9_under_load_every_call_that_arrived_has_a_row(installation)
             for number in range(2000):
                 client.invoke("sleep", {"seconds": 600 if worker == 0 else 0, "then": f"{worker}-{number}"})
 
+    def arrived():
+        return {call["params"]["arguments"]["then"] for call in tenant.received()}
+
     with ThreadPoolExecutor(16) as threads:
         running = threads.map(load, range(16))
-        eventually(lambda: len(tenant.received()) > 300)
+        eventually(lambda: len(arrived()) > 300 and "0-0" in arrived())
         gateway.kill()
         list(running)
     installation.serve()
 
     rows = {row["arguments"]["then"]: row["status"] for row in tenant.audit()}
-    assert {call["params"]["arguments"]["then"] for call in tenant.received()} <= rows.keys()
+    assert arrived() <= rows.keys()
     assert rows["0-0"] == "unknown"
 
 
