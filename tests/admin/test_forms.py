@@ -1,6 +1,7 @@
 """No form loses a change that was made elsewhere, and none acts twice."""
 
 import json
+import time
 from datetime import timedelta
 
 import pytest
@@ -196,17 +197,19 @@ def test_a_repeat_shows_a_secret_only_while_it_is_valid_and_recent(operator, our
 
 def test_double_click_reload_and_back_in_a_browser(served, operator, ours, page):
     page.context.add_cookies([{"name": n, "value": c.value, "url": served.url} for n, c in operator.cookies.items()])
-    posts = []
-    page.on("request", lambda request: request.method == "POST" and posts.append(request.url))
 
     def click_twice(name):
         """The second click comes while the first post waits for the database, so the browser drops that one."""
-        posts.clear()
-        with transaction.atomic(), page.expect_request(lambda request: len(posts) > 1):
+        page.get_by_role("button", name=name, exact=True).hover()
+        with transaction.atomic():
             if connection.vendor == "postgresql":  # on SQLite, the transaction is the lock
                 connection.cursor().execute("LOCK TABLE tenants_submission")
-            button = page.get_by_role("button", name=name, exact=True)
-            button.evaluate("button => { setTimeout(() => button.click()); setTimeout(() => button.click(), 200); }")
+            # Each click waits for its post. Two that a busy page handles together would send only one.
+            for pause in (0, 0.2):
+                time.sleep(pause)
+                with page.expect_request(lambda request: request.method == "POST"):
+                    page.mouse.down()
+                    page.mouse.up()
 
     page.goto(f"{served.url}/admin/tenants/token/add/")
     page.get_by_label("Name", exact=True).fill("twice")

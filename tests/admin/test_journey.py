@@ -19,6 +19,7 @@ def click(page, name):
     target.first.wait_for()
     page.wait_for_load_state()  # some buttons need the page's script
     target.first.click()
+    page.wait_for_load_state()  # and so do the next page's menus
 
 
 def fill(page, **boxes):
@@ -124,7 +125,7 @@ def test_what_is_typed_before_the_script_has_loaded_is_previewed_and_searched_fo
     page.route("**/admin.js", lambda route: held.append(route))
 
     with page.expect_request("**/admin.js"):
-        click(page, "sample")
+        page.get_by_role("link", name="sample", exact=True).first.click()  # `click` would wait for the script
     fill(page, Hide="write")
     page.get_by_label("Search tools").fill("read")
     held.pop().continue_()

@@ -107,6 +107,7 @@ def test_a_password_changes_with_the_old_one_and_the_login_stays(member, old, is
 
 def test_on_a_phone_a_member_goes_from_the_log_in_to_a_working_key_and_revokes_it(site, page):  # noqa: F811
     def fits():
+        page.wait_for_load_state()  # a click returns before the next page has its content and styles
         return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
     def call():
@@ -126,7 +127,8 @@ def test_on_a_phone_a_member_goes_from_the_log_in_to_a_working_key_and_revokes_i
     page.wait_for_url(f"{site.url}/me/")
 
     page.get_by_label("Name").fill("a-long-name-" * 4 + "x")
-    page.get_by_role("button", name="Create a key").click()
+    with page.expect_navigation():  # the tabs need the page's script
+        page.get_by_role("button", name="Create a key").click()
     page.get_by_role("button", name="Cursor").click()
     secret = page.locator("#secret").inner_text()
     expect(page.locator("[data-pane]:visible")).to_contain_text(secret)

@@ -63,7 +63,9 @@ def start_from(page, template):
 
 
 def choose(page, field, name):
-    page.locator(f".field-{field}").get_by_role("button", name=name, exact=True).click()
+    offer = page.locator(f".field-{field}").get_by_role("button", name=name, exact=True)
+    offer.click()
+    expect(offer).to_have_count(0)  # all offers are drawn again, and a click during that would be lost
 
 
 def save(page):
