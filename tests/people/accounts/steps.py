@@ -9,7 +9,9 @@ from tests.harness.oauth import OPERATOR, approve
 
 HOST = {"host": "127.0.0.1:8000"}
 HEADERS = {"Authorization": "Bearer ${personal:TOKEN}"}
-TOKEN = "pasted-${HOME}-7c1f"
+# Pages hold random hex and base 64, which could spell a shorter mark by chance.
+MARK = "quince7c1f"
+TOKEN = "pasted-${HOME}-" + MARK
 LINK = "/me/accounts/acme/crm/"
 
 

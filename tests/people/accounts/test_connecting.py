@@ -25,7 +25,7 @@ from tenants.models import Account, Change, Server, Tenant
 from tests.admin.teams import add_member, logged_in
 from tests.api.world import everything_stored
 from tests.harness.oauth import OPERATOR, approve
-from tests.people.accounts.steps import HEADERS, HOST, LINK, TOKEN, api_of, connected, paste, sign_in_as, submit
+from tests.people.accounts.steps import HEADERS, HOST, LINK, MARK, TOKEN, api_of, connected, paste, sign_in_as, submit
 
 pytest_plugins = ["tests.harness.oauth"]
 
@@ -39,7 +39,7 @@ def test_a_pasted_value_is_sent_as_it_is_and_is_shown_and_stored_nowhere(pasted,
     assert "Connected." in pages[0].text
     assert [page.text.count("Disconnect</button>") for page in pages] == [1, 1, 1]
     shown = [*(page.text for page in pages), api_of(mia).get("/me/accounts"), export_config(pasted.tenant)]
-    assert "7c1f" not in str([*shown, list(Change.objects.values())])
+    assert MARK not in str([*shown, list(Change.objects.values())])
     assert list(Change.objects.filter(kind="account").values_list("actor", "action", "name")) == [
         ("mia", "connect", "mia at crm")
     ]
@@ -127,9 +127,9 @@ def test_an_admin_sees_who_is_connected_and_disconnects_them_but_reads_no_error(
         lambda: logged_in(ada).post(page_url(pasted, "disconnect"), {"user": "mia"}),
     ):
         assert api_of(mia).ok("PUT", "/me/accounts/acme/crm", {"values": {"TOKEN": TOKEN}})["status"] == "ok"
-        Account.objects.update(reason="It said 7c1f", stderr_tail="7c1f")
+        Account.objects.update(reason=f"It said {MARK}", stderr_tail=MARK)
         assert [(each["user"], each["status"]) for each in admin.get(listed)] == [("mia", "ok")]
-        assert "7c1f" not in str([admin.get(listed), logged_in(ada).get(page_url(pasted)).text])
+        assert MARK not in str([admin.get(listed), logged_in(ada).get(page_url(pasted)).text])
         disconnect()
         assert admin.get(listed) == []
 
@@ -169,7 +169,7 @@ def test_the_command_line_sets_lists_and_removes_an_account(pasted, mia):
 
     run("account", "set", "crm", "--user", "mia", "TOKEN=-", input=f"{TOKEN}\n")
     assert [(each["user"], each["status"]) for each in json.loads(run("account", "list", "--json"))] == [("mia", "ok")]
-    assert "7c1f" not in run("get", "crm", "--reveal")
+    assert MARK not in run("get", "crm", "--reveal")
     run("account", "remove", "crm", "--user", "mia")
     assert json.loads(run("account", "list", "--json")) == []
 
