@@ -12,6 +12,7 @@ from routerapp.control.actor import Actor
 from routerapp.gateway.tenants.directory import Directory
 from tenants.models import Tenant
 from tenants.models.bearer import digest_of
+from tests.harness.waiting import PATIENCE_SECONDS
 
 
 @pytest.fixture
@@ -31,7 +32,8 @@ def issue(grant, minutes=60):
     return token
 
 
-def test_a_known_token_reads_nothing_and_a_new_one_reloads_no_tenant(worker, consent):
+def test_a_known_token_reads_nothing_and_a_new_one_reloads_no_tenant(worker, consent, monkeypatch):
+    monkeypatch.setattr("routerapp.gateway.tenants.live._TRUST_SECONDS", PATIENCE_SECONDS)  # nothing polls here
     grant = consent("Notes")
     first = worker.principal(token := issue(grant))
     worker.reads.clear()

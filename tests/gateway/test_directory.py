@@ -1,13 +1,18 @@
-"""The order in which a worker loads its tenants' changes."""
+"""When, and in which order, a worker loads its tenants' changes."""
 
 import asyncio
+import time
 
 import pytest
+from django.db import OperationalError
 
+from routerapp.control.access.keys import add_key, revoke_key
 from routerapp.gateway.tenants import directory
 from routerapp.store.roster import load_changes
+from routerapp.store.thread import DatabaseAwayError
 from tenants.models import Rule, Tenant
-from tests.harness.waiting import eventually
+from tests.admin.teams import OPERATOR
+from tests.harness.waiting import PROMISED_SECONDS, eventually
 
 
 @pytest.fixture
@@ -51,3 +56,45 @@ def test_tenants_whose_load_breaks_keep_no_other_from_its_change(worker, tenants
         worker.portal.call(worker.directory.poll)
 
     eventually(lambda: with_the_rule(tenants) == tenants[10:])
+
+
+def fail_a_read(worker):
+    def fail():
+        raise OperationalError("gone")
+
+    async def read():
+        await worker.run(fail)
+
+    with pytest.raises(DatabaseAwayError):
+        worker.portal.call(read)
+
+
+def test_a_revoked_key_is_refused_in_time_when_the_poll_is_late(worker):
+    tenant = Tenant.objects.create(slug="acme")
+    (key, revoked), (_, kept) = (add_key(OPERATOR, tenant, {"name": name}) for name in ("revoked", "kept"))
+    assert worker.principal(revoked)
+
+    revoke_key(OPERATOR, key)
+    time.sleep(PROMISED_SECONDS)
+
+    assert worker.portal.call(worker.directory.authenticate, "acme", revoked) is None
+    assert worker.principal(kept)
+
+
+def test_a_known_key_does_not_wait_for_a_database_that_is_known_to_be_away(worker):
+    _, secret = add_key(OPERATOR, Tenant.objects.create(slug="acme"), {"name": "agent"})
+    principal = worker.principal(secret)
+    fail_a_read(worker)
+    time.sleep(PROMISED_SECONDS)
+    worker.reads.clear()
+
+    assert worker.principal(secret) == principal
+    assert worker.reads == []
+
+
+def test_a_worker_with_no_tenant_learns_that_the_database_is_back(worker):
+    fail_a_read(worker)
+
+    worker.portal.call(worker.directory.poll)
+
+    assert not worker.failure

@@ -55,7 +55,7 @@ class Pipeline:
     def carry_on(self, call: Call, to: Destination) -> Awaitable[Json]:
         """For what a task sends later. Its call has been judged, counted and held already."""
         stages: _Stages = [
-            (self.freshness.require, self.freshness.directory.is_stale),
+            (self.freshness.require, call.tenant.is_stale),
             (self.in_flight.limit, to.counts_in_flight and call.tenant.snapshot.settings["max_in_flight"]),
         ]
         scope = call.catalog.compiled.catalog.scope
@@ -69,7 +69,7 @@ class Pipeline:
         return [
             (self.parking.take_rounds, to.is_audited and (call.client.stateless or "requestState" in call.params)),
             (self.recorder.record, to.is_audited),
-            (self.freshness.require, self.freshness.directory.is_stale),
+            (self.freshness.require, call.tenant.is_stale),
             (checks.require_account, to.is_audited and spec and spec.is_personal),
             (checks.validate, call.tool),
             (self.labels.carry, scope.carries_labels),

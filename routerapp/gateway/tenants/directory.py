@@ -5,7 +5,7 @@ import hashlib
 import logging
 import time
 from collections.abc import AsyncIterator, Callable, Collection, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 from routerapp.catalog.listing import Listing
@@ -21,7 +21,6 @@ from routerapp.store.thread import DatabaseAwayError, StoreThread
 logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.5
-_TRUST_SECONDS = 2
 _LOOK_UP_SECONDS = 12
 # More than one, so that an edit does not wait for another tenant's large listings. Few, so that a call which must load
 # its own tenant does not queue behind all the others after a rule for all tenants has changed.
@@ -39,7 +38,6 @@ class Directory:
         self._tenants: dict[str, LiveTenant] = {}
         # Unknown keys are looked up one at a time, so that a flood of them cannot queue ahead of the poll.
         self._looking_up = asyncio.Lock()
-        self._polled_at = time.monotonic()
 
     def loaded(self, slug: str) -> LiveTenant | None:
         return self._tenants.get(slug)
@@ -48,13 +46,16 @@ class Directory:
         digest = _digest_of(secret)
         if not self._knows(slug, digest):
             await self._look_up(slug, digest, is_access_token(secret))
+        if self._knows(slug, digest) and self._tenants[slug].is_stale and not self.database_is_away:
+            with suppress(DatabaseAwayError):  # tools are listed through an outage, and each call checks again
+                await self.catch_up(slug)
         tenant = self._tenants.get(slug)
         return (tenant, principal) if tenant and (principal := tenant.principals.with_secret(digest)) else None
 
     async def is_suspended(self, slug: str, secret: str) -> bool:
         """Whether a key or token that was refused will work again once its person logs in."""
         digest = _digest_of(secret)
-        if self.is_stale or not (is_access_token(secret) or self._knows(slug, digest)):
+        if self.database_is_away or not (is_access_token(secret) or self._knows(slug, digest)):
             return False
         async with self._turn_to_look_up():
             return await self._reader.run(is_of_suspended_person, slug, digest)
@@ -63,30 +64,30 @@ class Directory:
         """For a caller that has not been let in, so it loads no tenant."""
         if tenant := self._tenants.get(slug):
             return bool(tenant.snapshot.settings["oauth"])
-        if self.is_stale:
+        if self.database_is_away:
             raise DatabaseAwayError("The database is unavailable.")
         async with self._turn_to_look_up():
             return await self._reader.run(oauth_is_on, slug)
 
     @property
-    def is_stale(self) -> bool:
-        """Whether polls have been failing or late, so that a key may have been revoked without our knowing."""
-        return time.monotonic() - self._polled_at > _TRUST_SECONDS
+    def database_is_away(self) -> bool:
+        return bool(self._reader.failure)
 
     async def poll(self) -> None:
-        began = time.monotonic()
+        """It reads with no tenant loaded too, since that is how the end of an outage is noticed."""
         await self.catch_up(*self._tenants)
-        self._polled_at = max(self._polled_at, began)
 
     async def catch_up(self, *slugs: str) -> None:
         """Load what has changed in these tenants, and nothing else."""
-        revisions = await self._reader.run(revisions_of, slugs) if slugs else {}
-        turns = asyncio.Semaphore(_LOADS_AT_ONCE)
-        behind = [
-            self._catch_up(tenant, revisions.get(slug, Revisions()), turns)
-            for slug in slugs
-            if (tenant := self._tenants.get(slug)) and tenant.revisions != revisions.get(slug)
-        ]
+        asked_at = time.monotonic()
+        revisions = await self._reader.run(revisions_of, slugs)
+        turns, behind = asyncio.Semaphore(_LOADS_AT_ONCE), []
+        for tenant in filter(None, map(self._tenants.get, slugs)):
+            latest = revisions.get(tenant.snapshot.slug, Revisions())
+            if tenant.revisions == latest:
+                tenant.confirm(asked_at)
+            else:
+                behind.append(self._catch_up(tenant, latest, turns))
         await asyncio.gather(*behind)
 
     async def _catch_up(self, tenant: LiveTenant, latest: Revisions, turns: asyncio.Semaphore) -> None:
@@ -116,6 +117,7 @@ class Directory:
         known = self._tenants.get(slug)
         if (tenant := known or await self._loader.run(_first_load, slug)) is None:
             return None
+        asked_at = time.monotonic()
         # One thread reads all changes, so they arrive here in the order in which they were read.
         changes = await self._reader.run(load_changes, slug, tenant.revisions, app_pks)
         if self._tenants.get(slug) is not known:  # it has been dropped or loaded meanwhile
@@ -124,6 +126,7 @@ class Directory:
             self._remove(slug)
             return None if changes is None else await self._apply_changes(slug, app_pks)  # another has its slug
         affected = tenant.update(*changes)
+        tenant.confirm(asked_at)
         self._tenants[slug] = tenant
         if known:
             self._on_change(tenant, affected)

@@ -85,7 +85,7 @@ class Listings:
         slug, asked_at = tenant.snapshot.slug, time.monotonic()
         # Those who wait here together share one look, so that a flood of them cannot queue ahead of the poll.
         async with self._finding:
-            if self._found_at.get(slug, 0) < asked_at and not self._directory.is_stale:
+            if self._found_at.get(slug, 0) < asked_at and not self._directory.database_is_away:
                 self._found_at[slug] = time.monotonic()
                 with suppress(DatabaseAwayError):
                     await self._directory.catch_up(slug)

@@ -1,5 +1,6 @@
 """A tenant as this worker serves it, and what each principal sees of it."""
 
+import time
 from collections.abc import Callable, Container, Iterable
 from dataclasses import replace
 from typing import NamedTuple, TypeVar, TypeVarTuple
@@ -25,6 +26,7 @@ Arguments = TypeVarTuple("Arguments")
 # The ids of the principals for which a change matters, or None for all of them.
 Affected = set[str] | None
 
+_TRUST_SECONDS = 2
 _LIST_ATTEMPTS = 5
 _NOT_CONNECTED = AccountState(ServerStatus.NEEDS_ACCOUNT)
 
@@ -42,6 +44,7 @@ class LiveTenant:
     def __init__(self, snapshot: TenantSnapshot, roster: Roster) -> None:
         self.snapshot = snapshot
         self.removed = False
+        self._confirmed_at = 0.0
         self._local_ids: set[str] = set()
         self._entries: dict[str, ServerEntry] = {}
         self._catalogs: dict[str, LiveCatalog] = {}
@@ -54,6 +57,15 @@ class LiveTenant:
         self._personal: dict[tuple[int, str], AccountSpec] = {}
         self.principals = Principals()
         self.update(snapshot, roster)
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether polls have been failing or late, so that a key may have been revoked without our knowing."""
+        return time.monotonic() - self._confirmed_at > _TRUST_SECONDS
+
+    def confirm(self, asked_at: float) -> None:
+        """Notes that it has every change which was made before the database was asked."""
+        self._confirmed_at = max(self._confirmed_at, asked_at)
 
     def update(self, snapshot: TenantSnapshot | None, roster: Roster) -> Affected:
         if snapshot:
