@@ -14,11 +14,12 @@ from django.utils import timezone
 
 from routerapp.catalog.listing import Listing, ServerStatus
 from routerapp.catalog.rules import Who
+from routerapp.store.moments import one_moment
 from routerapp.store.rules import NO_GROUPS, Groups, groups_in
 from routerapp.store.snapshots import AccessToken, AccountState, Principal, TenantSnapshot, principal_of, snapshot_of
 from routerapp.upstream.spec import Owner
 from tenants.encryption import decrypt
-from tenants.models import Account, App, Key, RosterChange, Server, StoredListing, Tenant, TokenPair
+from tenants.models import Account, App, Key, RosterChange, StoredListing, Tenant, TokenPair
 from tenants.models.people import callers_of
 
 Kind = RosterChange.Kind
@@ -74,17 +75,12 @@ def revisions_of(slugs: Collection[str]) -> dict[str, Revisions]:
 
 def load_changes(slug: str, since: Revisions, app_pks: Collection[int] = ()) -> Changes | None:
     """With these apps' tokens too, since a new token is no change. None if the tenant is gone."""
-    names = Server.objects.filter(tenant__slug=slug).order_by().values_list("pk", "name")
-    names_before = dict(names.all())
-    # Each revision is read before what it stands for, so the next poll picks up an edit that is made meanwhile.
-    if (tenant := Tenant.objects.filter(slug=slug).first()) is None:
-        return None
-    snapshot = None if tenant.revision == since.settings else snapshot_of(tenant)
-    roster = _roster(tenant, since.roster, app_pks)
-    # A rename rewrites rules and keys' globs too. With names from the other side of it, they would hide nothing.
-    if any(names_before.get(pk, name) != name for pk, name in names):
-        return load_changes(slug, since, app_pks)
-    return Changes(snapshot, roster)
+    # Otherwise a key could arrive without a rule that was saved before it, or a rule without a server's new name.
+    with one_moment():
+        if (tenant := Tenant.objects.filter(slug=slug).first()) is None:
+            return None
+        snapshot = None if tenant.revision == since.settings else snapshot_of(tenant)
+        return Changes(snapshot, _roster(tenant, since.roster, app_pks))
 
 
 def standings_in(tenant: Tenant, users: Collection[int] | None = None) -> dict[int, Standing]:
@@ -199,8 +195,6 @@ def _accounts(accounts: QuerySet[Account]) -> dict[tuple[int, str], AccountState
     columns = ("pk", "server", "principal_id", "status", "reason", "listing", "listed_revision", "generation")
     rows = list(marked.order_by().values_list(*columns, "is_connected", "ciphertext", named=True))
     listings = _listings({row.listing for row in rows if row.listing})
-    if any(row.listing not in listings for row in rows):  # one was replaced between the two reads
-        return _accounts(accounts)
     return {
         (row.server, row.principal_id): AccountState(
             ServerStatus(row.status),

@@ -14,8 +14,6 @@ from routerapp.control.actor import Actor
 from routerapp.control.edits import locked
 from routerapp.control.servers.changes import save_server
 from routerapp.control.tenants import save_tenant
-from routerapp.store import snapshots
-from routerapp.store.roster import Revisions, load_changes
 from tenants.models import Change, Server, Tenant
 from tests.api.world import Caller, everything_stored
 from tests.harness.agent import Agent, at_once
@@ -71,20 +69,6 @@ def test_a_rename_into_another_keys_rule_is_refused(up):
         save_server(OPERATOR, up, {"name": "down"})
 
     assert everything_stored() == before
-
-
-def test_a_gateway_that_loads_during_a_rename_gets_names_and_rules_that_agree(up, monkeypatch):
-    add_key(OPERATOR, up.tenant, {"name": "ci", "disabled_tools": ["up/big"]})
-    read_key = snapshots._key
-
-    def rename_meanwhile(key):
-        save_server(OPERATOR, up, {"name": "down"})
-        return read_key(key)
-
-    monkeypatch.setattr(snapshots, "_key", rename_meanwhile)
-    snapshot, roster = load_changes(up.tenant.slug, Revisions())
-
-    assert [key.scope.filter.disabled for key in roster.keys.values()] == [(f"{name}/big",) for name in snapshot.specs]
 
 
 @pytest.mark.parametrize(

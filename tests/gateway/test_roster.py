@@ -2,10 +2,13 @@
 
 import random
 import secrets
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from unittest import mock
 
 import pytest
 from django.contrib.auth.models import User
+from django.db import connection
 from django.utils import timezone
 
 from routerapp.control.access.apps import allow_app, end_app, end_grant
@@ -17,7 +20,7 @@ from routerapp.control.actor import Actor
 from routerapp.control.provisioning.groups import MemberChanges, save_group
 from routerapp.control.servers.changes import save_server
 from routerapp.store import roster
-from tenants.models import Grant, Identity, Key, RosterChange, ScimGroup, ScimUser, Server, Tenant
+from tenants.models import Grant, Identity, Key, RosterChange, Rule, ScimGroup, ScimUser, Server, Tenant
 from tests.harness.loading import catch_up, live_tenant
 
 OPERATOR = Actor("operator", "cli")
@@ -54,6 +57,42 @@ def test_a_key_or_a_member_is_loaded_alone_and_other_catalogs_stay(acme):
     assert live.update(*changes) == {str(keys[1].pk)}
     assert live.catalog_for(before[0].principal) is before[0]
     assert live.catalog_for(before[1].principal).who.groups == ("interns", "staff")
+
+
+def load_during(edit):
+    """The edit is committed on another connection, after the settings have been read and before the roster is."""
+    load_roster = roster._roster
+
+    def edit_and_load_roster(*arguments):
+        with ThreadPoolExecutor(1) as elsewhere:
+            elsewhere.submit(edit).result()
+            elsewhere.submit(lambda: connection.close()).result()
+        return load_roster(*arguments)
+
+    with mock.patch.object(roster, "_roster", edit_and_load_roster):
+        return live_tenant()
+
+
+def test_a_key_does_not_arrive_without_the_rule_that_was_saved_before_it(transactional_db, acme):
+    def add_a_rule_and_a_key():
+        Rule.objects.create(name="stop", effect="deny", tools=["mail/*"])
+        add_key(OPERATOR, acme, {"name": "ci"})
+
+    live = load_during(add_a_rule_and_a_key)
+    assert (len(live.principals.by_id), len(live.snapshot.rules)) == (0, 0)
+
+    catch_up(live)
+    assert (len(live.principals.by_id), len(live.snapshot.rules)) == (1, 1)
+
+
+def test_a_worker_that_loads_during_a_rename_gets_names_and_rules_that_agree(transactional_db, acme):
+    save_server(OPERATOR, server := Server(tenant=acme), {"name": "up", "url": "http://127.0.0.1:1/mcp"})
+    add_key(OPERATOR, acme, {"name": "ci", "disabled_tools": ["up/big"]})
+
+    live = load_during(lambda: save_server(OPERATOR, server, {"name": "down"}))
+
+    [key], [name] = live.principals.by_id.values(), live.snapshot.specs
+    assert key.scope.filter.disabled == (f"{name}/big",)
 
 
 def test_a_worker_whose_place_was_swept_loads_everything(acme):

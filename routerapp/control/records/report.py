@@ -20,8 +20,8 @@ from routerapp.control.records.usage import present_names
 from routerapp.core.statuses import ERRORS, REFUSED
 from routerapp.core.wire import Json, storable
 from routerapp.store.chain.head import BrokenHeadError, Head
-from routerapp.store.chain.rows import one_moment
 from routerapp.store.chain.sealing import unsealed
+from routerapp.store.moments import one_moment
 from routerapp.store.snapshots import load_tenant
 from tenants.models import AuditRow, Server, Tenant, ToolUsage
 

@@ -13,8 +13,9 @@ from routerapp.control.actor import Actor
 from routerapp.core.timestamps import timestamp
 from routerapp.store.chain.head import Head, Progress
 from routerapp.store.chain.links import FOREIGN, Entry, Kind, entries_of, hash_after, number_in
-from routerapp.store.chain.rows import CALLS, CHANGES, Log, one_moment
+from routerapp.store.chain.rows import CALLS, CHANGES, Log
 from routerapp.store.chain.sealing import BATCH, are_ours, seal_waiting, unsealed
+from routerapp.store.moments import one_moment
 from tenants.models import Seal
 from tenants.signatures import NONCE_LENGTH, Signer
 

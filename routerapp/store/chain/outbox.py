@@ -12,8 +12,9 @@ from django.db.models.functions import Coalesce, Length, Now
 from routerapp.core.wire import Json, compact, storable
 from routerapp.store.chain.head import BrokenHeadError, Head
 from routerapp.store.chain.links import ENTRY_SIZE, Entry, Kind, entries_of
-from routerapp.store.chain.rows import CALLS, CHANGES, one_moment
+from routerapp.store.chain.rows import CALLS, CHANGES
 from routerapp.store.logs import call_json, change_json
+from routerapp.store.moments import one_moment
 from tenants.models import AuditRow, Change
 from tenants.models.chain import Seal, Sink
 

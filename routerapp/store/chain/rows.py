@@ -2,8 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Sequence
 from datetime import UTC, datetime
 from itertools import compress
 from typing import Any
@@ -101,20 +100,6 @@ class Log:
 
 
 CALLS, CHANGES = Log(AuditRow, Kind.CALL), Log(Change, Kind.CHANGE)
-
-
-@contextmanager
-def one_moment() -> Iterator[None]:
-    """Every read inside sees the same state. On SQLite, `atomic` would hold up each call's commit meanwhile."""
-    if connection.in_atomic_block:
-        yield
-        return
-    with connection.cursor() as cursor:
-        cursor.execute("BEGIN" if connection.vendor == "sqlite" else "BEGIN ISOLATION LEVEL REPEATABLE READ")
-        try:
-            yield
-        finally:
-            cursor.execute("ROLLBACK")
 
 
 def _microseconds(text: str) -> int:
