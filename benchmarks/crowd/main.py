@@ -40,7 +40,7 @@ def main(people: int) -> None:
         tempfile.TemporaryDirectory() as folder,
         Provider() as provider,
         Upstream(provider) as upstream,
-        Installation(folder) as installation,
+        Installation(folder, WATCH_SECONDS="") as installation,
     ):
         filled, errors = installation.start(
             [sys.executable, "-m", "benchmarks.crowd", people, upstream.url]

@@ -32,7 +32,7 @@ def _team(people: int) -> Iterator[Team]:
         tempfile.TemporaryDirectory() as folder,
         Provider() as provider,
         Upstream(provider, tools) as upstream,
-        Installation(folder) as installation,
+        Installation(folder, WATCH_SECONDS="") as installation,
     ):
         team = Team(installation.serve().new_tenant(), open_desk(installation), upstream, "oauth")
         team.add_server()

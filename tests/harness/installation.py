@@ -57,6 +57,7 @@ class Installation:
             self.home.mkdir(mode=0o700)
             copy_sqlite(self.home / "toolcrib.sqlite3")
         defaults = {"REDIS_URL": os.environ.get("TEST_REDIS_URL", ""), "EMBEDDING_MODEL": "none", "PROBE_SECONDS": 0}
+        defaults["WATCH_SECONDS"] = 0  # or a check on a timer could clear a status, or add a request, in mid-test
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
         self.env |= _variables({"HOME": self.home, **defaults, **settings}) | {"PYTHONPATH": str(ROOT)}
         if from_wheel:

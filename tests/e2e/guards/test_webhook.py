@@ -75,9 +75,9 @@ def trusting(tmp_path_factory, authority):
     """A gateway that may reach the receiver, and whose operator trusts the authority."""
     with Installation(tmp_path_factory.mktemp("webhook"), ALLOWED_NETWORKS="127.0.0.1/32") as installation:
         installation.home.mkdir(exist_ok=True)
-        (installation.home / ".env").write_text(f"SSL_CERT_FILE={authority}.pem\nTOOLCRIB_WATCH_SECONDS=1")
+        (installation.home / ".env").write_text(f"SSL_CERT_FILE={authority}.pem")
         installation.env.pop("SSL_CERT_FILE", None)
-        yield installation.serve()
+        yield installation.serve(WATCH_SECONDS=1)
 
 
 def announcing(tenant, receiver):

@@ -51,14 +51,6 @@ def team(bare):
     return bare
 
 
-@pytest.fixture
-def _unwatched(tenant):
-    """A worker that sends nothing unasked. The shared one lists each connected server again every 30 seconds."""
-    tenant.gateway = tenant.installation.serve(WATCH_SECONDS=0)
-    yield
-    tenant.gateway.stop()
-
-
 def link(team):
     return f"/me/accounts/{team.tenant.slug}/crm/"
 
@@ -147,7 +139,6 @@ def test_people_whose_listings_differ_see_their_own_in_every_view_and_in_search(
 
 
 @both_kinds
-@pytest.mark.usefixtures("_unwatched")
 def test_nobody_borrows_an_account_by_any_method(team):
     ann = team.client("ann", "handshake")
     for method, params in REQUESTS.items():

@@ -3,19 +3,9 @@ from contextlib import ExitStack
 import pytest
 
 from tests.harness.client import ERAS
-from tests.harness.installation import Installation
 from tests.servers.launch import http_server
 
 UPSTREAMS = ["stdio-handshake", "stdio-stateless", "http-handshake", "http-stateless", "sse-handshake"]
-
-
-@pytest.fixture(scope="package")
-def unwatched_gateway(tmp_path_factory):
-    """It checks no server on a timer, which could clear a bad status before a test has read it."""
-    with Installation(tmp_path_factory.mktemp("unwatched"), shared=True) as installation:
-        running = installation.serve(WATCH_SECONDS=0)
-        yield running
-    assert "Traceback" not in running.log, running.log
 
 
 @pytest.fixture

@@ -14,11 +14,6 @@ WORDS = {"tiger", "apple", "berry"}
 
 
 @pytest.fixture
-def gateway(unwatched_gateway):
-    return unwatched_gateway
-
-
-@pytest.fixture
 def word(tenant, tmp_path):
     """The file that decides what the server's next process lists. It has listed `tiger` for the tenant."""
     file = tmp_path / "word"

@@ -2,15 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
 from tests.harness.waiting import eventually
 from tests.servers.launch import http_server, text_of
-
-
-@pytest.fixture
-def gateway(unwatched_gateway):
-    return unwatched_gateway
 
 
 def once_it_is(status, tenant):
