@@ -12,7 +12,7 @@ import httpx
 from tests.harness.installation import TOOLCRIB
 from tests.harness.waiting import PATIENCE_SECONDS
 
-_VISIT = "import sys, httpx; httpx.get(sys.argv[1], follow_redirects=True, trust_env=False)"
+_VISIT = "import sys, httpx; httpx.get(sys.argv[1], follow_redirects=True, trust_env=False, timeout=None)"
 BROWSER = shlex.join([sys.executable, "-c", _VISIT])
 _PASSWORD = "a phrase for tests"
 

@@ -16,6 +16,7 @@ from routerapp.store.specs import spec_of, this_host
 from routerapp.upstream.pool.pool import Pool
 from routerapp.upstream.spec import AccountSpec
 from tenants.models import Server, Tenant
+from tests.harness.waiting import PATIENCE_SECONDS
 from tests.servers.authorization import AuthorizationServer
 from tests.servers.authorization_resource import ProtectedServer
 
@@ -45,7 +46,7 @@ def oauth(transactional_db, provider, protected):
 
 def approve(authorization_url):
     """Where the provider sends the browser next."""
-    response = httpx.get(authorization_url, trust_env=False)
+    response = httpx.get(authorization_url, trust_env=False, timeout=PATIENCE_SECONDS)
     assert response.is_redirect, response.text
     return response.headers["location"]
 

@@ -18,8 +18,9 @@ from routerapp.gateway.oneoff import call_tool  # noqa: E402
 from routerapp.store import accounts, credentials, roster, snapshots, specs, states  # noqa: E402
 from routerapp.upstream.probe import probe  # noqa: E402
 from tenants.models import Tenant  # noqa: E402
+from tests.harness.waiting import PATIENCE_SECONDS  # noqa: E402
 
-_BROWSER = httpx.Client(trust_env=False)
+_BROWSER = httpx.Client(trust_env=False, timeout=PATIENCE_SECONDS)
 
 
 def join(tenant, name):
