@@ -10,6 +10,7 @@ from django.core.management import call_command
 from django.db import connection
 from django.db.models.signals import post_migrate
 from django.test import override_settings
+from hypothesis.internal.conjecture import providers
 
 from tests.admin.teams import add_team
 from tests.api.world import World
@@ -61,6 +62,8 @@ _LONGEST = ("tests/e2e/test_installed.py", "tests/sandbox/test_defaults.py", "te
 def pytest_sessionstart():
     # Rights come from roles, and Django would make its unused permissions again after each test that commits.
     post_migrate.disconnect(dispatch_uid="django.contrib.auth.management.create_permissions")
+    # Hypothesis draws constants from the modules imported so far, so a seed's examples would depend on earlier tests.
+    providers._get_local_constants = providers.Constants
 
 
 def pytest_collection_finish():
