@@ -28,7 +28,7 @@ _READ_BYTES = 64 * 1024
 STDERR_TAIL_CHARACTERS = 4096
 # More is kept than shown, so that a secret is masked before the cut can split it.
 _STDERR_KEPT_BYTES = 8 * STDERR_TAIL_CHARACTERS
-_EXIT_STATUS_SECONDS = 0.5
+_EXIT_STATUS_SECONDS = 3
 
 
 def unread_bytes(read_end: IO[bytes]) -> int:
