@@ -99,7 +99,7 @@ def report(scope: Q, by: str, since: datetime, until: datetime | None = None) ->
                 for name in _SUMMED:
                     sums[group][name] += found[f"{name}_sum"] or 0
     groups = [(group, written[group] | _counters(total)) for group, total in sums.items() if total["calls"]]
-    groups.sort(key=lambda each: (-each[1]["calls"], [each[1][column] for column in columns]))
+    groups.sort(key=lambda each: (-each[1]["calls"], [each[1][column] for column in columns], str(each[0])))
     return Report(by, _counters({name: sum(total[name] for total in sums.values()) for name in _SUMMED}), groups)
 
 
