@@ -134,6 +134,22 @@ def test_what_is_typed_before_the_script_has_loaded_is_previewed_and_searched_fo
     expect(page.locator("#tools tbody tr:visible")).to_have_count(1)
 
 
+def test_a_transport_that_is_chosen_before_the_script_has_loaded_gets_host_access(site, tenant, page):
+    held = []
+    log_in(page, site.url, "admin", site.admin_password)
+    click(page, "Tenants")
+    page.goto(f"{page.url}?q={tenant.slug}")
+    click(page, tenant.slug)
+    page.route("**/admin.js", lambda route: held.append(route))
+
+    with page.expect_request("**/admin.js"):
+        page.get_by_role("link", name="Add server", exact=True).first.click()
+    page.get_by_label("Transport").select_option("stdio")
+    eventually(lambda: page.title() and held).pop().continue_()
+
+    expect(page.get_by_label("Host access")).to_be_checked()
+
+
 def test_a_submitted_search_shows_a_tool_that_matches_beyond_its_summary(tenant, member_page):
     page, described = member_page, {"read": "Reads a file. It follows links.", "write": "Writes a file."}
     tools = [{"name": name, "description": text, "inputSchema": {"type": "object"}} for name, text in described.items()]

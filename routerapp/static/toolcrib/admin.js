@@ -208,3 +208,7 @@ for (const field of document.querySelectorAll("input, textarea")) {
     : field.value !== field.defaultValue;
   if (isEdited) field.dispatchEvent(new Event("input", { bubbles: true }));
 }
+for (const menu of document.querySelectorAll("select[data-ticks]")) {
+  const initial = menu.querySelector("option[selected]") ?? menu.options[0];
+  if (!initial.selected) menu.dispatchEvent(new Event("change", { bubbles: true }));
+}
