@@ -25,7 +25,7 @@ async def healthz(scope: Scope, receive: Receive, send: Send) -> None:
 async def readyz(scope: Scope, receive: Receive, send: Send) -> None:
     """From what the worker's own heartbeats last found, so that a caller with no key causes no query."""
     gateway = Gateway.for_serving()
-    database_is_away = gateway.audit.is_failing or gateway.directory.database_is_away
+    database_is_away = gateway.audit.is_failing or bool(gateway.reader.failure)
     redis = "away" if gateway.bus.is_away else "ok"
     state = {
         "status": "draining" if gateway.stopping else "unavailable" if database_is_away else "ok",

@@ -194,6 +194,7 @@ class Gateway:
             await self.usage.flush()
         await self.keeper.close()
         await self.background.cancel()
+        await self.directory.close()
         await asyncio.gather(self.reader.close(), self.writer.close(), self._labels.close(), self._bulk.close())
         if self._tracer:
             await asyncio.to_thread(self._tracer.close)

@@ -1,9 +1,9 @@
 """Several reads that must agree with each other."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
-from django.db import connection
+from django.db import Error, connection
 
 
 @contextmanager
@@ -17,4 +17,5 @@ def one_moment() -> Iterator[None]:
         try:
             yield
         finally:
-            cursor.execute("ROLLBACK")
+            with suppress(Error):  # a lost connection would hide why it was lost
+                cursor.execute("ROLLBACK")

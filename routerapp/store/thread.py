@@ -19,6 +19,8 @@ from routerapp.core.errors import ToolcribError
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
+# Past this, whoever can do without the database stops waiting for it.
+SLOW_SECONDS = 2
 _HANG_SECONDS = 10
 
 
@@ -38,6 +40,11 @@ class StoreThread:
         self._busy_since: float | None = None
         self._away_at = 0.0
         self._watch()
+
+    @property
+    def is_held_up(self) -> bool:
+        busy_since = self._busy_since
+        return busy_since is not None and time.monotonic() - busy_since > SLOW_SECONDS
 
     def run(self, job: Callable[[*Arguments], T], *arguments: *Arguments) -> "asyncio.Future[T]":
         return self._loop.run_in_executor(self._executor, self._guarded, time.monotonic(), lambda: job(*arguments))

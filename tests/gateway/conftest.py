@@ -25,4 +25,5 @@ def worker(transactional_db):
     with start_blocking_portal() as portal:
         started = portal.call(Worker, portal)
         yield started
+        portal.call(started.directory.close)
         portal.call(started.close)

@@ -1,6 +1,7 @@
 """When, and in which order, a worker loads its tenants' changes."""
 
 import asyncio
+import threading
 import time
 
 import pytest
@@ -8,11 +9,11 @@ from django.db import OperationalError
 
 from routerapp.control.access.keys import add_key, revoke_key
 from routerapp.gateway.tenants import directory
-from routerapp.store.roster import load_changes
+from routerapp.store.roster import load_changes, revisions_of
 from routerapp.store.thread import DatabaseAwayError
 from tenants.models import Rule, Tenant
 from tests.admin.teams import OPERATOR
-from tests.harness.waiting import PROMISED_SECONDS, eventually
+from tests.harness.waiting import PATIENCE_SECONDS, PROMISED_SECONDS, eventually
 
 
 @pytest.fixture
@@ -79,6 +80,37 @@ def test_a_revoked_key_is_refused_in_time_when_the_poll_is_late(worker):
 
     assert worker.portal.call(worker.directory.authenticate, "acme", revoked) is None
     assert worker.principal(kept)
+
+
+def test_requests_that_find_a_tenant_stale_share_one_load(worker):
+    _, secret = add_key(OPERATOR, Tenant.objects.create(slug="acme"), {"name": "agent"})
+    worker.principal(secret)
+    Rule.objects.create(name="stop", effect="deny", tools=["mail/*"])
+    time.sleep(PROMISED_SECONDS)
+    worker.reads.clear()
+
+    async def many_requests():
+        await asyncio.gather(*(worker.directory.authenticate("acme", secret) for _ in range(50)))
+
+    worker.portal.call(many_requests)
+
+    eventually(lambda: worker.directory.loaded("acme").snapshot.rules)
+    assert worker.reads.count("load_changes") == 1
+
+
+def test_a_known_key_is_let_in_while_the_database_hangs(worker, monkeypatch):
+    _, secret = add_key(OPERATOR, Tenant.objects.create(slug="acme"), {"name": "agent"})
+    principal, thawed = worker.principal(secret), threading.Event()
+    monkeypatch.setattr(directory, "revisions_of", lambda slugs: thawed.wait(PATIENCE_SECONDS) and revisions_of(slugs))
+    time.sleep(PROMISED_SECONDS)
+
+    try:
+        assert worker.principal(secret) == principal
+        assert worker.directory.loaded("acme").is_stale  # so no call would run
+        eventually(lambda: worker.directory.database_is_away)
+    finally:
+        thawed.set()
+    eventually(lambda: not worker.directory.database_is_away)
 
 
 def test_a_known_key_does_not_wait_for_a_database_that_is_known_to_be_away(worker):

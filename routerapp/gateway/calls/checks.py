@@ -32,7 +32,7 @@ class Freshness:
     async def require(self, call: Call, call_next: Handler) -> Json:
         before = _grounds_of(call)
         try:
-            await self.directory.catch_up(call.tenant.snapshot.slug)
+            await self.directory.refresh(call.tenant)
         except DatabaseAwayError:
             raise CallError(CallStatus.FAILED, _DATABASE_AWAY) from None
         if _grounds_of(call) != before or call.tenant.current(call.principal) is None:

@@ -7,16 +7,18 @@ import time
 from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from contextlib import asynccontextmanager, suppress
 from functools import partial
+from weakref import WeakValueDictionary
 
 from routerapp.catalog.listing import Listing
 from routerapp.core import wire
 from routerapp.core.errors import ToolcribError
+from routerapp.core.tasks import Tasks
 from routerapp.gateway.tenants.live import Affected, LiveTenant
 from routerapp.store.apps import find_app, is_access_token
 from routerapp.store.roster import Revisions, load_changes, revisions_of
 from routerapp.store.snapshots import Principal, key_exists, oauth_is_on, unread_listings
 from routerapp.store.suspension import is_of_suspended_person
-from routerapp.store.thread import DatabaseAwayError, StoreThread
+from routerapp.store.thread import SLOW_SECONDS, DatabaseAwayError, StoreThread
 
 logger = logging.getLogger(__name__)
 
@@ -38,6 +40,8 @@ class Directory:
         self._tenants: dict[str, LiveTenant] = {}
         # Unknown keys are looked up one at a time, so that a flood of them cannot queue ahead of the poll.
         self._looking_up = asyncio.Lock()
+        self._tasks = Tasks()
+        self._refreshing: WeakValueDictionary[str, asyncio.Task[None]] = WeakValueDictionary()
 
     def loaded(self, slug: str) -> LiveTenant | None:
         return self._tenants.get(slug)
@@ -46,9 +50,11 @@ class Directory:
         digest = _digest_of(secret)
         if not self._knows(slug, digest):
             await self._look_up(slug, digest, is_access_token(secret))
-        if self._knows(slug, digest) and self._tenants[slug].is_stale and not self.database_is_away:
-            with suppress(DatabaseAwayError):  # tools are listed through an outage, and each call checks again
-                await self.catch_up(slug)
+        elif self._tenants[slug].is_stale and not self.database_is_away:
+            # Tools are listed through an outage, and each call checks again.
+            with suppress(DatabaseAwayError, TimeoutError):
+                async with asyncio.timeout(SLOW_SECONDS):
+                    await self.refresh(self._tenants[slug])
         tenant = self._tenants.get(slug)
         return (tenant, principal) if tenant and (principal := tenant.principals.with_secret(digest)) else None
 
@@ -71,11 +77,24 @@ class Directory:
 
     @property
     def database_is_away(self) -> bool:
-        return bool(self._reader.failure)
+        return bool(self._reader.failure) or self._reader.is_held_up
 
     async def poll(self) -> None:
-        """It reads with no tenant loaded too, since that is how the end of an outage is noticed."""
+        """With no tenant loaded it still connects, which is how the end of an outage is noticed."""
         await self.catch_up(*self._tenants)
+
+    async def refresh(self, tenant: LiveTenant) -> None:
+        """For requests that find a tenant stale. They share one load, or a flood of them would hold up every tenant."""
+        slug, arrived = tenant.snapshot.slug, time.monotonic()
+        # A load that was under way may have begun too long ago.
+        while self._tenants.get(slug) is tenant and tenant.was_stale_at(arrived):
+            shared = self._refreshing.get(slug)
+            if shared is None or shared.done():
+                shared = self._refreshing[slug] = self._tasks.start(self.catch_up(slug))
+            await asyncio.shield(shared)
+
+    async def close(self) -> None:
+        await self._tasks.cancel()
 
     async def catch_up(self, *slugs: str) -> None:
         """Load what has changed in these tenants, and nothing else."""

@@ -61,7 +61,10 @@ class LiveTenant:
     @property
     def is_stale(self) -> bool:
         """Whether polls have been failing or late, so that a key may have been revoked without our knowing."""
-        return time.monotonic() - self._confirmed_at > _TRUST_SECONDS
+        return self.was_stale_at(time.monotonic())
+
+    def was_stale_at(self, moment: float) -> bool:
+        return moment - self._confirmed_at > _TRUST_SECONDS
 
     def confirm(self, asked_at: float) -> None:
         """Notes that it has every change which was made before the database was asked."""
