@@ -2,7 +2,6 @@
 
 import json
 import random
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from typing import Any
@@ -14,7 +13,9 @@ from django.utils import timezone
 
 from routerapp.control.access.users import add_user
 from routerapp.core.wire import Json
-from tenants.models import AuditRow, HourlyUsage
+from routerapp.store.chain.sealing import seal_waiting
+from tenants.models import AuditRow
+from tenants.signatures import recent_signer
 from tests.admin.teams import OPERATOR, Team, add_team, logged_in
 from tests.admin.walk import urls_about
 
@@ -27,6 +28,8 @@ def fill(tenants: int, rows: int) -> Json:
     with transaction.atomic():
         teams = [add_team(f"team-{number}") for number in range(tenants)]
         _add_calls(teams, rows)
+    while seal_waiting():  # which also adds the calls to the usage totals
+        pass
     if connection.vendor == "postgresql":
         connection.cursor().execute("VACUUM ANALYZE")  # as autovacuum would have, over a month
     users = {"Operator": add_user(OPERATOR, {"username": "root", "is_superuser": True}), "Tenant admin": teams[0].admin}
@@ -52,9 +55,7 @@ def _pages(busy: Team, quiet: Team) -> dict[str, str]:
 
 
 def _add_calls(teams: list[Team], count: int) -> None:
-    calls: Counter[tuple[int, datetime]] = Counter()
-    errors: Counter[tuple[int, datetime]] = Counter()
-    chance, start = random.Random(1), timezone.now() - _MONTH
+    chance, start, signer = random.Random(1), timezone.now() - _MONTH, recent_signer()
     # The nth tenant makes 1/n as many calls as the first.
     callers = chance.choices(teams, [1 / rank for rank in range(1, len(teams) + 1)], k=count)
     statuses = chance.choices(["ok", "tool_error", "denied", "timeout"], [95, 3, 1, 1], k=count)
@@ -63,20 +64,13 @@ def _add_calls(teams: list[Team], count: int) -> None:
     def rows() -> Iterator[tuple[Any, ...]]:
         for number, (team, status) in enumerate(zip(callers, statuses, strict=True)):
             time = start + _MONTH * number / count
-            hour = team.tenant.pk, time.replace(minute=0, second=0, microsecond=0)
-            calls[hour] += 1
-            errors[hour] += status != "ok"
             names = team.tenant.pk, team.slug, team.key.name, team.local.name, team.local.pk, f"{team.slug}_read"
-            yield _stored(time), *names, status, chance.expovariate(0.01), arguments, "tools/call", "", ""
+            outcome = status, chance.expovariate(0.01)
+            yield _stored(time), signer.stamp(time), *names, *outcome, arguments, "tools/call", "", ""
 
     AuditRow.objects.all().delete()
-    HourlyUsage.objects.all().delete()
     names = "tenant_id, tenant_slug, key, server, server_id, tool"
-    _insert(AuditRow, f"time, {names}, status, duration_ms, arguments, method, client, error", rows())
-    HourlyUsage.objects.bulk_create(
-        HourlyUsage(tenant_id=tenant, hour=hour, calls=n, errors=errors[tenant, hour])
-        for (tenant, hour), n in calls.items()
-    )
+    _insert(AuditRow, f"time, stamp, {names}, status, duration_ms, arguments, method, client, error", rows())
 
 
 def _stored(time: datetime) -> Any:
