@@ -21,7 +21,7 @@ from django.db.models.functions import Now
 
 from routerapp.core.statuses import CallStatus
 from routerapp.store.chain.sealing import amending
-from routerapp.store.totals import time_text
+from routerapp.store.sql import placeholders, time_text
 from tenants.models import AuditRow, Change, Worker
 from tenants.signatures import recent_signer
 
@@ -141,8 +141,7 @@ def _insert(cursor: CursorWrapper, entries: Sequence[AuditEntry]) -> Sequence[in
 @lru_cache(maxsize=256)
 def _insert_statement(names: tuple[str, ...], rows: int) -> str:
     columns = ", ".join(f'"{name}"' for name in names)
-    row = f"({','.join(['%s'] * len(names))})"
-    return f"INSERT INTO {_TABLE} ({columns}) VALUES {','.join([row] * rows)}"
+    return f"INSERT INTO {_TABLE} ({columns}) VALUES {placeholders(len(names), rows)}"
 
 
 def _update(cursor: CursorWrapper, entries: Sequence[AuditEntry], status: CallStatus) -> int:
@@ -151,7 +150,7 @@ def _update(cursor: CursorWrapper, entries: Sequence[AuditEntry], status: CallSt
     settings = ", ".join(
         f'"{name}" = CAST(column{number} AS {_TYPES.get(name, "text")})' for number, name in enumerate(names[1:], 2)
     )
-    rows = ",".join([f"({','.join(['%s'] * len(names))})"] * len(entries))
+    rows = placeholders(len(names), len(entries))
     # Joined to nothing, the status keeps a planner from reading every running row through its index.
     matching = f"id = ended.column1 AND status || '' = '{status}'"
     cursor.execute(f"UPDATE {_TABLE} SET {settings} FROM (VALUES {rows}) AS ended WHERE {matching}", values)

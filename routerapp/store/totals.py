@@ -14,6 +14,7 @@ from django.db.models.functions import Greatest
 
 from routerapp.core.statuses import ERRORS, REFUSED
 from routerapp.store.chain.rows import MILLION, Rows
+from routerapp.store.sql import placeholders, time_text
 from routerapp.store.usage import add_to_hour, lock_tenants
 from tenants.models import HourlyUsage, ToolUsage
 
@@ -122,11 +123,6 @@ def _stored(series: _Series, total: _Total) -> tuple[Any, ...]:
     return series.digest, tenant_id, _hour_text(hour), *names, *total[:-1], time_text(total.last_called_at)
 
 
-def time_text(seconds: float) -> str:
-    """As Django stores it on SQLite. On PostgreSQL, its connections take it for UTC."""
-    return str(datetime.fromtimestamp(seconds, UTC)).removesuffix("+00:00")
-
-
 _hour_text = lru_cache(maxsize=16)(time_text)
 _COLUMNS = ("series", *_Series._fields, *_Total._fields)
 
@@ -134,7 +130,7 @@ _COLUMNS = ("series", *_Series._fields, *_Total._fields)
 def _add_or_insert(rows: list[tuple[Any, ...]]) -> None:
     """One statement, since on SQLite every call waits for this transaction."""
     table, columns = ToolUsage._meta.db_table, ", ".join(f'"{name}"' for name in _COLUMNS)
-    marks = ",".join([f"({','.join(['%s'] * len(_COLUMNS))})"] * len(rows))
+    marks = placeholders(len(_COLUMNS), len(rows))
     sums = ", ".join(f"{name} = {table}.{name} + excluded.{name}" for name in _COUNTERS)
     latest = (
         f"{'max' if connection.vendor == 'sqlite' else 'greatest'}({table}.last_called_at, excluded.last_called_at)"

@@ -10,6 +10,7 @@ from typing import Any
 from django.db import connection
 
 from routerapp.store.chain.links import DIGEST_SIZE, Kind
+from routerapp.store.sql import placeholders
 from tenants.encryption import EncryptionKeyError, decrypt
 from tenants.fields import check_keys
 from tenants.models import AuditRow, Change
@@ -69,7 +70,7 @@ class Log:
         ordered, rows = sorted(ids), Rows({})
         for start in range(0, len(ordered), IDS_PER_QUERY):
             some = ordered[start : start + IDS_PER_QUERY]
-            rows += self._read(f"id IN ({','.join(['%s'] * len(some))}) ORDER BY id", some)
+            rows += self._read(f"id IN {placeholders(len(some))} ORDER BY id", some)
         return rows
 
     def after(self, last: int, limit: int) -> Rows:
