@@ -130,6 +130,16 @@ def prebuilt_theirs(django_db_setup, django_db_blocker):
 
 
 @pytest.fixture
+def ours(db, prebuilt_ours):
+    return prebuilt_ours.insert()
+
+
+@pytest.fixture
+def theirs(db, prebuilt_theirs):
+    return prebuilt_theirs.insert()
+
+
+@pytest.fixture
 def installation(request, tmp_path):
     """A new one, for a test that starts or stops gateways itself. A browser gets the built package."""
     with Installation(tmp_path, from_wheel="page" in request.fixturenames) as fresh:

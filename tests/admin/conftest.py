@@ -10,16 +10,6 @@ from tests.harness.installation import Installation
 
 
 @pytest.fixture
-def ours(db, prebuilt_ours):
-    return prebuilt_ours.insert()
-
-
-@pytest.fixture
-def theirs(db, prebuilt_theirs):
-    return prebuilt_theirs.insert()
-
-
-@pytest.fixture
 def served(transactional_db, settings, tmp_path):
     """A gateway from the built package, on the test's own database, so that it serves `ours` and `theirs`."""
     server = os.environ.get("TEST_POSTGRES_URL", "sqlite:///").rpartition("/")[0]

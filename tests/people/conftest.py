@@ -5,7 +5,7 @@ from django.contrib.auth.models import User
 
 from routerapp.control.access.keys import add_key
 from tenants.models import App, Approval, Key
-from tests.admin.conftest import operator, ours, theirs  # noqa: F401
+from tests.admin.conftest import operator  # noqa: F401
 from tests.admin.teams import OPERATOR, add_call, add_member
 from tests.harness.approvals import ask
 
@@ -30,15 +30,15 @@ def add_person(tenant, name):
 
 
 @pytest.fixture
-def member(ours):  # noqa: F811
+def member(ours):
     return add_person(ours.tenant, "mia")
 
 
 @pytest.fixture
-def other(ours):  # noqa: F811
+def other(ours):
     return add_person(ours.tenant, "quentin")
 
 
 @pytest.fixture
-def stranger(theirs):  # noqa: F811
+def stranger(theirs):
     return add_person(theirs.tenant, "zoe")
